@@ -58,6 +58,7 @@ set(lungseg_SCRIPTS
   lungseg/export/contact_sheet.py
   lungseg/export/detection.py
   lungseg/export/dicom_seg.py
+  lungseg/export/dicom_source.py
   lungseg/export/findings.py
   lungseg/export/guidelines.py
   lungseg/export/lungs.py

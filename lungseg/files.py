@@ -1,7 +1,8 @@
 """Writing a file whole or not at all, and never over an input."""
 
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,22 +14,28 @@ SCRATCH_PREFIX = ".lungseg-"
 
 @contextmanager
 def written_whole(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path with the same file name; what is written beside it replaces ``path`` only on success."""
+    """Yield a scratch path with the same file name. What is written beside it replaces ``path`` only on success."""
     target = Path(path)
-    with _scratch_beside(target) as scratch:
-        yield scratch / target.name
-        for written in sorted(scratch.iterdir(), key=lambda file: file.name == target.name):
-            written.replace(target.with_name(written.name))
+    with _write_errors(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _scratch_in(target.parent) as scratch:
+            yield scratch / target.name
+            files = sorted(scratch.iterdir(), key=lambda file: file.name == target.name)
+            for written in files:
+                with written.open("r+b") as file:
+                    os.fsync(file.fileno())  # A network share may report that it is full only now.
+            for written in files:
+                written.replace(target.with_name(written.name))
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Fail now as ``written_whole`` would after the work. It makes no folder that stays."""
     target = Path(path)
-    if target.is_dir():
-        raise InputError(f"Cannot write {target}: it is a folder. Give a file name.")
     with _write_errors(target):
-        nearest = next(folder for folder in target.absolute().parents if folder.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
+        if target.is_dir():
+            raise InputError(f"Cannot write {target}: it is a folder. Give a file name.")
+        with _scratch_in(next(folder for folder in target.absolute().parents if folder.exists())):
+            pass
 
 
 def check_not_input(path: Path, inputs: Iterable[Path]) -> None:
@@ -37,11 +44,18 @@ def check_not_input(path: Path, inputs: Iterable[Path]) -> None:
 
 
 @contextmanager
-def _scratch_beside(target: Path) -> Iterator[Path]:
-    with _write_errors(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=target.parent) as scratch:
-            yield Path(scratch)
+def _scratch_in(folder: Path) -> Iterator[Path]:
+    """Yield a new folder that inherits its parent's permissions.
+
+    On Windows, ``tempfile`` retries a denied access almost forever, and makes folders whose files stay private to
+    their owner after they are moved out.
+    """
+    scratch = folder / f"{SCRATCH_PREFIX}{secrets.token_hex(4)}"
+    scratch.mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager

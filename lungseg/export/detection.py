@@ -28,7 +28,7 @@ def detection_findings(image: sitk.Image, detection: Detection, outlined: Outlin
     )
     measured = {row["segment"]: row for row in findings.rows}
     return replace(
-        findings,
+        findings.with_algorithm_types(["automatic"] * len(nodules)),
         rows=[{"segment": name, **_row(candidate), **measured.get(name, {})} for candidate, name in names.items()],
         summary={"candidates": len(outlined), "largest_diameter_mm": findings.summary["largest_diameter_mm"]},
         method="support vector machine" + (f", outlined by {findings.method}" if nodules else ""),

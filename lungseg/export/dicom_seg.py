@@ -1,7 +1,8 @@
 """Segments as a DICOM Segmentation object that refers to the slices they were found on."""
 
+import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import highdicom
@@ -9,9 +10,11 @@ import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom.sr.coding import Code as DicomCode
+from pydicom.valuerep import format_number_as_ds
 
 from lungseg import __version__
 from lungseg.errors import InputError
+from lungseg.export.dicom_source import frame_reference, long_string, source_header
 from lungseg.export.findings import Findings, Segment
 from lungseg.export.terminology import LUNG, SIDES, Code
 from lungseg.files import written_whole
@@ -19,71 +22,80 @@ from lungseg.imaging.dicom_series import Series
 from lungseg.imaging.labels import as_volume, placed
 
 SERIES_NUMBER = 900
+_NOT_OF_A_SLICE = ("SOPClassUID", "NumberOfFrames")
 _ALGORITHM_FAMILY = DicomCode("123110", "DCM", "Artificial Intelligence")
-# The standard requires these of every object, if only empty. Other facts about the patient are not copied.
-_REQUIRED = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
-    *("StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
-)
-_SHARED_GEOMETRY = ("ImageOrientationPatient", "PixelSpacing")
-_COPIED = (
-    *_REQUIRED,
-    *("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "Modality"),
-    *("Rows", "Columns", "PixelSpacing", "SliceThickness", "ImagePositionPatient", "ImageOrientationPatient"),
-    *("NumberOfFrames", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "PatientOrientation"),
-    *("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod"),
-)
 
 
 def write_dicom_seg(findings: Findings, path: Path, series: Series) -> None:
-    """Each frame lies on a source slice, also where the series was tilted or uneven and had to be resampled."""
+    """Write a SEG whose frames lie on the source's slices, also where a tilted or uneven series was resampled."""
     if not findings.segments:
         raise InputError("Nothing was found, and a DICOM SEG cannot be empty. Save a table or the report instead.")
+    header = source_header(series)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pydicom and highdicom quote the values that they doubt, names among them
-        try:
-            sources = [_source(file) for file in series.files]
-            for source in sources[1:]:  # highdicom allows no rounding between slices
-                for keyword in _SHARED_GEOMETRY:
-                    setattr(source, keyword, sources[0].get(keyword))
-            segmentation = highdicom.seg.Segmentation(
-                source_images=sources,
-                pixel_array=_frames(findings, series),
-                segmentation_type=highdicom.seg.SegmentationTypeValues.BINARY,
-                segment_descriptions=[_description(*each) for each in enumerate(findings.segments, 1)],
-                series_instance_uid=highdicom.UID(),
-                series_number=SERIES_NUMBER,
-                sop_instance_uid=highdicom.UID(),
-                instance_number=1,
-                manufacturer="LungSegExtension",
-                manufacturer_model_name="lungseg",
-                software_versions=__version__,
-                device_serial_number="0",
-                series_description="lungseg, for research use only",
-                specific_character_set="ISO_IR 192",
-            )
-        except (AttributeError, ValueError) as error:
-            raise InputError(f"The source series cannot carry a DICOM SEG: {error} Save a .seg.nrrd.") from error
+        warnings.simplefilter("ignore")  # pydicom and highdicom quote the values that they doubt, names among them.
+        segmentation = highdicom.seg.Segmentation(
+            source_images=list(_stand_ins(header, findings, series)),
+            pixel_array=_frames(findings, series),
+            segmentation_type=highdicom.seg.SegmentationTypeValues.BINARY,
+            segment_descriptions=[_description(*each) for each in enumerate(findings.segments, 1)],
+            series_instance_uid=highdicom.UID(),
+            series_number=SERIES_NUMBER,
+            sop_instance_uid=highdicom.UID(),
+            instance_number=1,
+            manufacturer="LungSegExtension",
+            manufacturer_model_name="lungseg",
+            software_versions=__version__,
+            device_serial_number="0",
+            series_description="lungseg, for research use only",
+            content_label="LUNGSEG",
+        )
+        segmentation.SpecificCharacterSet = header.SpecificCharacterSet
+        if "PatientOrientation" in header:
+            segmentation.PatientOrientation = header.PatientOrientation
+        _refer_to_source(segmentation, [frame_reference(header, frame) for frame in series.frames])
         with written_whole(path) as scratch:
             segmentation.save_as(scratch)
 
 
-def _source(path: Path) -> pydicom.Dataset:
-    source = pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=list(_COPIED))
-    source.decode()
-    for keyword in (*_REQUIRED, "SliceThickness"):
-        source.setdefault(keyword, None)
-    if source.PatientSex not in ("M", "F", "O"):
-        source.PatientSex = None
-    return source
+def _stand_ins(header: pydicom.Dataset, findings: Findings, series: Series) -> Iterator[pydicom.Dataset]:
+    """Yield a faultless CT slice for each frame, whose instance UID ends in the frame's number.
+
+    highdicom refuses sources that are rounded, anonymised or spread over several multi-frame files. A radiograph gets
+    the plane in which ITK and Slicer load it, because dcmqi reads no SEG without one.
+    """
+    for number, grid in enumerate(_grids(findings, series)):
+        source = pydicom.Dataset()
+        source.update({element.tag: element for element in header if element.keyword not in _NOT_OF_A_SLICE})
+        source.SOPClassUID, source.SOPInstanceUID = pydicom.uid.CTImageStorage, f"2.25.{number}"
+        source.Columns, source.Rows = series.layout.size
+        source.ImagePositionPatient = _decimals(grid.GetOrigin())
+        source.ImageOrientationPatient = _decimals(np.reshape(grid.GetDirection(), (3, 3)).T[:2].ravel())
+        source.PixelSpacing = _decimals(grid.GetSpacing()[1::-1])
+        source.SliceThickness, source.SpacingBetweenSlices = _decimals([grid.GetSpacing()[2]] * 2)
+        yield source
+
+
+def _decimals(values: Sequence[float] | np.ndarray) -> list[str]:
+    return [format_number_as_ds(round(float(value), 9)) for value in values]
+
+
+def _refer_to_source(segmentation: pydicom.Dataset, references: Sequence[pydicom.Dataset]) -> None:
+    """Replace each reference to a stand-in by one to the frame that it stood for."""
+    for group in segmentation.PerFrameFunctionalGroupsSequence:
+        derivation = group.DerivationImageSequence[0]
+        item = copy.deepcopy(derivation.SourceImageSequence[0])  # The segments of one slice share this item.
+        item.update(references[int(item.ReferencedSOPInstanceUID.rpartition(".")[2])])
+        derivation.SourceImageSequence = [item]
+    instances = {each.ReferencedSOPInstanceUID: each[:"ReferencedFrameNumber"] for each in references}
+    segmentation.SourceImageSequence = list(instances.values())
+    segmentation.ReferencedSeriesSequence[0].ReferencedInstanceSequence = list(instances.values())
 
 
 def _frames(findings: Findings, series: Series) -> np.ndarray:
-    """Source frame, row, column, segment."""
+    """Return the masks in an array of source frames, rows, columns and segments."""
     frames = np.zeros((len(findings.segments), len(series.frames), *series.layout.size[::-1]), np.uint8)
     masks = [as_volume(segment.mask) for segment in findings.segments]
-    for position, (frame, grid) in enumerate(zip(series.frames, _grids(findings, series), strict=True)):
-        index = frame.index if len(series.files) == 1 else position
+    for index, grid in enumerate(_grids(findings, series)):
         for number, mask in enumerate(masks):
             box, inside = placed(mask, grid)
             frames[number, index][box[1:]] = inside[0]
@@ -104,13 +116,14 @@ def _grids(findings: Findings, series: Series) -> Iterator[sitk.Image]:
 
 def _description(number: int, segment: Segment) -> highdicom.seg.SegmentDescription:
     style = segment.style
+    algorithm = highdicom.AlgorithmIdentificationSequence("lungseg", _ALGORITHM_FAMILY, __version__)
     description = highdicom.seg.SegmentDescription(
         segment_number=number,
-        segment_label=segment.name.replace("\\", "/")[:64],
+        segment_label=long_string(segment.name) or style.name,
         segmented_property_category=_coded(style.category),
         segmented_property_type=_coded(style.type),
-        algorithm_type=highdicom.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
-        algorithm_identification=highdicom.AlgorithmIdentificationSequence("lungseg", _ALGORITHM_FAMILY, __version__),
+        algorithm_type=segment.algorithm_type.upper(),
+        algorithm_identification=None if segment.algorithm_type == "manual" else algorithm,
         anatomic_regions=[_coded(LUNG)] if style.is_lesion else None,
         display_color=highdicom.color.CIELabColor.from_rgb(*style.colour),
     )

@@ -1,7 +1,8 @@
 """What a job found, in the one form that every writer takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import SimpleITK as sitk
 
@@ -12,13 +13,24 @@ FOCAL_KINDS = ("nodule", "mass")
 
 Value = str | int | float | bool | None
 Row = Mapping[str, Value]
+AlgorithmType = Literal["automatic", "semiautomatic", "manual"]
 
 
 @dataclass(frozen=True)
 class Segment:
-    """``kind`` is a key of ``SEGMENTS`` and ``mask`` a 0/1 image of any box in the scan's space.
+    """One outlined structure.
 
-    ``label`` is the segment's value in plain label maps, which leave out segments with label 0.
+    Attributes
+    ----------
+    kind
+        A key of ``SEGMENTS``.
+    mask
+        A 0/1 image of any box in the scan's space.
+    label
+        The segment's value in plain label maps, which leave out segments with label 0.
+    algorithm_type
+        How the outline came about, in DICOM's terms: "automatic" without the user, "semiautomatic" from a click or
+        with the user's corrections, and "manual" if the user drew it.
     """
 
     kind: str
@@ -26,6 +38,7 @@ class Segment:
     name: str = ""
     side: str | None = None
     label: int = 0
+    algorithm_type: AlgorithmType = "automatic"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name or self.style.name)
@@ -66,7 +79,7 @@ class Findings:
 
     @property
     def telling_rows(self) -> list[Row]:
-        """The rows worth showing under the summary: those of lesions, and those that do not merely repeat it."""
+        """Return the rows of lesions, and the other rows that do not merely repeat the summary."""
         focal = {segment.name for segment in self.segments if segment.kind in FOCAL_KINDS}
         return [
             row
@@ -74,6 +87,11 @@ class Findings:
             if row.get("segment") in focal
             or any(value not in self.summary.values() for key, value in row.items() if key != "segment")
         ]
+
+    def with_algorithm_types(self, types: Sequence[AlgorithmType]) -> "Findings":
+        """Return the same findings with one ``algorithm_type`` for each segment, in their order."""
+        pairs = zip(self.segments, types, strict=True)
+        return replace(self, segments=[replace(segment, algorithm_type=kind) for segment, kind in pairs])
 
     def categories_of(self, subject: object) -> list[Category]:
         return [category for category in self.categories if category.subject == subject]

@@ -25,8 +25,9 @@ def nodule_findings(
     """``extra`` holds further columns for each nodule, and a category names its nodule as its subject."""
     named = list(zip(names or default_names(nodules), nodules, strict=True))
     segments = [
-        Segment("mass" if each.measurements.is_mass else "nodule", each.mask, name, each.measurements.side, label)
+        Segment(kind, each.mask, name, each.measurements.side, label, "semiautomatic")
         for label, (name, each) in enumerate(named, 1)
+        for kind in ["mass" if each.measurements.is_mass else "nodule"]
     ]
     rows = [
         {"segment": name, **each.measurements.as_row(), "suspicion": round(each.suspicion, 2), "method": each.method}
