@@ -24,7 +24,6 @@ set(lungseg_SCRIPTS
   lungseg/cli/xray.py
   lungseg/ct/__init__.py
   lungseg/ct/airways.py
-  lungseg/ct/build.py
   lungseg/ct/cases.py
   lungseg/ct/checks.py
   lungseg/ct/correct.py
@@ -40,12 +39,8 @@ set(lungseg_SCRIPTS
   lungseg/ct/presegment.py
   lungseg/ct/recovery/__init__.py
   lungseg/ct/recovery/cascade.py
-  lungseg/ct/recovery/chests.py
-  lungseg/ct/recovery/examples.py
   lungseg/ct/recovery/features.py
-  lungseg/ct/recovery/lesions.py
   lungseg/ct/recovery/tissue.py
-  lungseg/ct/recovery/training.py
   lungseg/ct/result.py
   lungseg/ct/scale.py
   lungseg/ct/segment.py
@@ -100,6 +95,11 @@ set(lungseg_SCRIPTS
   lungseg/imaging/read.py
   lungseg/imaging/volume_file.py
   lungseg/imaging/write.py
+  lungseg/learning/__init__.py
+  lungseg/learning/architecture.py
+  lungseg/learning/perceptron.py
+  lungseg/learning/svm.py
+  lungseg/learning/unet.py
   lungseg/modelfile.py
   lungseg/mrml/__init__.py
   lungseg/mrml/child.py
@@ -123,7 +123,6 @@ set(lungseg_SCRIPTS
   lungseg/mrml/views.py
   lungseg/nodules/__init__.py
   lungseg/nodules/appearance.py
-  lungseg/nodules/build.py
   lungseg/nodules/crop.py
   lungseg/nodules/density.py
   lungseg/nodules/detection/__init__.py
@@ -137,14 +136,6 @@ set(lungseg_SCRIPTS
   lungseg/nodules/detection/pyramid.py
   lungseg/nodules/detection/result.py
   lungseg/nodules/detection/sphere.py
-  lungseg/nodules/detection/svm.py
-  lungseg/nodules/detection/training/__init__.py
-  lungseg/nodules/detection/training/blend.py
-  lungseg/nodules/detection/training/data.py
-  lungseg/nodules/detection/training/donors.py
-  lungseg/nodules/detection/training/examples.py
-  lungseg/nodules/detection/training/fit.py
-  lungseg/nodules/detection/training/scanner.py
   lungseg/nodules/detection/volume.py
   lungseg/nodules/geometry.py
   lungseg/nodules/lesion.py
@@ -172,16 +163,7 @@ set(lungseg_SCRIPTS
   lungseg/nodules/result.py
   lungseg/nodules/search.py
   lungseg/nodules/segment.py
-  lungseg/nodules/training/__init__.py
-  lungseg/nodules/training/data.py
-  lungseg/nodules/training/descent.py
-  lungseg/nodules/training/outline.py
-  lungseg/nodules/training/suspicion.py
-  lungseg/nodules/training/synthetic.py
-  lungseg/nodules/training/views.py
-  lungseg/nodules/unet.py
   lungseg/nodules/view.py
-  lungseg/perceptron.py
   lungseg/progress.py
   lungseg/shape/__init__.py
   lungseg/shape/mesh.py
@@ -194,7 +176,6 @@ set(lungseg_SCRIPTS
   lungseg/threads.py
   lungseg/xray/__init__.py
   lungseg/xray/boundary.py
-  lungseg/xray/build.py
   lungseg/xray/drawing.py
   lungseg/xray/examples.py
   lungseg/xray/film.py

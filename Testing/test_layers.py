@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parent.parent / "lungseg"
 LEVELS = {"cli": 4, "__main__": 4, "mrml": 3, "export": 3, "ct": 2, "xray": 2, "nodules": 2}
-LEVELS |= {"shape": 1, "guidelines": 1, "imaging": 1}
+LEVELS |= {"shape": 1, "learning": 1, "guidelines": 1, "imaging": 1}
 FILES = sorted(PACKAGE.rglob("*.py"))
 
 
@@ -44,7 +44,7 @@ def test_imports_never_point_up():
 
 @pytest.mark.parametrize(
     ("libraries", "home"),
-    [({"slicer", "vtk", "vtkmodules", "qt", "ctk"}, "mrml"), ({"PySide6", "torch", "matplotlib"}, None)],
+    [({"slicer", "vtk", "vtkmodules", "qt", "ctk"}, "mrml"), ({"PySide6", "training", "torch", "matplotlib"}, None)],
 )
 def test_host_libraries_stay_in_their_package(libraries, home):
     strays = [

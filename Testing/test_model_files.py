@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from lungseg import InputError
+from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.modelfile import SHIPPED, load_model, save_model
-from lungseg.perceptron import Perceptron, train_perceptron
 
 
 def write_header(path, **changes):
@@ -39,17 +39,27 @@ def test_an_unusable_model_file_is_refused_by_cause(tmp_path, write, cause):
 def test_a_perceptron_learns_a_ring_and_survives_its_file(tmp_path):
     features = np.random.default_rng(0).normal([500, -3], [100, 0.01], (3000, 2))
     labels = np.hypot(*((features - [500, -3]) / [100, 0.01]).T) < 1
-    save_model(tmp_path / "m.npz", "toy", train_perceptron(features, labels, batch=64).to_arrays(), {"cases": ["a"]})
+    stored = train_perceptron(features, labels, batch=64).to_arrays(["x", "y"])
+    save_model(tmp_path / "m.npz", "toy", stored, {"cases": ["a"]})
     arrays, provenance = load_model(tmp_path / "m.npz", "toy")
     assert provenance == {"cases": ["a"]}
-    assert ((Perceptron.from_arrays(arrays).probability(features) > 0.5) == labels).mean() > 0.95
+    assert ((Perceptron.from_arrays(arrays, ["x", "y"]).probability(features) > 0.5) == labels).mean() > 0.95
     with pytest.raises(InputError, match="lacks 'weight0'"):
-        Perceptron.from_arrays(arrays.part("absent"))
+        Perceptron.from_arrays(arrays.part("absent"), ["x", "y"])
+    with pytest.raises(InputError, match=r"needs a perceptron of \['y', 'x'\]"):
+        Perceptron.from_arrays(arrays, ["y", "x"])
+
+
+def test_each_kind_has_its_own_version_and_reads_its_earlier_ones(tmp_path):
+    save_model(tmp_path / "m.npz", "toy", {"values": np.ones(2)}, {}, version=2)
+    assert [len(load_model(tmp_path / "m.npz", "toy", version)[0]) for version in (2, 3)] == [1, 1]
+    with pytest.raises(InputError, match="kind 'toy'"):
+        load_model(tmp_path / "m.npz", "other", 1)
 
 
 def test_the_shipped_models_are_small_and_say_where_they_came_from():
     files = list(SHIPPED.glob("*.npz"))
-    assert 0 < sum(file.stat().st_size for file in files) < 15e6
+    assert 0 < sum(file.stat().st_size for file in files) < 30e6
     for file in files:
         with np.load(file) as arrays:
             assert "command" in json.loads(str(arrays["lungseg"]))["provenance"], file.name

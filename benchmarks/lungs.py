@@ -18,13 +18,13 @@ from lungseg.ct.model import shipped_model
 from lungseg.ct.native import NativeDrawing
 from lungseg.ct.presegment import presegment
 from lungseg.ct.recovery.cascade import Networks, load_networks, save_networks, shipped_networks
-from lungseg.ct.recovery.lesions import SITES
-from lungseg.ct.recovery.training import train_cascade
 from lungseg.ct.segment import segment_with
 from lungseg.ct.settings import LungSettings
 from lungseg.imaging.masks import signed_distance
 from lungseg.imaging.metrics import jaccard, tumour_kept
 from lungseg.progress import span
+from training.lungs.cascade import train_cascade
+from training.lungs.lesions import SITES
 
 REAL_MASSES = ("lung1_001", "lung1_003", "interobs_05")
 METHODS = ("threshold", "25 mm closing", "lungseg")

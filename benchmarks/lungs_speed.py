@@ -19,8 +19,8 @@ import numpy as np
 import SimpleITK as sitk
 
 import lungseg
-from lungseg.ct.build import TrainingData
 from lungseg.ct.train import train_lung_model
+from training.lungs.build import TrainingData
 
 SCANS = ("lung1_001", "lung1_003", "interobs_05", "LIDC-IDRI-0007", "tcgalusc_34-2605")
 SIZE, SPACING_MM = (512, 512, 300), (0.7, 0.7, 1.1)

@@ -15,11 +15,11 @@ from scipy.spatial.distance import cdist
 from lungseg.nodules.detection.detect import find_candidates
 from lungseg.nodules.detection.model import Detector
 from lungseg.nodules.detection.result import score_cutoff
-from lungseg.nodules.detection.training.blend import Graft, blend
-from lungseg.nodules.detection.training.data import host_patients, read_cubes, read_donors, read_host
-from lungseg.nodules.detection.training.examples import Examples, balls_in, cube_volume, gather_examples
-from lungseg.nodules.detection.training.fit import fit_detector
 from lungseg.nodules.detection.volume import Volume, standard_volume
+from training.detection.blend import Graft, blend
+from training.detection.data import host_patients, read_cubes, read_donors, read_host
+from training.detection.examples import Examples, balls_in, cube_volume, gather_examples
+from training.detection.fit import fit_detector
 
 FALSE_POSITIVES = (0.125, 0.25, 0.5, 1, 2, 4, 8)
 BLENDED_AT_ONCE = 60

@@ -23,7 +23,7 @@ from lungseg.nodules.model import shipped_outline_model
 from lungseg.nodules.outline import DOUBTFUL, draw_outline, find_region
 from lungseg.nodules.region import Region
 from lungseg.nodules.result import METHODS, NoLesionError
-from lungseg.nodules.training.data import (
+from training.nodules.data import (
     Case,
     case_of,
     empty_clicks,

@@ -15,7 +15,7 @@ from lungs_speed import seconds as median_seconds
 
 import lungseg
 from lungseg.nodules.result import METHODS
-from lungseg.nodules.training.data import Case, whole_scan_cases
+from training.nodules.data import Case, whole_scan_cases
 
 
 def seconds(case: Case, method: str) -> float:

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from lungseg.nodules.model import shipped_outline_model, shipped_suspicion_model
-from lungseg.nodules.training.data import read_cases
-from lungseg.nodules.training.suspicion import rated_lesions, train_suspicion_model
+from training.nodules.data import read_cases
+from training.nodules.suspicion import rated_lesions, train_suspicion_model
 
 PAPER_FEATURES = ("area", "perimeter", "eccentricity")
 CUTOFFS = (0.5, 0.3)

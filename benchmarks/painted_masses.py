@@ -8,9 +8,9 @@ import SimpleITK as sitk
 from lungseg.ct.correspondence import register_lungs
 from lungseg.ct.model import shipped_model
 from lungseg.ct.presegment import presegment
-from lungseg.ct.recovery.lesions import site_landmarks
 from lungseg.imaging.labels import image_like
 from lungseg.imaging.masks import dilate, largest_component
+from training.lungs.lesions import site_landmarks
 
 DIAMETER_MM = (30, 80)
 DENSITY_HU = (20, 120)

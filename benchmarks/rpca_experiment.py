@@ -23,11 +23,11 @@ from lungseg.ct.learn import TrainingSettings, learn_model
 from lungseg.ct.model import shipped_model
 from lungseg.ct.presegment import presegment
 from lungseg.ct.recovery.cascade import Cascade
-from lungseg.ct.recovery.lesions import site_landmarks
 from lungseg.ct.recovery.tissue import recover_tissue
 from lungseg.ct.sides import SIDES
 from lungseg.imaging.labels import read_labels
 from lungseg.imaging.metrics import jaccard, tumour_kept
+from training.lungs.lesions import site_landmarks
 
 TRAINING_SHAPES = 135
 BITTEN_A_LUNG = (4, 8, 12, 16)

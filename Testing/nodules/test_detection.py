@@ -18,10 +18,10 @@ from lungseg.nodules.detection.filters import smooth
 from lungseg.nodules.detection.merge import lesions
 from lungseg.nodules.detection.model import Detector
 from lungseg.nodules.detection.result import score_cutoff
-from lungseg.nodules.detection.training.blend import add_tissue
-from lungseg.nodules.detection.training.donors import lift
-from lungseg.nodules.detection.training.examples import Examples
-from lungseg.nodules.detection.training.fit import fit_detector
+from training.detection.blend import add_tissue
+from training.detection.donors import lift
+from training.detection.examples import Examples
+from training.detection.fit import fit_detector
 
 
 @pytest.fixture(scope="module")

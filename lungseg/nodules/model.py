@@ -13,13 +13,16 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from lungseg.learning.perceptron import Perceptron
+from lungseg.learning.unet import UNet
 from lungseg.modelfile import SHIPPED, load_model, prefixed, save_model
-from lungseg.nodules.unet import UNet
-from lungseg.perceptron import Perceptron
+from lungseg.nodules.view import CHANNELS
 
 OUTLINE_FILE, SUSPICION_FILE = "outline.npz", "suspicion.npz"
 MODEL_NAME = "LIDC-IDRI nodules"
 _OUTLINE_KIND, _SUSPICION_KIND = "nodule outline", "nodule suspicion"
+_OUTLINE_VERSION = _SUSPICION_VERSION = 2
+_BORDER_INPUTS, _PRESENCE_INPUTS = ("border features",), ("presence features",)
 
 FilePath = str | os.PathLike[str]
 
@@ -36,20 +39,19 @@ class OutlineModel:
     def save(self, path: FilePath, provenance: Mapping[str, Any]) -> None:
         arrays = {"members": np.array(len(self.networks))}
         for fold, network in enumerate(self.networks):
-            arrays |= prefixed(f"unet{fold}", {name: each.astype(np.float16) for name, each in network.weights.items()})
-            arrays |= prefixed(f"border{fold}", self.border[fold].to_arrays())
-            arrays |= prefixed(f"presence{fold}", self.presence[fold].to_arrays())
-        save_model(path, _OUTLINE_KIND, arrays, provenance)
+            arrays |= prefixed(f"unet{fold}", network.to_arrays())
+            arrays |= prefixed(f"border{fold}", self.border[fold].to_arrays(_BORDER_INPUTS))
+            arrays |= prefixed(f"presence{fold}", self.presence[fold].to_arrays(_PRESENCE_INPUTS))
+        save_model(path, _OUTLINE_KIND, arrays, provenance, _OUTLINE_VERSION)
 
     @classmethod
     def load(cls, path: FilePath) -> "OutlineModel":
-        arrays, _ = load_model(path, _OUTLINE_KIND)
+        arrays, _ = load_model(path, _OUTLINE_KIND, _OUTLINE_VERSION)
         folds = range(int(arrays["members"]))
-        stored = [arrays.part(f"unet{fold}") for fold in folds]
         return cls(
-            tuple(UNet({name: each.astype(np.float32) for name, each in weights.items()}) for weights in stored),
-            tuple(Perceptron.from_arrays(arrays.part(f"border{fold}")) for fold in folds),
-            tuple(Perceptron.from_arrays(arrays.part(f"presence{fold}")) for fold in folds),
+            tuple(UNet.from_arrays(arrays.part(f"unet{fold}"), CHANNELS) for fold in folds),
+            tuple(Perceptron.from_arrays(arrays.part(f"border{fold}"), _BORDER_INPUTS) for fold in folds),
+            tuple(Perceptron.from_arrays(arrays.part(f"presence{fold}"), _PRESENCE_INPUTS) for fold in folds),
         )
 
 
@@ -71,14 +73,15 @@ class SuspicionModel:
         arrays = {"features": np.array(self.features), "calibration": self.calibration}
         arrays["members"] = np.array(len(self.members))
         for fold, member in enumerate(self.members):
-            arrays |= prefixed(f"member{fold}", member.to_arrays())
-        save_model(path, _SUSPICION_KIND, arrays, provenance)
+            arrays |= prefixed(f"member{fold}", member.to_arrays(self.features))
+        save_model(path, _SUSPICION_KIND, arrays, provenance, _SUSPICION_VERSION)
 
     @classmethod
     def load(cls, path: FilePath) -> "SuspicionModel":
-        arrays, _ = load_model(path, _SUSPICION_KIND)
-        members = (Perceptron.from_arrays(arrays.part(f"member{fold}")) for fold in range(int(arrays["members"])))
-        return cls(tuple(arrays["features"].tolist()), tuple(members), arrays["calibration"])
+        arrays, _ = load_model(path, _SUSPICION_KIND, _SUSPICION_VERSION)
+        features, folds = tuple(arrays["features"].tolist()), range(int(arrays["members"]))
+        members = (Perceptron.from_arrays(arrays.part(f"member{fold}"), features) for fold in folds)
+        return cls(features, tuple(members), arrays["calibration"])
 
 
 @cache

@@ -9,10 +9,10 @@ from scipy import ndimage
 from scipy.special import expit
 
 from lungseg.imaging.masks import dilate
+from lungseg.learning.unet import UNet
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import AERATED_HU, SOFT_TISSUE_HU
 from lungseg.nodules.result import LARGEST_NODULE_MM
-from lungseg.nodules.unet import UNet
 from lungseg.nodules.view import LESION_RADIUS, POSITIONS, VOLUMES, View, channels
 
 NEAR_PIXELS = 4.0

@@ -13,7 +13,7 @@ from lungseg.imaging.hounsfield import clean_hu
 from lungseg.nodules.crop import UprightScan
 
 SIDE = 24
-CHANNELS = 7
+CHANNELS = ("lung window", "tissue window", "contrast", "darkest on ray", "radius", "slice step", "pixel step")
 LESION_RADIUS = 6.5
 """In units of the scale."""
 FINEST_STEP = 1 / 3.5
@@ -100,7 +100,7 @@ def channels(hu: np.ndarray, spacing_mm: np.ndarray, scale_mm: float) -> np.ndar
     background = np.partition(lung[::2, ::2, ::2].ravel(), 250)[250]
     contrast = max(np.sort(lung[MIDDLE], axis=None)[-8] - background, 0.3)
     steps = np.log(np.clip(spacing_mm / scale_mm, FINEST_STEP, 6.0))
-    result = np.empty((SIDE, SIDE, SIDE, CHANNELS), np.float32)
+    result = np.empty((SIDE, SIDE, SIDE, len(CHANNELS)), np.float32)
     result[..., 0] = lung
     result[..., 1] = np.clip(hu, -150, 450) / 200 + 0.5
     result[..., 2] = np.minimum((lung - background) / contrast, 1.5) * 2 - 1

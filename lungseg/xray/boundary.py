@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.modelfile import Arrays, prefixed
-from lungseg.perceptron import Perceptron, train_perceptron
 from lungseg.progress import Progress, span
 from lungseg.shape.profiles import profile_points
 from lungseg.xray.examples import Example
@@ -22,6 +22,7 @@ PROFILE_HALF_LENGTH = 5
 # Three patches, each with its stride and half length across the border and its columns along it, in steps.
 _PATCHES = ((1, 5, (-3, -1, 1, 3)), (3, 5, (-10, -5, 0, 5, 10)), (8, 3, (-16, 0, 16)))
 _LANDMARKS_PER_EXAMPLE = 160
+_INPUTS = ("border patches",)
 
 
 def grey_profiles(film: Film, points: np.ndarray, normals: np.ndarray, step: float, reach: int = 0) -> np.ndarray:
@@ -45,12 +46,13 @@ class BoundaryScore:
         return np.concatenate(logits).reshape(features.shape[:2])
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        parts = (prefixed(f"arc{arc}", network.to_arrays()) for arc, network in enumerate(self.networks))
+        parts = (prefixed(f"arc{arc}", network.to_arrays(_INPUTS)) for arc, network in enumerate(self.networks))
         return {name: array for part in parts for name, array in part.items()}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "BoundaryScore":
-        return cls(tuple(Perceptron.from_arrays(arrays.part(f"arc{arc}")) for arc in range(len(FINEST.arcs))))
+        parts = (arrays.part(f"arc{arc}") for arc in range(len(FINEST.arcs)))
+        return cls(tuple(Perceptron.from_arrays(part, _INPUTS) for part in parts))
 
 
 def learn_boundary(

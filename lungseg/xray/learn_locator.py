@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import linalg
 
-from lungseg.perceptron import Perceptron, train_perceptron
+from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.progress import Progress, span
 from lungseg.xray.examples import Example
 from lungseg.xray.film import Film

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
+from lungseg.learning.perceptron import Perceptron
 from lungseg.modelfile import Arrays, prefixed
-from lungseg.perceptron import Perceptron
 from lungseg.xray.film import Film
 from lungseg.xray.gradients import DIRECTIONS, edge_histograms
 
@@ -23,6 +23,7 @@ _START_SPACING = 0.24
 _KEPT_STARTS = 3
 _AGREEMENT = 0.08
 _AROUND_LANDMARK = 1.6 * (np.array(list(np.ndindex(3, 3))) - 1)
+_JUDGE_INPUTS = ("placement features",)
 
 
 @dataclass(frozen=True)
@@ -125,13 +126,15 @@ class Locator:
         for index, stage in enumerate(self.stages):
             arrays |= prefixed(f"stage{index}", vars(stage))
         return (
-            arrays | prefixed("chest", self.chest_judge.to_arrays()) | prefixed("mirror", self.mirror_judge.to_arrays())
+            arrays
+            | prefixed("chest", self.chest_judge.to_arrays(_JUDGE_INPUTS))
+            | prefixed("mirror", self.mirror_judge.to_arrays(_JUDGE_INPUTS))
         )
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Locator":
         stages = tuple(_stage(arrays.part(f"stage{index}")) for index in range(int(arrays["stages"])))
-        judges = (Perceptron.from_arrays(arrays.part(name)) for name in ("chest", "mirror"))
+        judges = (Perceptron.from_arrays(arrays.part(name), _JUDGE_INPUTS) for name in ("chest", "mirror"))
         return cls(Frame(arrays["mean"]), stages, *judges)
 
 

@@ -19,8 +19,8 @@ from lungseg.ct.fit import LungFit, LungSearch
 from lungseg.ct.recovery.features import FitView, Surroundings, belief_maps, grey
 from lungseg.imaging.grid import Box, bounding_box
 from lungseg.imaging.masks import blur, dilate
+from lungseg.learning.perceptron import Perceptron
 from lungseg.modelfile import SHIPPED, load_model, prefixed, save_model
-from lungseg.perceptron import Perceptron
 from lungseg.shape.profiles import profile_points
 from lungseg.threads import side_by_side
 
@@ -37,11 +37,11 @@ def shipped_networks() -> Networks:
 
 def load_networks(folder: Path) -> Networks:
     arrays, _ = load_model(folder / _FILE, _KIND)
-    return {stage: Perceptron.from_arrays(arrays.part(stage)) for stage in STAGES}
+    return {stage: Perceptron.from_arrays(arrays.part(stage), [stage]) for stage in STAGES}
 
 
 def save_networks(folder: Path, networks: Networks, provenance: Mapping[str, Any]) -> None:
-    parts = [prefixed(stage, networks[stage].to_arrays()) for stage in STAGES]
+    parts = [prefixed(stage, networks[stage].to_arrays([stage])) for stage in STAGES]
     save_model(folder / _FILE, _KIND, ChainMap(*parts), provenance)
 
 

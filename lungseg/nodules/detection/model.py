@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from lungseg.learning.perceptron import Perceptron
+from lungseg.learning.svm import Svm
 from lungseg.modelfile import SHIPPED, load_model, prefixed, save_model
-from lungseg.nodules.detection.svm import Svm
-from lungseg.perceptron import Perceptron
 
-KIND = "nodule detector"
+KIND, _VERSION = "nodule detector", 2
+_GATE_INPUTS, _SVM_INPUTS = ("short-ray features",), ("ray features",)
 DETECTOR_FILE, DETECTOR_NAME = "detector.npz", "LIDC-IDRI detector"
 GATE_LOGIT = -4.5
 _MOST_PASSED = 1500
@@ -37,13 +38,14 @@ class Detector:
         return expit(np.polyval(self.calibration, self.svm.margin(features)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        arrays = prefixed("gate", self.gate.to_arrays()) | prefixed("svm", self.svm.to_arrays())
-        save_model(path, KIND, arrays | {"calibration": self.calibration}, self.provenance)
+        arrays = prefixed("gate", self.gate.to_arrays(_GATE_INPUTS)) | prefixed("svm", self.svm.to_arrays(_SVM_INPUTS))
+        save_model(path, KIND, arrays | {"calibration": self.calibration}, self.provenance, _VERSION)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Detector":
-        arrays, provenance = load_model(path, KIND)
-        gate, svm = Perceptron.from_arrays(arrays.part("gate")), Svm.from_arrays(arrays.part("svm"))
+        arrays, provenance = load_model(path, KIND, _VERSION)
+        gate = Perceptron.from_arrays(arrays.part("gate"), _GATE_INPUTS)
+        svm = Svm.from_arrays(arrays.part("svm"), _SVM_INPUTS)
         return cls(gate, svm, arrays["calibration"], provenance)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
+from lungseg.learning.perceptron import Perceptron
 from lungseg.nodules.region import Region
-from lungseg.perceptron import Perceptron
 
 _SURE_LOGIT = 6.0
 _EDGE = 3

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import expit, logit
 
 from lungseg.ct.recovery.cascade import STAGES, Cascade, Networks, Question
-from lungseg.ct.recovery.examples import PaintedScan
 from lungseg.ct.recovery.features import FitView
 from lungseg.imaging.grid import halve
 from lungseg.imaging.masks import dilate
-from lungseg.perceptron import Perceptron, train_perceptron
+from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.progress import Progress, span
 from lungseg.threads import side_by_side
+from training.lungs.examples import PaintedScan
 
 _VOXELS_A_SCAN = {"find": 2200, "grow": 1800, "outline": 1800}
 _HIDDEN = {"find": (64, 32), "grow": (96, 48), "outline": (64, 32)}

@@ -1,4 +1,4 @@
-"""Rebuilding the shipped CT models: ``python -m lungseg.ct.build DATA``.
+"""Rebuilding the shipped CT models: ``python -m training.lungs.build DATA``.
 
 DATA holds ``shapes/`` (lung masks and their ``index.csv``) and ``ct/LIDC-*_ct.nii.gz``, each with its ``_nodules``.
 """
@@ -16,9 +16,6 @@ from lungseg.ct.correspondence import LungTemplate, average_template, register_l
 from lungseg.ct.learn import joint_mesh, learn_model, learn_profiles
 from lungseg.ct.model import SHIPPED_NAME, LungModel
 from lungseg.ct.recovery.cascade import save_networks
-from lungseg.ct.recovery.chests import Donor
-from lungseg.ct.recovery.examples import PaintedScan, painted_scans
-from lungseg.ct.recovery.training import train_cascade
 from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.ct.sides import SIDES
 from lungseg.ct.train import Example, measure_cases
@@ -29,10 +26,13 @@ from lungseg.modelfile import SHIPPED
 from lungseg.shape.procrustes import generalised_procrustes
 from lungseg.shape.training import TrainingSettings
 from lungseg.threads import side_by_side
+from training.lungs.cascade import train_cascade
+from training.lungs.chests import Donor
+from training.lungs.examples import PaintedScan, painted_scans
 
 _FOLDS = 4
 _SOURCES = {
-    "command": "python -m lungseg.ct.build DATA",
+    "command": "python -m training.lungs.build DATA",
     "licences": [
         "Shapes: AIMI annotations (BAMF Health) of TCIA collections, from an MIT-licensed repository",
         "Shapes: Learn2Reg LungCT, CC BY 4.0",

@@ -1,10 +1,13 @@
 """A support vector machine with a Gaussian kernel, which scikit-learn trains and numpy alone runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 
+from lungseg.learning.architecture import describe, read_architecture
+
+_TYPE = "support vector machine"
 _MOST_DEVIATIONS = 4.0
 _ROWS_IN_CACHE = 512
 
@@ -21,7 +24,7 @@ class Svm:
     bias: np.ndarray
 
     def margin(self, features: np.ndarray) -> np.ndarray:
-        """For each row; positive on the side of the nodules."""
+        """Return each row's margin, which is positive on the side of the positive class."""
         points = standardised(features, self.centre, self.spread) @ self.projection
         vectors = self.vectors.astype(np.float32)
         lengths, result = (vectors**2).sum(axis=1), np.empty(len(points))
@@ -31,11 +34,15 @@ class Svm:
             result[start : start + _ROWS_IN_CACHE] = kernel @ self.weights + self.bias
         return result
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    def to_arrays(self, inputs: Sequence[str]) -> dict[str, np.ndarray]:
+        """Return the architecture and the arrays. ``inputs`` names the features, or the blocks that they come in."""
+        architecture = describe(_TYPE, inputs, features=len(self.centre), dimensions=self.projection.shape[1])
+        return architecture | {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Svm":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], inputs: Sequence[str]) -> "Svm":
+        """Return the stored machine, which must have been trained on the features that ``inputs`` names."""
+        read_architecture(arrays, _TYPE, inputs)
         return cls(*(arrays[field.name] for field in fields(cls)))
 
 

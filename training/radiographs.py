@@ -1,4 +1,4 @@
-"""Rebuilds the shipped radiograph model: ``python -m lungseg.xray.build FOLDER``, with the Wingspan set in FOLDER."""
+"""Rebuilds the shipped radiograph model: ``python -m training.radiographs FOLDER``, with the Wingspan set in FOLDER."""
 
 import argparse
 from dataclasses import replace
@@ -10,7 +10,7 @@ from lungseg.xray.model import SHIPPED_NAME
 from lungseg.xray.train import train_xray_model
 
 _CREDIT = {
-    "command": "python -m lungseg.xray.build FOLDER",
+    "command": "python -m training.radiographs FOLDER",
     "licences": "Wingspan chest radiographs and masks (Dong et al., MICCAI 2018), from the authors' MIT repository.",
 }
 

@@ -1,4 +1,7 @@
-"""A back-propagation network that scikit-learn trains and numpy alone runs."""
+"""A multilayer perceptron that numpy alone runs.
+
+Its training, on scikit-learn, is in the library because users train radiograph models of their own.
+"""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -7,6 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from lungseg.learning.architecture import describe, has_architecture, read_architecture
+
+_TYPE = "perceptron"
 _ROWS_IN_CACHE = 4096
 
 
@@ -18,7 +24,7 @@ class Perceptron:
     biases: tuple[np.ndarray, ...]
 
     def logit(self, features: np.ndarray) -> np.ndarray:
-        """Log odds of the positive class for each row."""
+        """Return the log odds of the positive class for each row."""
         result = np.empty(len(features), np.float32)
         for start in range(0, len(features), _ROWS_IN_CACHE):
             layer = features[start : start + _ROWS_IN_CACHE].astype(np.float32, copy=False)
@@ -32,12 +38,18 @@ class Perceptron:
     def probability(self, features: np.ndarray) -> np.ndarray:
         return expit(self.logit(features))
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
+    def to_arrays(self, inputs: Sequence[str]) -> dict[str, np.ndarray]:
+        """Return the architecture and the weights. ``inputs`` names the features, or the blocks that they come in."""
+        widths = [len(self.weights[0]), *(weight.shape[1] for weight in self.weights)]
         weights = {f"weight{index}": weight for index, weight in enumerate(self.weights)}
-        return weights | {f"bias{index}": bias for index, bias in enumerate(self.biases)}
+        biases = {f"bias{index}": bias for index, bias in enumerate(self.biases)}
+        return describe(_TYPE, inputs, widths=widths) | weights | biases
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Perceptron":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], inputs: Sequence[str]) -> "Perceptron":
+        """Return the stored network, which must have been trained on the features that ``inputs`` names."""
+        if has_architecture(arrays):
+            read_architecture(arrays, _TYPE, inputs)
         layers = range(max(1, sum(name.startswith("weight") for name in arrays)))
         return cls(tuple(arrays[f"weight{i}"] for i in layers), tuple(arrays[f"bias{i}"] for i in layers))
 

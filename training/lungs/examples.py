@@ -9,11 +9,11 @@ from lungseg.ct.extra_modes import volume_loss_motions
 from lungseg.ct.fit import LungFit, LungSearch
 from lungseg.ct.model import LungModel
 from lungseg.ct.presegment import presegment_array
-from lungseg.ct.recovery.chests import Chest, Donor, rescanned, warped_chest
-from lungseg.ct.recovery.lesions import SITES, paint_lesion, site_landmarks
 from lungseg.ct.settings import LungSettings
 from lungseg.errors import InputError
 from lungseg.imaging.grid import Box, bounding_box
+from training.lungs.chests import Chest, Donor, rescanned, warped_chest
+from training.lungs.lesions import SITES, paint_lesion, site_landmarks
 
 _SITE_SHARES = (0.2, 0.13, 0.3, 0.22, 0.15)
 _LESIONS_A_PAINTING = (1, 2, 3)

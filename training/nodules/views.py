@@ -7,9 +7,11 @@ import numpy as np
 
 from lungseg.imaging.hounsfield import clean_hu
 from lungseg.imaging.masks import erode
-from lungseg.nodules.training.data import Case
-from lungseg.nodules.training.descent import Example
 from lungseg.nodules.view import View, channels, continued
+from training.nodules.data import Case
+
+Example = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The input, the share of each voxel that is lesion, and each voxel's weight in the loss."""
 
 _FIRST_LOOKS = 0.4
 _TURNED = 0.3

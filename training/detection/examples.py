@@ -10,16 +10,16 @@ from scipy.spatial.distance import cdist
 
 from lungseg.imaging.grid import halve
 from lungseg.imaging.masks import closed, erode
+from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.nodules.detection.candidates import Spots, propose
 from lungseg.nodules.detection.features import describe, glance
 from lungseg.nodules.detection.pyramid import Pyramid
-from lungseg.nodules.detection.training.blend import Graft, blend
-from lungseg.nodules.detection.training.data import Cube, Host, host_patients, read_cubes, read_host
-from lungseg.nodules.detection.training.donors import Donor
-from lungseg.nodules.detection.training.scanner import rescan
 from lungseg.nodules.detection.volume import SIGMA_PER_VOXEL, STANDARD_BLUR_MM, Volume, resample, standard_volume
-from lungseg.perceptron import Perceptron, train_perceptron
 from lungseg.progress import Progress, span
+from training.detection.blend import Graft, blend
+from training.detection.data import Cube, Host, host_patients, read_cubes, read_host
+from training.detection.donors import Donor
+from training.detection.scanner import rescan
 
 _HOST_ROUNDS, _CUBE_ROUNDS = 10, 8
 _GRAFTS = 130

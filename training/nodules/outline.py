@@ -8,19 +8,19 @@ import numpy as np
 
 from lungseg.ct.segment import segment_lungs
 from lungseg.imaging.metrics import dice
+from lungseg.learning.perceptron import Perceptron, train_perceptron
+from lungseg.learning.unet import UNet
 from lungseg.nodules.methods.auto import border_features, doubtful_voxels
 from lungseg.nodules.model import OutlineModel
 from lungseg.nodules.presence import presence_features
 from lungseg.nodules.region import Region
 from lungseg.nodules.search import Search
-from lungseg.nodules.training.data import FOLDS, Case, empty_clicks, fold_of, read_cases, whole_scans
-from lungseg.nodules.training.descent import Descent, initial_weights
-from lungseg.nodules.training.synthetic import ellipsoid_cases, painted_cases
-from lungseg.nodules.training.views import draw_example, scene_pools
-from lungseg.nodules.unet import UNet
-from lungseg.nodules.view import CHANNELS, resample
-from lungseg.perceptron import Perceptron, train_perceptron
+from lungseg.nodules.view import resample
 from lungseg.progress import Progress, span
+from training.nodules.data import FOLDS, Case, empty_clicks, fold_of, read_cases, whole_scans
+from training.nodules.network import fit_unet
+from training.nodules.synthetic import ellipsoid_cases, painted_cases
+from training.nodules.views import draw_example, scene_pools
 
 _VOXELS_A_LESION = 700
 _LEAST_DICE = 0.4
@@ -83,11 +83,8 @@ def train_unet(material: Material, fold: int, effort: Effort, progress: Progress
     kinds = material.patches, material.cubes, material.painted, material.ellipsoids
     pools = scene_pools(*([case for case in cases if case.fold != fold] for cases in kinds))
     rng = np.random.default_rng(fold)
-    descent = Descent(initial_weights(CHANNELS, rng), effort.steps)
-    for step in range(effort.steps):
-        progress(step / effort.steps, f"Training U-Net {fold + 1} of {FOLDS}")
-        descent.step(lambda: draw_example(pools, rng))
-    return UNet(descent.weights)
+    step = f"Training U-Net {fold + 1} of {FOLDS}"
+    return fit_unet(lambda: draw_example(pools, rng), effort.steps, fold, lambda share: progress(share, step))
 
 
 def lesion_rows(material: Material, networks: Sequence[UNet]) -> Iterator[tuple[Rows, Rows]]:

@@ -8,8 +8,8 @@ import SimpleITK as sitk
 
 from lungseg.ct.segment import segment_lungs
 from lungseg.imaging.read import read_image
-from lungseg.nodules.detection.training.donors import Donor, lift
-from lungseg.nodules.training.data import LEAST_READERS, csv_rows
+from training.detection.donors import Donor, lift
+from training.nodules.data import LEAST_READERS, csv_rows
 
 _UNSIZED_DIAMETER_MM = 10.0
 """LUNA16's size for findings that were marked with a point alone."""

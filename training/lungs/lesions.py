@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from lungseg.ct.recovery.chests import Chest, smooth_noise
 from lungseg.imaging.masks import blur, dilate
+from training.lungs.chests import Chest, smooth_noise
 
 _PARENCHYMA_HU = -850.0
 _UNYIELDING_HU = 170.0

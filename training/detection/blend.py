@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from lungseg.imaging.grid import halve
 from lungseg.imaging.masks import signed_distance
-from lungseg.nodules.detection.training.donors import Donor
 from lungseg.nodules.detection.volume import BRIGHTEST_HU, Volume
+from training.detection.donors import Donor
 
 PLACES = {"free": 0.5, "vessel": 0.3, "pleura": 0.2}
 """Shares for nodules that did not lie on the pleura. Those that did go back onto it."""

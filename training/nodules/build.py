@@ -1,4 +1,4 @@
-"""``python -m lungseg.nodules.build DATA``: rebuild the shipped nodule models from LIDC-IDRI material."""
+"""``python -m training.nodules.build DATA``: rebuild the shipped nodule models from LIDC-IDRI material."""
 
 import argparse
 import sys
@@ -8,16 +8,16 @@ from pathlib import Path
 from lungseg.errors import InputError
 from lungseg.modelfile import SHIPPED
 from lungseg.nodules.detection.model import DETECTOR_FILE, DETECTOR_NAME
-from lungseg.nodules.detection.training.data import read_donors
-from lungseg.nodules.detection.training.examples import Examples, gather_examples
-from lungseg.nodules.detection.training.fit import fit_detector
 from lungseg.nodules.model import OUTLINE_FILE, SUSPICION_FILE, OutlineModel
-from lungseg.nodules.training.data import CREDIT, read_cases
-from lungseg.nodules.training.outline import Effort, train_outline_model
-from lungseg.nodules.training.suspicion import rated_lesions, train_suspicion_model
 from lungseg.progress import Progress
+from training.detection.data import read_donors
+from training.detection.examples import Examples, gather_examples
+from training.detection.fit import fit_detector
+from training.nodules.data import CREDIT, read_cases
+from training.nodules.outline import Effort, train_outline_model
+from training.nodules.suspicion import rated_lesions, train_suspicion_model
 
-COMMAND = "python -m lungseg.nodules.build DATA"
+COMMAND = "python -m training.nodules.build DATA"
 
 
 def provenance(data: Path, part: str) -> dict[str, object]:

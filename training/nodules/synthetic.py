@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 from lungseg.imaging.hounsfield import clean_hu
 from lungseg.imaging.masks import dilate, erode, fill_holes, largest_component
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.training.data import Case, case_of
 from lungseg.nodules.view import resample
+from training.nodules.data import Case, case_of
 
 _REACH = 2.6
 """Of a scene, in radii of its lesion."""

@@ -1,42 +1,27 @@
 import numpy as np
-import pytest
 
 from lungseg.imaging.metrics import dice
-from lungseg.nodules import build
 from lungseg.nodules.model import OutlineModel, SuspicionModel, shipped_outline_model
-from lungseg.nodules.training import outline
-from lungseg.nodules.training.data import Case
-from lungseg.nodules.training.descent import Descent, gradients, initial_weights
-from lungseg.nodules.training.suspicion import Rated, train_suspicion_model
-from lungseg.nodules.training.synthetic import ellipsoid_cases, painted_cases
-from lungseg.nodules.training.views import Scene
-from lungseg.nodules.unet import UNet
+from lungseg.nodules.view import CHANNELS
+from training.nodules import build, outline
+from training.nodules.data import Case
+from training.nodules.network import fit_unet
+from training.nodules.suspicion import Rated, train_suspicion_model
+from training.nodules.synthetic import ellipsoid_cases, painted_cases
+from training.nodules.views import Scene
 
 
-def blob_example(rng):
-    inside = np.linalg.norm(np.moveaxis(np.indices((8, 8, 8)), 0, -1) - rng.uniform(2, 5, 3), axis=-1) < 2.5
-    volume = inside[..., None] + rng.normal(0, 0.3, (8, 8, 8, 2))
-    return volume.astype(np.float32), inside.astype(np.float32), np.ones(inside.shape, np.float32)
-
-
-def test_gradients_match_finite_differences():
+def test_the_outlining_network_learns_to_find_blobs():
     rng = np.random.default_rng(0)
-    weights = {name: each + rng.normal(0, 0.01, each.shape) for name, each in initial_weights(2, rng).items()}
-    example = tuple(each.astype(float) for each in blob_example(rng))
-    loss, slopes = gradients(weights, example)
-    for name, weight in weights.items():
-        nudge = rng.normal(0, 1e-8, weight.shape)
-        change = gradients(weights | {name: weight + nudge}, example)[0] - loss
-        assert change == pytest.approx(np.vdot(slopes[name], nudge), rel=0.01, abs=1e-14), name
 
+    def blob_example():
+        inside = np.linalg.norm(np.moveaxis(np.indices((8, 8, 8)), 0, -1) - rng.uniform(2, 5, 3), axis=-1) < 2.5
+        volume = inside[..., None] + rng.normal(0, 0.3, (8, 8, 8, len(CHANNELS)))
+        return volume.astype(np.float32), inside.astype(np.float32), np.ones(inside.shape, np.float32)
 
-def test_descent_learns_to_find_blobs():
-    rng = np.random.default_rng(0)
-    descent = Descent(initial_weights(2, rng), 50)
-    for _ in range(descent.steps):
-        descent.step(lambda: blob_example(rng))
-    volume, truth, _ = blob_example(rng)
-    assert dice(UNet(descent.weights).logit(volume) > 0, truth > 0) > 0.8
+    network = fit_unet(blob_example, 50, 0, lambda share: None)
+    volume, truth, _ = blob_example()
+    assert dice(network.logit(volume) > 0, truth > 0) > 0.8
 
 
 def test_a_training_view_shows_the_lesion_where_its_target_is(coarse_phantom):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from lungseg.learning.perceptron import Perceptron, train_perceptron
+from lungseg.learning.svm import Svm, standardised
 from lungseg.nodules.detection.model import Detector
-from lungseg.nodules.detection.svm import Svm, standardised
-from lungseg.nodules.detection.training.examples import Examples
-from lungseg.perceptron import Perceptron, train_perceptron
+from training.detection.examples import Examples
 
 _DIMENSIONS = 48
 _KERNEL_WIDTH = 0.7

@@ -1,0 +1,1 @@
+"""How the shipped models are made. This package is not installed with the product."""

@@ -1,0 +1,1 @@
+"""Training the shape model and the network of the lungs."""

@@ -1,0 +1,101 @@
+"""The twin in PyTorch of ``lungseg.learning.unet``, with the same layers and the same matrices, and its optimiser."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from lungseg.learning.unet import INPUT, Layer, UNet
+
+_TAPS = {"point": 1, "conv": 27, "residual": 27, "down": 8, "up": 1}
+
+
+def initial_unet(inputs: Sequence[str], layers: Sequence[Layer], seed: int = 0, output_bias: float = 0.0) -> UNet:
+    """Return an untrained network. Layers that add to another start small, so that no normalisation is needed."""
+    rng, widths, weights = np.random.default_rng(seed), {INPUT: len(inputs)}, {}
+    for layer in layers:
+        rows, columns = widths[layer.source] * _TAPS[layer.kind], layer.channels * (8 if layer.kind == "up" else 1)
+        spread = (0.5 if layer.skip or layer.kind == "residual" else 1.2) / np.sqrt(rows)
+        weights[layer.name] = rng.normal(0, spread, (rows, columns)).astype(np.float32)
+        weights[f"{layer.name}_bias"] = np.zeros(columns, np.float32)
+        widths[layer.name] = layer.channels
+    weights[f"{layers[-1].name}_bias"] += output_bias
+    return UNet(tuple(inputs), tuple(layers), weights)
+
+
+class TorchUNet(nn.Module):
+    """A trainable copy of a network. Batches are indexed (example, z, y, x, channel), as the library's volumes are.
+
+    Run it under ``torch.autocast("cpu", torch.bfloat16)`` for speed.
+    """
+
+    def __init__(self, network: UNet) -> None:
+        super().__init__()
+        self.inputs, self.layers = network.inputs, network.layers
+        self.weights = nn.ParameterList(torch.tensor(network.weights[layer.name]) for layer in self.layers)
+        self.biases = nn.ParameterList(torch.tensor(network.weights[f"{layer.name}_bias"]) for layer in self.layers)
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        outputs = {INPUT: batch}
+        for layer, matrix, bias in zip(self.layers, self.weights, self.biases, strict=True):
+            result = _affine(layer.kind, outputs[layer.source], matrix, bias)
+            if layer.skip:
+                result = result + outputs[layer.skip]
+            if layer is not self.layers[-1]:
+                result = result.relu()
+            outputs[layer.name] = result + outputs[layer.source] if layer.kind == "residual" else result
+        return outputs[self.layers[-1].name].float()
+
+    def to_numpy(self) -> UNet:
+        """Return the network as the library runs and stores it."""
+        weights: dict[str, np.ndarray] = {}
+        for layer, matrix, bias in zip(self.layers, self.weights, self.biases, strict=True):
+            weights |= {layer.name: matrix.detach().numpy().copy(), f"{layer.name}_bias": bias.detach().numpy().copy()}
+        return UNet(self.inputs, self.layers, weights)
+
+
+def _affine(kind: str, batch: torch.Tensor, matrix: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    count, z, y, x, channels = batch.shape
+    if kind in ("conv", "residual"):
+        kernel = matrix.T.contiguous().view(-1, 3, 3, 3, channels).movedim(-1, 1)
+        return functional.conv3d(batch.movedim(-1, 1), kernel, bias, padding=1).movedim(1, -1)
+    if kind == "down":
+        blocks = batch.reshape(count, z // 2, 2, y // 2, 2, x // 2, -1)
+        batch = blocks.permute(0, 1, 3, 5, 2, 4, 6).flatten(4)
+    result = functional.linear(batch, matrix.T, bias)
+    if kind == "up":
+        return (
+            result.view(count, z, y, x, 2, 2, -1).permute(0, 1, 4, 2, 5, 3, 6).reshape(count, 2 * z, 2 * y, 2 * x, -1)
+        )
+    return result
+
+
+class Trainer:
+    """Muon for the hidden matrices, which needs far fewer examples than Adam does, and AdamW for the rest.
+
+    The learning rate rises for ``warm_up`` steps, and falls to nothing at the last of ``steps``.
+    """
+
+    def __init__(self, network: TorchUNet, steps: int, rate: float, decay: float = 0.03, warm_up: int = 30) -> None:
+        *hidden, last = network.weights
+        self.network = network
+        self._optimisers = [
+            torch.optim.Muon(hidden, rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW([last, *network.biases], rate, betas=(0.9, 0.98), weight_decay=decay),
+        ]
+        self._schedules = [
+            torch.optim.lr_scheduler.LambdaLR(each, lambda done: max(min((done + 1) / warm_up, 1 - done / steps), 0))
+            for each in self._optimisers
+        ]
+
+    def step(self, loss: torch.Tensor) -> float:
+        """Learn from the loss of one batch, and return its value."""
+        self.network.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+        for optimiser, schedule in zip(self._optimisers, self._schedules, strict=True):
+            optimiser.step()
+            schedule.step()
+        return loss.item()
