@@ -80,6 +80,8 @@ set(lungseg_SCRIPTS
   lungseg/guidelines/tnm.py
   lungseg/guidelines/verdict.py
   lungseg/imaging/__init__.py
+  lungseg/imaging/anatomy.py
+  lungseg/imaging/box_mask.py
   lungseg/imaging/cases.py
   lungseg/imaging/comparison.py
   lungseg/imaging/dicom_image.py
@@ -93,6 +95,7 @@ set(lungseg_SCRIPTS
   lungseg/imaging/notes.py
   lungseg/imaging/picture_file.py
   lungseg/imaging/read.py
+  lungseg/imaging/resample.py
   lungseg/imaging/volume_file.py
   lungseg/imaging/write.py
   lungseg/learning/__init__.py
@@ -129,7 +132,6 @@ set(lungseg_SCRIPTS
   lungseg/nodules/detection/candidates.py
   lungseg/nodules/detection/detect.py
   lungseg/nodules/detection/features.py
-  lungseg/nodules/detection/filters.py
   lungseg/nodules/detection/merge.py
   lungseg/nodules/detection/model.py
   lungseg/nodules/detection/outline.py

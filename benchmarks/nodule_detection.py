@@ -39,7 +39,7 @@ class Scores:
 def search(volume: Volume, detector: Detector, nodules: np.ndarray, ignored: np.ndarray) -> tuple[list, list]:
     """A candidate within a nodule's radius hits it. One on an ignored finding counts neither way."""
     found = find_candidates(volume, detector)
-    points = volume.to_indices(np.reshape([each.point_lps for each in found], (-1, 3)))
+    points = volume.grid.to_indices(np.reshape([each.point_lps for each in found], (-1, 3)))
     scores = np.array([each.score for each in found])
     hits, excused = (cdist(points, balls[:, :3]) < balls[:, 3] for balls in (nodules, ignored))
     return list((hits * scores[:, None]).max(axis=0, initial=0)), list(scores[~hits.any(axis=1) & ~excused.any(axis=1)])

@@ -13,16 +13,18 @@ import numpy as np
 import SimpleITK as sitk
 
 import lungseg
+from lungseg.errors import NoLesionError
+from lungseg.imaging.hounsfield import AERATED_HU
 from lungseg.imaging.masks import connected_to
 from lungseg.imaging.metrics import dice, ruma
 from lungseg.nodules.density import nodule_type
-from lungseg.nodules.lesion import AERATED_HU, Lesion
+from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.masses import lungs_of
 from lungseg.nodules.methods.cut import cut_attachments
 from lungseg.nodules.model import shipped_outline_model
 from lungseg.nodules.outline import DOUBTFUL, draw_outline, find_region
 from lungseg.nodules.region import Region
-from lungseg.nodules.result import METHODS, NoLesionError
+from lungseg.nodules.result import METHODS
 from training.nodules.data import (
     Case,
     case_of,

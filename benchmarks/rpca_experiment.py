@@ -24,7 +24,7 @@ from lungseg.ct.model import shipped_model
 from lungseg.ct.presegment import presegment
 from lungseg.ct.recovery.cascade import Cascade
 from lungseg.ct.recovery.tissue import recover_tissue
-from lungseg.ct.sides import SIDES
+from lungseg.imaging.anatomy import SIDES
 from lungseg.imaging.labels import read_labels
 from lungseg.imaging.metrics import jaccard, tumour_kept
 from training.lungs.lesions import site_landmarks
@@ -52,7 +52,7 @@ class Biter:
     def bite(self, labels, grid, landmarks, side):
         centre = grid.to_indices(landmarks[self.random.choice(self.choices[side])])
         squares = sum((axis - at) ** 2 for axis, at in zip(np.ogrid[*map(slice, labels.shape)], centre, strict=True))
-        return (labels == side) & (squares < (self.random.uniform(*RADIUS_MM) / grid.spacing_mm) ** 2)
+        return (labels == side) & (squares < (self.random.uniform(*RADIUS_MM) / grid.voxel_mm) ** 2)
 
 
 def bitten_landmarks(case, landmarks, side, biter):

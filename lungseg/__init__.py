@@ -4,28 +4,39 @@ Images are ``SimpleITK.Image`` and points are LPS millimetres. Names load on fir
 """
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from lungseg.errors import Cancelled, InputError
+from lungseg.errors import Cancelled as Cancelled
+from lungseg.errors import InputError as InputError
+from lungseg.errors import NoLesionError as NoLesionError
+
+if TYPE_CHECKING:
+    from lungseg.ct.segment import segment_lungs as segment_lungs
+    from lungseg.imaging.read import read_image as read_image
+    from lungseg.nodules.detection.detect import detect_nodules as detect_nodules
+    from lungseg.nodules.measure import measure_nodule as measure_nodule
+    from lungseg.nodules.segment import segment_nodule as segment_nodule
+    from lungseg.xray.segment import segment_xray as segment_xray
 
 __version__ = "0.1.0"
 
+# A public name stands here for Python and above for type checkers. A test keeps the two lists equal.
 _HOMES = {
-    "read_image": "lungseg.imaging.read",
-    "segment_lungs": "lungseg.ct.segment",
-    "segment_xray": "lungseg.xray.segment",
-    "segment_nodule": "lungseg.nodules.segment",
     "detect_nodules": "lungseg.nodules.detection.detect",
     "measure_nodule": "lungseg.nodules.measure",
+    "read_image": "lungseg.imaging.read",
+    "segment_lungs": "lungseg.ct.segment",
+    "segment_nodule": "lungseg.nodules.segment",
+    "segment_xray": "lungseg.xray.segment",
 }
 
-__all__ = ["Cancelled", "InputError", *_HOMES]
+if not TYPE_CHECKING:
+    __all__ = ["Cancelled", "InputError", "NoLesionError", *_HOMES]
 
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'lungseg' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
 
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lungseg' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+    def __dir__() -> list[str]:
+        return sorted(__all__)

@@ -1,8 +1,12 @@
-"""The two ways in which a call ends without a result."""
+"""The ways in which a call ends without a result."""
 
 
 class InputError(ValueError):
     """The input cannot be used. The message names the cause and what to do."""
+
+
+class NoLesionError(InputError):
+    """There is nothing to outline at the point."""
 
 
 class Cancelled(Exception):

@@ -13,7 +13,8 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from LungASMSegLib.Colours import GREEN, MAGENTA, PALE, RED
 from LungASMSegLib.LastFit import LastFit
 from LungASMSegLib.Records import LungRecord, Segmentation, Volume
-from lungseg.ct.result import PARTS, LungResult
+from lungseg.ct.result import PARTS, SHAPE_MODEL, LungResult
+from lungseg.ct.result import THRESHOLD_ONLY as THRESHOLD
 from lungseg.ct.segment import segment_lungs
 from lungseg.ct.settings import LungSettings
 from lungseg.errors import InputError
@@ -143,6 +144,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
             boxes={kind: mask for kind, mask in masks.items() if mask is not None},
             volumes_ml={kind: segments.volume_ml(lungs, ids[kind]) if kind in ids else 0.0 for kind in PARTS},
             model_name=record.modelName,
+            method=THRESHOLD if record.modelName == THRESHOLD else SHAPE_MODEL,
             warnings=(*record.warnings, *(f"{name} was edited by hand." for name in edited)),
         )
         found = lung_findings(image_from_volume(volume), cast(LungResult, current), LungSettings(**record.settings))

@@ -9,10 +9,10 @@ from LungNoduleSegLib.NodulesSection import NodulesSection
 from LungNoduleSegLib.Ring import Ring
 from LungNoduleSegLib.RowTable import RowTable
 from LungNoduleSegLib.ScanSection import ScanSection
+from lungseg.errors import NoLesionError
 from lungseg.export.findings import Findings
 from lungseg.mrml.section import Section
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, NOTHING_FOUND
-from lungseg.nodules.result import NoLesionError
 from lungseg.progress import Progress
 
 NARROWEST_VIEW_MM = 110.0  # enough to follow a vessel

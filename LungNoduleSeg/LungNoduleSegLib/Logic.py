@@ -13,7 +13,7 @@ from LungNoduleSegLib import Calipers, HistogramPlot
 from LungNoduleSegLib.Placement import ijkOf, lpsOf
 from LungNoduleSegLib.Study import Nodule, Study, studyNodes
 from LungNoduleSegLib.StudyRecord import CandidateRecord, NoduleRecord
-from lungseg.errors import InputError
+from lungseg.errors import InputError, NoLesionError
 from lungseg.export.findings import Findings, Segment
 from lungseg.export.guidelines import assess_nodules, staged_findings
 from lungseg.export.terminology import SEGMENTS
@@ -25,7 +25,7 @@ from lungseg.mrml.scene import link
 from lungseg.mrml.tables import write_table
 from lungseg.nodules.detection.detect import detect_nodules
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, NOTHING_FOUND, score_cutoff
-from lungseg.nodules.result import NoduleResult, NoLesionError
+from lungseg.nodules.result import NoduleResult
 from lungseg.nodules.segment import segment_nodule
 from lungseg.progress import Progress
 

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lungseg.imaging.grid import Field, bounding_box, native_slices, to_working_grid
-from lungseg.imaging.masks import blur, closed, dilate, fill_holes, largest_component, signed_distance
+from lungseg.imaging.grid import Grid, bounding_box
+from lungseg.imaging.masks import closed, dilate, fill_holes, largest_component, signed_distance
+from lungseg.imaging.resample import blur, native_slices, to_working_grid
 
 seeds = st.integers(0, 10_000)
 SLOPE = np.array([3.0, -2.0, 5.0])
@@ -33,7 +34,7 @@ def test_the_working_grid_keeps_every_value_in_its_place(seed):
     image = ramp(seed)
     values, grid = to_working_grid(image, 2.5)
     points = grid.to_lps(np.moveaxis(np.indices(values.shape), 0, -1))
-    inside = Field.of(image).holds(points, 6)
+    inside = Grid.of(image).holds(points, 6)
     assert inside.sum() > 100
     assert np.abs(values - points @ SLOPE)[inside].max() < 1.5
 
@@ -41,7 +42,7 @@ def test_the_working_grid_keeps_every_value_in_its_place(seed):
 @given(seeds)
 def test_a_field_returns_to_the_native_voxels(seed):
     image = ramp(seed)
-    box, layers = native_slices(*to_working_grid(image, 2.5), image, outside=0)
+    box, layers = native_slices(*to_working_grid(image, 2.5), Grid.of(image), outside=0)
     error = np.stack(list(layers)) - sitk.GetArrayViewFromImage(image)[box]
     assert np.abs(error[tuple(slice(size * 2 // 5, size * 3 // 5 + 1) for size in error.shape)]).max() < 1.5
 

@@ -13,8 +13,8 @@ from lungseg import Cancelled, InputError, detect_nodules
 from lungseg.cli import main
 from lungseg.ct.phantom import MASS_CENTRE
 from lungseg.imaging.labels import image_like
+from lungseg.imaging.resample import blur
 from lungseg.nodules.detection.candidates import Spots
-from lungseg.nodules.detection.filters import smooth
 from lungseg.nodules.detection.merge import lesions
 from lungseg.nodules.detection.model import Detector
 from lungseg.nodules.detection.result import score_cutoff
@@ -84,7 +84,7 @@ def test_spots_merge_through_tissue_but_not_across_lung():
 def test_banded_smoothing_is_a_gaussian_filter(seed, sigma):
     array = np.random.default_rng(seed).normal(size=(18, 20, 45)).astype(np.float32)
     inner = (slice(8, -8),) * 3
-    np.testing.assert_allclose(smooth(array, sigma)[inner], ndimage.gaussian_filter(array, sigma)[inner], atol=0.01)
+    np.testing.assert_allclose(blur(array, sigma)[inner], ndimage.gaussian_filter(array, sigma)[inner], atol=0.01)
 
 
 def test_a_blended_nodule_keeps_its_size_and_leaves_no_seam():

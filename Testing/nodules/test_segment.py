@@ -11,8 +11,9 @@ from lesions import Scene, ball, voxels_of
 import lungseg
 from lungseg import Cancelled, InputError
 from lungseg.ct.phantom import MASS_CENTRE
+from lungseg.errors import NoLesionError
 from lungseg.imaging.metrics import dice
-from lungseg.nodules.result import METHODS, NoLesionError
+from lungseg.nodules.result import METHODS
 
 CENTRE = (0, 0, 0)
 ORIENTATIONS = ["".join(letters) for axes in permutations(("LR", "PA", "SI")) for letters in product(*axes)]

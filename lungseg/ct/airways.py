@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from lungseg.imaging.masks import blur, connected_to, dilate
+from lungseg.imaging.masks import connected_to, dilate
+from lungseg.imaging.resample import blur
 
 _LUMEN_LEVELS_HU = (-750, -825, -880, -930)
 _TRACHEA_AREA = (6, 130)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lungseg.ct.presegment import Presegmentation
-from lungseg.ct.sides import RIGHT
+from lungseg.imaging.anatomy import RIGHT
 from lungseg.imaging.masks import erode
 
 _LEAST_CUT_VOXELS = 30
@@ -24,4 +24,4 @@ def scan_warnings(scan: Presegmentation) -> tuple[str, ...]:
 def _reaches_edge(scan: Presegmentation) -> bool:
     lungs = np.pad(scan.lungs > 0, 1)
     border = scan.grid.to_lps(np.argwhere(lungs & ~erode(lungs)) - 1)
-    return int(np.count_nonzero(~scan.field.holds(border, 1.01 * scan.grid.spacing_mm))) >= _LEAST_CUT_VOXELS
+    return int(np.count_nonzero(~scan.field.holds(border, 1.01 * scan.grid.voxel_mm))) >= _LEAST_CUT_VOXELS

@@ -11,8 +11,9 @@ from lungseg.ct.recovery.features import BRIGHT_HU, FAT_HU, FitView
 from lungseg.ct.recovery.tissue import Recovery, lesions_of
 from lungseg.ct.result import Points
 from lungseg.errors import InputError
-from lungseg.imaging.grid import Box, bounding_box, halve
+from lungseg.imaging.grid import Box, bounding_box
 from lungseg.imaging.masks import components, connected_to, dilate, erode, signed_distance
+from lungseg.imaging.resample import halve
 
 _FARTHEST_MM = 60.0
 _CERTAIN_VOXELS = 2.0

@@ -8,9 +8,10 @@ from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 from scipy.spatial import cKDTree
 
-from lungseg.ct.sides import SIDES
+from lungseg.imaging.anatomy import SIDES
 from lungseg.imaging.grid import Grid, bounding_box
-from lungseg.imaging.masks import blur, closed, erode, fill_holes, largest_component
+from lungseg.imaging.masks import closed, erode, fill_holes, largest_component
+from lungseg.imaging.resample import blur
 from lungseg.shape.mesh import Mesh
 
 _NORMAL_WEIGHT_MM = 8.0

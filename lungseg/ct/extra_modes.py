@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from lungseg.ct.model import LungModel
-from lungseg.ct.sides import SIDES
+from lungseg.imaging.anatomy import SIDES
 from lungseg.shape.model import ShapeModel
 
 _DEVIATIONS_MM = np.array([18.0, 18.0, 6.0])

@@ -7,7 +7,7 @@ import numpy as np
 
 from lungseg.ct.correspondence import LungTemplate
 from lungseg.ct.model import PROFILE_HALF_LENGTH, PROFILE_STEP_MM, LungModel, grey_levels
-from lungseg.ct.sides import SIDES
+from lungseg.imaging.anatomy import SIDES
 from lungseg.imaging.grid import Grid
 from lungseg.progress import Progress
 from lungseg.shape.mesh import Mesh

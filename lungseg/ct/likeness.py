@@ -6,8 +6,8 @@ import numpy as np
 
 from lungseg.ct.presegment import Presegmentation
 from lungseg.ct.scale import WORKING_SPACING_MM
-from lungseg.ct.sides import LEFT, RIGHT
-from lungseg.imaging.grid import Field, Grid
+from lungseg.imaging.anatomy import LEFT, RIGHT
+from lungseg.imaging.grid import Grid
 
 _OTHER_SIDE = np.array([0, LEFT, RIGHT], np.uint8)
 
@@ -20,7 +20,7 @@ class Likeness:
     @property
     def factors(self) -> np.ndarray:
         """From the original's LPS coordinates to those of the likeness."""
-        return np.array([-1 if self.is_mirrored else 1, 1, 1]) * WORKING_SPACING_MM / self.original.grid.spacing_mm
+        return np.array([-1 if self.is_mirrored else 1, 1, 1]) * WORKING_SPACING_MM / self.original.grid.voxel_mm
 
     def scan(self) -> Presegmentation:
         scan, factors = self.original, self.factors
@@ -29,12 +29,15 @@ class Likeness:
         return replace(
             scan,
             hu=self._flipped(scan.hu),
-            grid=Grid(first * factors, WORKING_SPACING_MM),
+            grid=Grid.isotropic(scan.hu.shape, first * factors, WORKING_SPACING_MM),
             lungs=self.labels(scan.lungs),
             airways=self._flipped(scan.airways),
             loose_air=self._flipped(scan.loose_air),
-            field=Field(
-                field.corner_lps * factors, field.axes * np.sign(factors)[:, None], field.extent_mm * factors[2]
+            field=Grid(
+                field.shape,
+                field.origin_lps * factors,
+                field.spacing_mm * factors[2],
+                field.axes_lps * np.sign(factors),
             ),
         )
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from lungseg.ct.correspondence import LungTemplate
-from lungseg.ct.sides import SIDES
 from lungseg.errors import InputError
+from lungseg.imaging.anatomy import SIDES
 from lungseg.modelfile import SHIPPED, load_model, prefixed, save_model
 from lungseg.shape.mesh import Mesh
 from lungseg.shape.model import ShapeModel

@@ -1,85 +1,32 @@
 """From the working grid to masks on the scan's own grid, with borders that the native voxels decide."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import SimpleITK as sitk
 
 from lungseg.ct.presegment import Presegmentation
-from lungseg.ct.sides import LEFT, RIGHT
-from lungseg.imaging.grid import Box, bounding_box, box_image, native_slices
+from lungseg.ct.result import LUNG_KEYS
+from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.grid import Box, Grid, bounding_box
 from lungseg.imaging.hounsfield import DENSEST_HU, clean_hu
-from lungseg.imaging.masks import blur, dilate, erode
+from lungseg.imaging.masks import dilate, erode
+from lungseg.imaging.resample import blur, covered_box, native_slices
 from lungseg.threads import side_by_side
 
-LUNG_KEYS = {RIGHT: "right_lung", LEFT: "left_lung"}
 _NEVER_HU = -1600.0
 _ALWAYS_HU = DENSEST_HU + 500
 _TISSUE_SHARE = 0.5
 
 
-@dataclass(frozen=True)
-class BoxMask:
-    """A mask that is stored only in a box of the scan."""
-
-    voxels: np.ndarray
-    box: Box
-
-    @classmethod
-    def _empty_around(cls, masks: list["BoxMask"]) -> "BoxMask":
-        axes = zip(*(mask.box for mask in masks), strict=True)
-        box = tuple(slice(min(one.start for one in axis), max(one.stop for one in axis)) for axis in axes)
-        return cls(np.zeros([axis.stop - axis.start for axis in box], bool), box)
-
-    @classmethod
-    def label_map(cls, masks: dict[int, "BoxMask"], scan: sitk.Image) -> sitk.Image:
-        """Masks that do not overlap, each with its value, on the scan's whole grid."""
-        result = sitk.Image(scan.GetSize(), sitk.sitkUInt8)
-        result.CopyInformation(scan)
-        if masks:
-            canvas = cls._empty_around(list(masks.values()))
-            for value, mask in masks.items():
-                for layer, part in zip(*(each.view(np.uint8) for each in canvas._overlap(mask)), strict=True):
-                    layer += part * np.uint8(value)
-            result[canvas.box[::-1]] = canvas.to_image(scan)
-        return result
-
-    @classmethod
-    def union(cls, masks: list["BoxMask"]) -> "BoxMask":
-        union = cls._empty_around(masks)
-        for mask in masks:
-            union.add(mask)
-        return union
-
-    def add(self, other: "BoxMask") -> None:
-        mine, theirs = self._overlap(other)
-        mine |= theirs
-
-    def remove(self, other: "BoxMask") -> None:
-        mine, theirs = self._overlap(other)
-        np.greater(mine, theirs, out=mine)
-
-    def _overlap(self, other: "BoxMask") -> tuple[np.ndarray, np.ndarray]:
-        """Views of the voxels of both masks where their boxes meet."""
-        starts = [max(a.start, b.start) for a, b in zip(self.box, other.box, strict=True)]
-        stops = [max(min(a.stop, b.stop), start) for a, b, start in zip(self.box, other.box, starts, strict=True)]
-        mine, theirs = (
-            mask.voxels[
-                *(slice(a - axis.start, b - axis.start) for a, b, axis in zip(starts, stops, mask.box, strict=True))
-            ]
-            for mask in (self, other)
-        )
-        return mine, theirs
-
-    def to_image(self, scan: sitk.Image) -> sitk.Image:
-        return box_image(self.voxels.view(np.uint8), self.box, scan)
-
-
 class NativeDrawing:
-    """Draws one scan's masks. A lung that a correction leaves as it was is not drawn again."""
+    """Draws one scan's masks. A lung that a correction leaves as it was is not drawn again.
+
+    It keeps its own copy of the chest's voxels, so that the caller may change or free the image.
+    """
 
     def __init__(self, image: sitk.Image, scan: Presegmentation) -> None:
-        self.image, self.scan = image, scan
+        self.scan, self.grid = scan, Grid.of(image)
+        self._chest = covered_box(scan.grid, self.grid)
+        self._voxels = sitk.GetArrayViewFromImage(image)[self._chest].copy()
         self._first: dict[int, tuple[np.ndarray, BoxMask]] = {}
 
     def masks(self, aerated: np.ndarray, dense: np.ndarray) -> dict[str, BoxMask]:
@@ -105,7 +52,7 @@ class NativeDrawing:
         lung, tissue = BoxMask.union([self._lung(lungs, side)]), self._tissue(lungs, dense, side)
         if tissue is not None:
             lung.add(tissue)
-            tissue.voxels[:] &= sitk.GetArrayViewFromImage(self.image)[tissue.box] >= int(self.scan.threshold_hu)
+            tissue.voxels[:] &= self._voxels_in(tissue.box) >= int(self.scan.threshold_hu)
         return lung, tissue
 
     def _lung(self, lungs: np.ndarray, side: int) -> BoxMask:
@@ -131,13 +78,18 @@ class NativeDrawing:
         coarse = bounding_box(own, 3)
         lung = lungs[coarse] == side
         share = np.minimum(blur(lung, 0.6), blur(dilate(own[coarse]) | ~lung & dilate(own[coarse], 2), 0.6))
-        box, layers = native_slices(share, self.scan.grid.cropped(coarse), self.image, outside=0)
+        box, layers = native_slices(share, self.scan.grid.cropped(coarse), self.grid, outside=0)
         return BoxMask(np.stack([layer > _TISSUE_SHARE for layer in layers]), box)
 
     def _darker_than(self, limits: np.ndarray, coarse: Box) -> BoxMask:
-        box, layers = native_slices(limits, self.scan.grid.cropped(coarse), self.image, outside=_NEVER_HU)
-        voxels = sitk.GetArrayViewFromImage(self.image)[box]
+        box, layers = native_slices(limits, self.scan.grid.cropped(coarse), self.grid, outside=_NEVER_HU)
+        voxels = self._voxels_in(box)
         mask = np.empty(voxels.shape, bool)
         for grey, limit, result in zip(voxels, layers, mask, strict=True):
             np.less(clean_hu(grey), limit, out=result)
         return BoxMask(mask, box)
+
+    def _voxels_in(self, box: Box) -> np.ndarray:
+        return self._voxels[
+            *(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, self._chest, strict=True))
+        ]

@@ -13,10 +13,11 @@ from scipy import ndimage
 from lungseg.ct.airways import find_airways
 from lungseg.ct.scale import FINEST_HUMAN_SPACING_MM, body_of, working_array
 from lungseg.ct.settings import LungSettings
-from lungseg.ct.sides import SIDES, split_sides
+from lungseg.ct.sides import split_sides
 from lungseg.ct.threshold import air_threshold
 from lungseg.errors import InputError
-from lungseg.imaging.grid import Box, Field, Grid, bounding_box
+from lungseg.imaging.anatomy import SIDES
+from lungseg.imaging.grid import Box, Grid, bounding_box
 from lungseg.imaging.masks import closed, components, connected_to, dilate, erode, fill_holes
 from lungseg.threads import side_by_side
 
@@ -43,13 +44,14 @@ class Presegmentation:
     loose_air: np.ndarray
     """Other air in the body: bowel gas, or lung that a tumour has cut off from the rest."""
     threshold_hu: float
-    field: Field
+    field: Grid
+    """The scan's own grid, which tells what it covers."""
     is_cut_open: bool
     """Whether the field of view cuts through the chest wall into a lung."""
 
     @property
     def is_human_sized(self) -> bool:
-        return self.grid.spacing_mm >= FINEST_HUMAN_SPACING_MM
+        return self.grid.voxel_mm >= FINEST_HUMAN_SPACING_MM
 
     @cached_property
     def sides(self) -> list[int]:
@@ -58,10 +60,10 @@ class Presegmentation:
 
 def presegment(image: sitk.Image, settings: LungSettings | None = None) -> Presegmentation:
     """Find the aerated lungs in a CT that ``check_ct`` has passed."""
-    return presegment_array(*working_array(image), settings or LungSettings(), Field.of(image))
+    return presegment_array(*working_array(image), settings or LungSettings(), Grid.of(image))
 
 
-def presegment_array(hu: np.ndarray, grid: Grid, settings: LungSettings, field: Field) -> Presegmentation:
+def presegment_array(hu: np.ndarray, grid: Grid, settings: LungSettings, field: Grid) -> Presegmentation:
     """The same for a CT that is already on the working grid."""
     if settings.median_filter:
         hu = sitk.GetArrayFromImage(sitk.Median(sitk.GetImageFromArray(hu), [1, 1, 0]))

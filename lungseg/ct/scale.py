@@ -4,23 +4,24 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.errors import InputError
-from lungseg.imaging.grid import Grid, bounding_box, to_working_grid
+from lungseg.imaging.anatomy import SMALLEST_HUMAN_WIDTH_MM, is_small_animal
+from lungseg.imaging.grid import Grid, bounding_box
+from lungseg.imaging.hounsfield import SOLID_HU
 from lungseg.imaging.masks import dilate, erode, largest_component
+from lungseg.imaging.resample import to_working_grid
 
 WORKING_SPACING_MM = 2.5
 _ADULT_WIDTH_MM = 340.0
 _WIDEST_CHILD_MM = 240.0
-_SMALLEST_HUMAN_WIDTH_MM = 90.0
-FINEST_HUMAN_SPACING_MM = WORKING_SPACING_MM * _SMALLEST_HUMAN_WIDTH_MM / _ADULT_WIDTH_MM
+FINEST_HUMAN_SPACING_MM = WORKING_SPACING_MM * SMALLEST_HUMAN_WIDTH_MM / _ADULT_WIDTH_MM
 _LARGEST_FIELD_MM = 3000.0
-_BODY_HU = -300
 
 
 def working_array(image: sitk.Image) -> tuple[np.ndarray, Grid]:
     extent_mm = np.array(image.GetSize()) * image.GetSpacing()
     if extent_mm.max() > _LARGEST_FIELD_MM and np.prod(extent_mm) > 1000**2 * _LARGEST_FIELD_MM:
         raise InputError(f"By its header this scan is {extent_mm.max() / 1000:.0f} m long. Correct its voxel spacing.")
-    may_be_animal = max(image.GetSpacing()) <= 1.0 and min(image.GetSpacing()) <= 0.45
+    may_be_animal = is_small_animal(image.GetSpacing())
     first_mm = min(WORKING_SPACING_MM, float(np.median(extent_mm)) / 96) if may_be_animal else WORKING_SPACING_MM
     hu, grid = to_working_grid(image, first_mm)
     body = body_of(hu[::2, ::2, ::2])
@@ -29,14 +30,13 @@ def working_array(image: sitk.Image) -> tuple[np.ndarray, Grid]:
         across = bounding_box(body)[2]
         width_mm = 2 * (across.stop - across.start) * first_mm
         is_whole = across.start > 1 and across.stop < body.shape[2] - 1  # Else it may be part of an adult.
-        is_animal = may_be_animal and width_mm < _SMALLEST_HUMAN_WIDTH_MM
-        is_child = is_whole and _SMALLEST_HUMAN_WIDTH_MM <= width_mm < _WIDEST_CHILD_MM
-        if is_animal or is_child:
+        is_child = is_whole and SMALLEST_HUMAN_WIDTH_MM <= width_mm < _WIDEST_CHILD_MM
+        if is_small_animal(image.GetSpacing(), width_mm) or is_child:
             spacing_mm *= width_mm / _ADULT_WIDTH_MM
     return (hu, grid) if spacing_mm == first_mm else to_working_grid(image, spacing_mm)
 
 
 def body_of(hu: np.ndarray) -> np.ndarray:
     """The patient's tissue. The table's thin shells do not survive the erosion."""
-    tissue = hu > _BODY_HU
+    tissue = hu > SOLID_HU
     return dilate(largest_component(erode(tissue, axes=(1, 2))), 2) & tissue

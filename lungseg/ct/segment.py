@@ -1,6 +1,6 @@
 """Both lungs of a chest CT, tumours included."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,14 +14,12 @@ from lungseg.ct.orientation import oriented_fit
 from lungseg.ct.presegment import presegment
 from lungseg.ct.recovery.cascade import Cascade, Networks, shipped_networks
 from lungseg.ct.recovery.tissue import Recovery, recover_tissue
-from lungseg.ct.result import FittedSurface, LungResult, Points
+from lungseg.ct.result import SHAPE_MODEL, THRESHOLD_ONLY, FittedSurface, LungResult, Points
 from lungseg.ct.settings import LungSettings
-from lungseg.errors import InputError
+from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.progress import Progress, span
 from lungseg.threads import one_blas_thread
-
-THRESHOLD_ONLY = "threshold"
 
 
 def segment_lungs(
@@ -31,7 +29,24 @@ def segment_lungs(
     settings: LungSettings | None = None,
     progress: Progress | None = None,
 ) -> LungResult:
-    """Segment a chest CT in HU. ``model`` is a trained model or its file; None is the shipped one."""
+    """Segment both lungs of a chest CT, tumours included.
+
+    Parameters
+    ----------
+    image
+        A 3D CT in Hounsfield units, in any orientation.
+    model
+        A trained shape model or its file. None is the shipped one.
+    settings
+        How the air is thresholded, and whether dense tissue is recovered.
+    progress
+        Gets the fraction done and the step's name, and may raise ``Cancelled``.
+
+    Returns
+    -------
+    LungResult
+        The masks on the grid of ``image``, their volumes in millilitres, the fitted surface and warnings.
+    """
     return segment_with(image, chosen_model(model), shipped_networks(), settings or LungSettings(), span(progress))
 
 
@@ -44,46 +59,57 @@ def segment_with(
     image, warnings = check_ct(image)
     scan = presegment(image, settings)
     warnings += scan_warnings(scan)
-    likeness, cascade, recovery = Likeness(scan), None, None
-    if settings.recover_tissue and scan.is_human_sized:
+    if not (settings.recover_tissue and scan.is_human_sized):
+        report(0.8, "Drawing the border")
+        drawing = NativeDrawing(image, scan)
+        masks = drawing.masks(scan.lungs, np.zeros_like(scan.lungs))
+        result = LungResult(drawing.grid, masks, THRESHOLD_ONLY, THRESHOLD_ONLY, warnings, settings)
+    else:
         report(0.4, "Fitting the shape model")
         likeness, search, fit, doubts = oriented_fit(lung_model, scan)
-        warnings += doubts
         report(0.55, "Recovering dense tissue")
         cascade = Cascade(search)
-        recovery = recover_tissue(cascade, fit, networks)
-    report(0.8, "Drawing the border")
-    result = _Run(NativeDrawing(image, scan), warnings, networks, likeness, cascade, recovery).result(recovery)
+        first = recover_tissue(cascade, fit, networks)
+        report(0.8, "Drawing the border")
+        corrector = FitCorrector(
+            NativeDrawing(image, scan), warnings + doubts, settings, networks, likeness, cascade, first
+        )
+        result = corrector.result(first)
     report(1.0, "Done")
     return result
 
 
 @dataclass(frozen=True)
-class _Run:
+class FitCorrector:
     """What one segmentation found before any correction, so that corrections need not start over."""
 
     drawing: NativeDrawing
     warnings: tuple[str, ...]
+    settings: LungSettings
     networks: Networks
     likeness: Likeness
-    cascade: Cascade | None
-    first: Recovery | None
+    cascade: Cascade
+    first: Recovery
 
-    def result(self, recovery: Recovery | None) -> LungResult:
-        image, scan, likeness = self.drawing.image, self.drawing.scan, self.likeness
-        if self.cascade is None or recovery is None:
-            masks = self.drawing.masks(scan.lungs, np.zeros_like(scan.lungs))
-            return LungResult(self.warnings, THRESHOLD_ONLY, None, image, masks, self.corrected)
-        search, fit = self.cascade.search, recovery.fit
+    def result(self, recovery: Recovery) -> LungResult:
+        search, fit, likeness = self.cascade.search, recovery.fit, self.likeness
         faces = search.present_mesh.faces[:, :: -1 if likeness.is_mirrored else 1]
         vertices = fit.points[search.present] / likeness.factors
         surface = FittedSurface(vertices, faces - faces.min(), fit.abnormal[search.present])
         masks = self.drawing.masks(likeness.labels(recovery.aerated), likeness.labels(recovery.dense))
-        return LungResult(self.warnings, search.model.name, surface, image, masks, self.corrected)
+        return LungResult(
+            self.drawing.grid,
+            masks,
+            SHAPE_MODEL,
+            search.model.name,
+            self.warnings,
+            self.settings,
+            surface,
+            corrector=self,
+        )
 
     @one_blas_thread()
     def corrected(self, lung_points: Points, not_lung_points: Points) -> LungResult:
-        if self.cascade is None or self.first is None:
-            raise InputError("Points correct the shape model's fit, and this result was made without the model.")
-        points = lung_points, not_lung_points
-        return self.result(correct(self.cascade, self.networks, self.first, *points, self.likeness.factors))
+        inside, outside = (tuple(map(as_point, points)) for points in (lung_points, not_lung_points))
+        result = self.result(correct(self.cascade, self.networks, self.first, inside, outside, self.likeness.factors))
+        return replace(result, lung_points=inside, not_lung_points=outside)

@@ -3,12 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
+from lungseg.imaging.anatomy import RIGHT
 from lungseg.imaging.grid import bounding_box
 from lungseg.imaging.masks import components, dilate
 from lungseg.threads import side_by_side
 
-RIGHT, LEFT = 1, 2
-SIDES = (RIGHT, LEFT)
 _REACH = 26
 _OFF_MIDLINE_COST = 0.08
 _TURN_COST = 0.02

@@ -15,8 +15,9 @@ from lungseg.ct.presegment import presegment
 from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.errors import InputError
 from lungseg.imaging.cases import TrainingCase, check_enough
-from lungseg.imaging.grid import Field, to_working_grid
+from lungseg.imaging.grid import Grid
 from lungseg.imaging.hounsfield import check_ct
+from lungseg.imaging.resample import to_working_grid
 from lungseg.progress import Progress, span
 from lungseg.shape.model import case_errors
 from lungseg.shape.training import TrainingResult, TrainingSettings, training_record
@@ -101,6 +102,6 @@ def _example(case: TrainingCase, templates: list[LungTemplate]) -> Example:
     else:
         landmarks = register_lungs(templates, *lungs_of_mask(mask))
         hu, grid = to_working_grid(ct, WORKING_SPACING_MM)
-        if Field.of(ct).holds(landmarks, -5).mean() < 0.9:
+        if Grid.of(ct).holds(landmarks, -5).mean() < 0.9:
             raise InputError("its mask does not lie on its CT")
     return Example(case.name, landmarks, grey_profiles(hu, grid, landmarks, joint_mesh(templates)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from lungseg.errors import InputError
 from lungseg.guidelines.entries import GROUND_GLASS, SOLID, TEXTURES, NoduleFacts
 
-LARGEST_NODULE_MM = 30.0  # anything larger is a mass
+LARGEST_NODULE_MM = 30.0
 _ELONGATED = 1.5  # longest diameter over axial long axis
 _ELONGATED_BY_MM = 4.0  # a smaller excess may be no more than the slice thickness
 
@@ -15,6 +15,11 @@ def rounded(value: float, decimals: int = 1) -> float:
     """Halves go up, as in a report. Thresholds apply to rounded sizes, so a reason never contradicts its verdict."""
     scale = 10**decimals
     return math.floor(value * scale + 0.5 + 1e-9) / scale
+
+
+def is_mass(longest_mm: float) -> bool:
+    """Tell whether a lesion is named and graded as a mass, by the rounded size that a report shows."""
+    return rounded(longest_mm) > LARGEST_NODULE_MM
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class Nodule:
 
     @property
     def is_mass(self) -> bool:
-        return rounded(self.sizes.longest_mm) > LARGEST_NODULE_MM
+        return is_mass(self.sizes.longest_mm)
 
     def cautions(self) -> list[str]:
         """What a verdict by axial size may have missed."""

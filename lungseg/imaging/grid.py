@@ -1,84 +1,136 @@
-"""The working grid: coarse, isotropic and aligned with the patient, with fast ways to and from an image's own grid.
+"""The one geometry of 3D images: where voxels lie in the patient, and boxes of them.
 
-Arrays are indexed (z, y, x), growing towards the head, the back and the patient's left. Points are (x, y, z) in LPS mm.
+Arrays are indexed (z, y, x). Points are (x, y, z) in LPS millimetres.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from typing import Self
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage, sparse
+from scipy import ndimage
 
-from lungseg.imaging.hounsfield import AIR_HU, clean_hu
-from lungseg.threads import THREADS, side_by_side
+from lungseg.errors import InputError
 
 Box = tuple[slice, ...]
+Point = tuple[float, float, float]
+_PATIENT_AXES = np.eye(3)[::-1]
+_SAME_PLACE_VOXELS = 0.05
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grid:
-    """Where the voxels of an array lie."""
+    """Where the voxels of an array lie. Every field but the origin is ordered as the array's axes are."""
 
+    shape: tuple[int, ...]
     origin_lps: np.ndarray
-    spacing_mm: float
+    """The centre of the first voxel."""
+    spacing_mm: np.ndarray
+    axes_lps: np.ndarray
+    """Each row is the unit vector of an axis."""
 
-    def to_lps(self, indices_zyx: np.ndarray) -> np.ndarray:
-        return self.origin_lps + indices_zyx[..., ::-1] * self.spacing_mm
+    @classmethod
+    def of(cls, image: sitk.Image) -> Self:
+        axes = np.reshape(image.GetDirection(), (3, 3)).T[::-1]
+        return cls(image.GetSize()[::-1], np.array(image.GetOrigin()), np.array(image.GetSpacing()[::-1]), axes)
 
-    def to_indices(self, points_lps: np.ndarray) -> np.ndarray:
-        return ((points_lps - self.origin_lps) / self.spacing_mm)[..., ::-1]
+    @classmethod
+    def isotropic(cls, shape: Sequence[int] | np.ndarray, origin_lps: np.ndarray, voxel_mm: float) -> Self:
+        """Return a grid of cubes whose indices grow towards the head, the back and the patient's left."""
+        return cls(tuple(map(int, shape)), origin_lps, np.full(3, float(voxel_mm)), _PATIENT_AXES)
+
+    @property
+    def voxel_mm(self) -> float:
+        """The longest edge of a voxel."""
+        return float(self.spacing_mm.max())
+
+    @property
+    def voxel_mm3(self) -> float:
+        return float(self.spacing_mm.prod() * abs(np.linalg.det(self.axes_lps)))
+
+    @property
+    def corners_lps(self) -> np.ndarray:
+        """The centres of the eight corner voxels."""
+        return self.to_lps(np.array(list(np.ndindex(2, 2, 2))) * (np.array(self.shape) - 1))
+
+    def to_lps(self, indices: np.ndarray) -> np.ndarray:
+        return self.origin_lps + (indices * self.spacing_mm) @ self.axes_lps
+
+    def to_indices(self, points_lps: np.ndarray | Sequence[float]) -> np.ndarray:
+        """Return the fractional indices of points."""
+        return (np.asarray(points_lps) - self.origin_lps) @ np.linalg.inv(self.axes_lps) / self.spacing_mm
+
+    def holds(self, points_lps: np.ndarray | Sequence[float], margin_mm: float = 0.0) -> np.ndarray:
+        """Tell which points lie in the grid, at least ``margin_mm`` from its faces."""
+        along_mm = (self.to_indices(points_lps) + 0.5) * self.spacing_mm
+        return np.all((along_mm >= margin_mm) & (along_mm <= self.spacing_mm * self.shape - margin_mm), axis=-1)
+
+    def matches(self, other: "Grid") -> bool:
+        """Tell whether both have the same voxels in the same order, but for the rounding of a header."""
+        slack_mm = _SAME_PLACE_VOXELS * self.spacing_mm.min()
+        return self.shape == other.shape and bool(np.abs(self.corners_lps - other.corners_lps).max() <= slack_mm)
 
     def cropped(self, box: Box) -> "Grid":
-        return Grid(self.to_lps(np.array([axis.start for axis in box])), self.spacing_mm)
+        """Return the grid of ``array[box]``."""
+        kept = [range(size)[side] for size, side in zip(self.shape, box, strict=True)]
+        origin, steps = self.to_lps(np.array([each.start for each in kept])), np.array([each.step for each in kept])
+        axes = self.axes_lps * np.sign(steps)[:, None]
+        return Grid(tuple(map(len, kept)), origin, self.spacing_mm * np.abs(steps), axes)
 
     def halved(self) -> "Grid":
-        """The grid of ``halve(array)``."""
-        return Grid(self.origin_lps + self.spacing_mm / 2, 2 * self.spacing_mm)
+        """Return the grid of ``halve(array)``."""
+        return replace(self.cropped((slice(None, None, 2),) * 3), origin_lps=self.to_lps(np.full(3, 0.5)))
+
+    def upright(self) -> tuple["Grid", tuple[int, ...], Box]:
+        """Reorder and flip the axes so that they come nearest to the patient's.
+
+        Returns that grid, and the ``order`` and ``flips`` with which ``array.transpose(order)[flips]`` lies on it.
+        """
+        order = list(max(permutations(range(3)), key=lambda order: np.abs(self.axes_lps[order, (2, 1, 0)]).sum()))
+        flips = tuple(slice(None, None, -1 if cosine < 0 else 1) for cosine in self.axes_lps[order, (2, 1, 0)])
+        shape = tuple(self.shape[axis] for axis in order)
+        turned = Grid(shape, self.origin_lps, self.spacing_mm[order], self.axes_lps[order])
+        return turned.cropped(flips), tuple(order), flips
 
     def sample(self, array: np.ndarray, points_lps: np.ndarray) -> np.ndarray:
-        """Interpolate ``array`` at points; beyond its edge the edge value holds."""
+        """Interpolate ``array`` linearly at points. Beyond its edge, the edge value holds."""
         indices = np.moveaxis(self.to_indices(points_lps), -1, 0)
         return ndimage.map_coordinates(array, indices, np.float32, order=1, mode="nearest")
 
     def nearest(self, array: np.ndarray, points_lps: np.ndarray) -> np.ndarray:
-        """The voxels of ``array`` that hold the points; beyond its edge the edge value holds."""
-        flat = np.zeros(points_lps.shape[:-1], np.intp)
-        for axis, size in zip((2, 1, 0), array.shape, strict=True):
-            index = (points_lps[..., axis] - float(self.origin_lps[axis])) / self.spacing_mm + 0.5
+        """Return the voxels of ``array`` that hold the points. Beyond its edge, the edge value holds."""
+        kind = np.result_type(points_lps, np.float32)
+        offsets = points_lps.reshape(-1, 3).T - self.origin_lps.astype(kind)[:, None]
+        flat = np.zeros(offsets.shape[1], np.intp)
+        along_axes = np.linalg.inv(self.axes_lps).T.astype(kind) @ offsets
+        for along_mm, step_mm, size in zip(along_axes, self.spacing_mm.tolist(), array.shape, strict=True):
             flat *= size
-            flat += index.clip(0, size - 1).astype(np.intp)
-        return array.take(flat)
+            flat += (along_mm / step_mm + 0.5).clip(0, size - 1).astype(np.intp)
+        return array.take(flat).reshape(points_lps.shape[:-1])
+
+    def read(self, image: sitk.Image, *, linear: bool = False, outside: float = 0.0) -> np.ndarray:
+        """Return the values of an image on any grid at these voxels, from its nearest voxels or interpolated."""
+        interpolator = sitk.sitkLinear if linear else sitk.sitkNearestNeighbor
+        size = [int(side) for side in self.shape[::-1]]
+        return sitk.GetArrayFromImage(sitk.Resample(image, size, sitk.Transform(), interpolator, *self._itk(), outside))
 
     def to_image(self, array: np.ndarray) -> sitk.Image:
-        image = sitk.GetImageFromArray(array)
-        image.SetOrigin(self.origin_lps.tolist())
-        image.SetSpacing([self.spacing_mm] * 3)
+        return self.place(sitk.GetImageFromArray(array.view(np.uint8) if array.dtype == bool else array))
+
+    def place(self, image: sitk.Image) -> sitk.Image:
+        """Give an image this grid's origin, spacing and direction, and return it."""
+        for setter, values in zip((image.SetOrigin, image.SetSpacing, image.SetDirection), self._itk(), strict=True):
+            setter(values)
         return image
 
-
-@dataclass(frozen=True)
-class Field:
-    """The space that a scan covers."""
-
-    corner_lps: np.ndarray
-    axes: np.ndarray
-    """Unit vectors, as columns."""
-    extent_mm: np.ndarray
-
-    @classmethod
-    def of(cls, image: sitk.Image) -> "Field":
-        corner = np.array(image.TransformContinuousIndexToPhysicalPoint([-0.5] * 3))
-        return cls(corner, np.reshape(image.GetDirection(), (3, 3)), np.array(image.GetSize()) * image.GetSpacing())
-
-    def holds(self, points_lps: np.ndarray, margin_mm: float = 0.0) -> np.ndarray:
-        """Which points lie in the scan, at least ``margin_mm`` from its faces."""
-        along = (points_lps - self.corner_lps) @ np.linalg.inv(self.axes).T
-        return np.all((along >= margin_mm) & (along <= self.extent_mm - margin_mm), axis=-1)
+    def _itk(self) -> tuple[list[float], list[float], list[float]]:
+        return self.origin_lps.tolist(), self.spacing_mm[::-1].tolist(), self.axes_lps[::-1].T.ravel().tolist()
 
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
-    """The box around a mask that is not empty, widened by ``margin`` voxels as far as the array reaches."""
+    """Return the box around a mask that is not empty, widened by ``margin`` voxels as far as the array reaches."""
     box = []
     for axis, size in enumerate(mask.shape):
         used = np.flatnonzero(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
@@ -86,122 +138,23 @@ def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
     return tuple(box)
 
 
-def halve(array: np.ndarray) -> np.ndarray:
-    """Average blocks of 2x2x2 voxels, of floats or of 0 and 1; an odd side repeats its last layer."""
-    result = np.pad(array, [(0, size % 2) for size in array.shape], mode="edge")
-    result = result[0::2] + result[1::2]
-    result = result[:, 0::2] + result[:, 1::2]
-    return (result[:, :, 0::2] + result[:, :, 1::2]) / np.float32(8)
+def within(outer: Box, inner: Box) -> Box:
+    """Return the box of the whole array that ``array[outer][inner]`` covers."""
+    return tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(outer, inner, strict=True))
 
 
-def stretch(array: np.ndarray, positions: list[np.ndarray]) -> np.ndarray:
-    """Interpolate linearly at the given fractional indices along each axis."""
-    return np.stack(list(_stretched_slices(array, positions)))
+def as_point(values: Sequence[float] | np.ndarray) -> Point:
+    """Check a point that a user has given."""
+    try:
+        x, y, z = np.array(values, float).reshape(3).tolist()
+    except (TypeError, ValueError) as error:
+        raise InputError("The point must be three numbers: x, y and z in LPS millimetres.") from error
+    if not np.isfinite([x, y, z]).all():
+        raise InputError("The point's coordinates must be finite numbers.")
+    return x, y, z
 
 
-def to_working_grid(image: sitk.Image, spacing_mm: float, outside: float = AIR_HU) -> tuple[np.ndarray, Grid]:
-    """Average an image over voxels of ``spacing_mm``. The result is the same however the image orders its axes."""
-    voxels = sitk.GetArrayViewFromImage(image)
-    steps = spacing_mm / np.array(image.GetSpacing())[::-1]
-    centres = [_centred_positions(size, step) for size, step in zip(voxels.shape, steps, strict=True)]
-    along_z, along_y, along_x = map(_averaging_matrix, voxels.shape, centres, steps)
-    dense_x = along_x.T.toarray()
-    averaged = np.empty([len(axis) for axis in centres], np.float32)
-
-    def average_slab(index: int) -> None:
-        row = slice(*along_z.indptr[index : index + 2])
-        layers = clean_hu(voxels[along_z.indices[row][0] : along_z.indices[row][-1] + 1])
-        averaged[index] = along_y @ np.einsum("z,zyx->yx", along_z.data[row], layers) @ dense_x
-
-    side_by_side(lambda slabs: list(map(average_slab, slabs)), np.array_split(range(len(averaged)), THREADS))
-    coarse = sitk.GetImageFromArray(averaged)
-    coarse.SetDirection(image.GetDirection())
-    coarse.SetSpacing([spacing_mm] * 3)
-    coarse.SetOrigin(image.TransformContinuousIndexToPhysicalPoint([float(axis[0]) for axis in centres[::-1]]))
-
-    if np.abs(image.GetDirection()).sum() < 3 + 1e-6:  # The axes are the patient's, in some order.
-        upright = sitk.DICOMOrient(coarse, "LPS")
-        return sitk.GetArrayFromImage(upright), Grid(np.array(upright.GetOrigin()), spacing_mm)
-    corners = _corners_lps(coarse)
-    size = np.rint(np.ptp(corners, axis=0) / spacing_mm).astype(int) + 1
-    grid = Grid(corners.mean(axis=0) - (size - 1) * spacing_mm / 2, spacing_mm)
-    upright = sitk.Resample(
-        coarse, size.tolist(), sitk.Transform(), sitk.sitkLinear, grid.origin_lps.tolist(), [spacing_mm] * 3,
-        defaultPixelValue=outside,
-    )  # fmt: skip
-    return sitk.GetArrayFromImage(upright), grid
-
-
-def native_slices(field: np.ndarray, grid: Grid, image: sitk.Image, outside: float) -> tuple[Box, Iterator[np.ndarray]]:
-    """The box of ``image`` that a field covers, and the field interpolated onto that box one slice at a time."""
-    source = grid.to_image(field.astype(np.float32, copy=False))
-    corners = _to_native_indices(image, _corners_lps(source))
-    steps = grid.spacing_mm / np.array(image.GetSpacing())
-    first, last = corners.min(axis=0), corners.max(axis=0)
-    size = np.rint((last - first) / steps).astype(int) + 1
-    origin = image.TransformContinuousIndexToPhysicalPoint(first.tolist())
-    aligned = sitk.Resample(
-        source, size.tolist(), sitk.Transform(), sitk.sitkLinear, origin, [grid.spacing_mm] * 3, image.GetDirection(),
-        outside,
-    )  # fmt: skip
-    starts = np.clip(np.ceil(first - steps / 2), 0, np.array(image.GetSize()) - 1).astype(int)
-    stops = np.clip(np.floor(last + steps / 2) + 1, starts + 1, image.GetSize()).astype(int)
-    positions = [(np.arange(starts[axis], stops[axis]) - first[axis]) / steps[axis] for axis in (2, 1, 0)]
-    box = tuple(slice(int(starts[axis]), int(stops[axis])) for axis in (2, 1, 0))
-    return box, _stretched_slices(sitk.GetArrayFromImage(aligned), positions)
-
-
-def box_image(array: np.ndarray, box: Box, image: sitk.Image) -> sitk.Image:
-    """An array that fills ``box`` of an image, as an image in the same space."""
-    result = sitk.GetImageFromArray(array)
-    result.SetOrigin(image.TransformIndexToPhysicalPoint([axis.start for axis in box[::-1]]))
-    result.SetSpacing(image.GetSpacing())
-    result.SetDirection(image.GetDirection())
-    return result
-
-
-def _stretched_slices(array: np.ndarray, positions: list[np.ndarray]) -> Iterator[np.ndarray]:
-    along_y, along_x = map(_linear_matrix, array.shape[1:], positions[1:])
-    layers: dict[int, np.ndarray] = {}
-    for position in np.clip(positions[0], 0, len(array) - 1):
-        below, above = int(position), min(int(position) + 1, len(array) - 1)
-        layers = {z: layers[z] if z in layers else along_y @ (along_x @ array[z].T).T for z in (below, above)}
-        layer = layers[above] - layers[below]
-        layer *= np.float32(position - below)
-        layer += layers[below]
-        yield layer
-
-
-def _centred_positions(size: int, step: float) -> np.ndarray:
-    count = max(1, int(size / step + 1e-3))
-    return (size - 1) / 2 + (np.arange(count) - (count - 1) / 2) * step
-
-
-def _linear_matrix(size: int, positions: np.ndarray) -> sparse.csr_array:
-    return _averaging_matrix(size, positions, 1.0)
-
-
-def _averaging_matrix(size: int, centres: np.ndarray, width: float) -> sparse.csr_array:
-    """Rows that average ``width`` voxels around each centre. A width of one voxel is linear interpolation."""
-    width = max(width, 1.0)
-    centres = np.clip(centres, 0, size - 1)[:, None]
-    columns = np.floor(centres - width / 2 + 0.5).astype(int) + np.arange(int(np.ceil(width)) + 1)
-    overlap = np.minimum(columns + 0.5, centres + width / 2) - np.maximum(columns - 0.5, centres - width / 2)
-    overlap = np.maximum(overlap, 0) * ((columns >= 0) & (columns < size))
-    weights = (overlap / overlap.sum(axis=1, keepdims=True)).astype(np.float32)
-    used = weights > 0
-    return sparse.csr_array((weights[used], (np.nonzero(used)[0], columns[used])), shape=(len(centres), size))
-
-
-def _axes_mm(image: sitk.Image) -> np.ndarray:
-    return np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
-
-
-def _corners_lps(image: sitk.Image) -> np.ndarray:
-    return (np.array(list(np.ndindex(2, 2, 2))) * (np.array(image.GetSize()) - 1)) @ _axes_mm(
-        image
-    ).T + image.GetOrigin()
-
-
-def _to_native_indices(image: sitk.Image, points_lps: np.ndarray) -> np.ndarray:
-    return (points_lps - image.GetOrigin()) @ np.linalg.inv(_axes_mm(image)).T
+def value_at(image: sitk.Image, point_lps: Sequence[float]) -> float:
+    """Return the value of the voxel that holds a point, or 0 beyond the image."""
+    index = image.TransformPhysicalPointToIndex([float(value) for value in point_lps])
+    return image[index] if all(0 <= at < size for at, size in zip(index, image.GetSize(), strict=True)) else 0

@@ -1,4 +1,4 @@
-"""Checking that an image is a CT in Hounsfield units (HU)."""
+"""The table of Hounsfield units (HU), and checking that an image is a CT in them."""
 
 import numpy as np
 import SimpleITK as sitk
@@ -7,6 +7,13 @@ from lungseg.errors import InputError
 from lungseg.imaging.notes import warnings_of
 
 AIR_HU = -1024.0
+LUNG_HU = -850.0
+AERATED_HU = -500.0
+"""What is darker holds more air than tissue."""
+SOLID_HU = -300.0
+"""What is brighter is solid: the body, a vessel, or the solid part of a nodule."""
+SOFT_TISSUE_HU = 50.0
+CALCIUM_HU = 200.0
 DENSEST_HU = 3071.0
 STORED_OFFSET = 1024
 _SAMPLES_PER_AXIS = 48
@@ -14,7 +21,7 @@ _NOT_CT = "This is not a CT in Hounsfield units: {why}. Load the original CT, no
 
 
 def clean_hu(voxels: np.ndarray) -> np.ndarray:
-    """A float32 copy in which padding and NaN are air, and metal is no denser than the HU scale allows."""
+    """Return a float32 copy in which padding and NaN are air, and metal is no denser than the HU scale allows."""
     hu = voxels.astype(np.float32)
     if voxels.dtype.kind == "f":
         np.fmax(hu, np.float32(AIR_HU), out=hu)
@@ -22,7 +29,7 @@ def clean_hu(voxels: np.ndarray) -> np.ndarray:
 
 
 def check_ct(image: sitk.Image) -> tuple[sitk.Image, tuple[str, ...]]:
-    """The image in HU, and what had to be assumed. The image is copied only if its values must change."""
+    """Return the image in HU, and what had to be assumed. The image is copied only if its values must change."""
     _check_is_volume(image)
     voxels = sitk.GetArrayViewFromImage(image)
     steps = tuple(slice(None, None, max(1, size // _SAMPLES_PER_AXIS)) for size in voxels.shape)
@@ -55,7 +62,7 @@ def _check_is_volume(image: sitk.Image) -> None:
 
 
 def _looks_like_hu(sample: np.ndarray) -> bool:
-    """Some voxels hold air or lung, and those that do not are mostly tissue rather than bone or brighter."""
+    """Tell whether some voxels hold air or lung, and the others are mostly darker than bone."""
     sample = sample[sample > -1500]
     aerated = sample < -500
     return bool(aerated.any() and aerated.mean() > 0.002 and (sample > 600).mean() < 0.3)

@@ -70,21 +70,6 @@ def signed_distance(mask: np.ndarray) -> np.ndarray:
     return np.clip(distance, -limit, limit) - np.float32(0.5)
 
 
-def blur(array: np.ndarray, sigma: float) -> np.ndarray:
-    """Gaussian smoothing of a 3D array as three matrix products, whose time does not grow with ``sigma``."""
-    along_z, along_y, along_x = (gaussian_matrix(size, sigma) for size in array.shape)
-    result = along_y @ (array.astype(np.float32, copy=False).reshape(-1, array.shape[2]) @ along_x.T).reshape(
-        array.shape
-    )
-    return (along_z @ result.reshape(len(result), -1)).reshape(array.shape)
-
-
-def gaussian_matrix(size: int, sigma: float) -> np.ndarray:
-    offsets = (np.arange(size)[:, None] - np.arange(size)) / sigma
-    weights = np.exp(-0.5 * offsets**2) * (np.abs(offsets) <= 3.5)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-
-
 def _chosen(labels: np.ndarray, count: int, wanted: np.ndarray) -> np.ndarray:
     keep = np.zeros(count + 1, bool)
     keep[wanted] = True

@@ -6,8 +6,9 @@ Margins are read in the slices that hold the lesion, so that it does not matter 
 import numpy as np
 from scipy import ndimage, spatial
 
+from lungseg.imaging.hounsfield import SOLID_HU
 from lungseg.nodules.density import lung_level_hu
-from lungseg.nodules.lesion import SOFT_TISSUE_HU, Lesion
+from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.result import Measurements
 
 _RAYS = 48
@@ -43,7 +44,7 @@ def _texture(lesion: Lesion, measured: Measurements) -> dict[str, float]:
         "peak_hu": min(smooth.max(), 900),
         "above_tissue": np.log1p(np.clip(high - 80, 0, 800) / 40),
         "calcification": np.sqrt(measured.calcified_fraction),
-        "solid_share": np.mean(smooth > SOFT_TISSUE_HU),
+        "solid_share": np.mean(smooth > SOLID_HU),
         "core_spread": np.log(lesion.smooth_hu[lesion.core].std() + 10),
     }
 
@@ -73,7 +74,7 @@ def _margin(lesion: Lesion) -> dict[str, float]:
     mask, pixel_mm = lesion.mask[layers], lesion.spacing_mm[1:]
     hu, lung_hu = np.minimum(lesion.smooth_hu[layers], 100), lung_level_hu(lesion)
     away_mm = np.array([ndimage.distance_transform_edt(~layer, pixel_mm) for layer in mask])
-    (down, right), (out_down, out_right) = (_slopes(each, pixel_mm) for each in (hu, away_mm))
+    (down, right), (out_down, out_right) = (_gradients(each, pixel_mm) for each in (hu, away_mm))
     along, across = (down * out_right - right * out_down) ** 2, (down * out_down + right * out_right) ** 2
     border = (away_mm > 0) & (away_mm <= 1.1 * pixel_mm.max())
     rim = (away_mm > _RIM_MM[0]) & (away_mm <= _RIM_MM[1])
@@ -85,12 +86,12 @@ def _margin(lesion: Lesion) -> dict[str, float]:
         "spiculation": _mean(along[aerated]) / (_mean((along + across)[aerated]) + 1),
         "strands": np.log(_mean(along[aerated]) + 100),
         "halo": np.clip(_mean(hu[aerated] - lung_hu), -30, 250),
-        "attached": _mean(hu[rim] > SOFT_TISSUE_HU),
+        "attached": _mean(hu[rim] > SOLID_HU),
         "lung_hu": np.clip(lung_hu, -1000, -600),
     }
 
 
-def _slopes(layers: np.ndarray, pixel_mm: np.ndarray) -> list[np.ndarray]:
+def _gradients(layers: np.ndarray, pixel_mm: np.ndarray) -> list[np.ndarray]:
     return [ndimage.correlate1d(layers, np.array([-0.5, 0, 0.5]) / mm, axis) for axis, mm in enumerate(pixel_mm, 1)]
 
 

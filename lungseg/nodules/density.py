@@ -3,10 +3,10 @@
 import numpy as np
 
 from lungseg.guidelines.entries import GROUND_GLASS, PART_SOLID, SOLID
+from lungseg.imaging.hounsfield import CALCIUM_HU, SOLID_HU
 from lungseg.imaging.masks import connected_to, dilate, erode, largest_component
-from lungseg.nodules.lesion import SOFT_TISSUE_HU, Lesion
+from lungseg.nodules.lesion import Lesion
 
-CALCIUM_HU = 200.0
 _CALCIUM_PEAK_HU = 380.0
 """Contrast agent and the overshoot of a sharp kernel pass ``CALCIUM_HU``, but not this."""
 _COMPLETE_SHARE = 0.6
@@ -47,7 +47,7 @@ def calcification(lesion: Lesion) -> tuple[str, float]:
     fraction = np.count_nonzero(calcium) / np.count_nonzero(lesion.mask)
     if not fraction:
         return "none", 0.0
-    if calcium[lesion.core & (lesion.smooth_hu > SOFT_TISSUE_HU) | calcium].mean() >= _COMPLETE_SHARE:
+    if calcium[lesion.core & (lesion.smooth_hu > SOLID_HU) | calcium].mean() >= _COMPLETE_SHARE:
         return "complete", float(fraction)
     offsets_mm = np.argwhere(calcium) * lesion.spacing_mm - lesion.centre_mm
     is_central = np.linalg.norm(offsets_mm.mean(axis=0)) < _CENTRAL_OFFSET * lesion.radius_mm
@@ -69,4 +69,4 @@ def _solid(lesion: Lesion) -> np.ndarray:
     """A solid nodule only a few voxels across never reaches the density of soft tissue, so less is asked of it."""
     voxels_across = 2 * lesion.radius_mm / max(lesion.spacing_mm[0], 1.5 * lesion.scan.pixel_mm)
     loss_hu = _BLUR_LOSS_HU * np.clip((_BLURRED_BELOW_SLICES - voxels_across) / 3, 0, 1)
-    return lesion.mask & (lesion.smooth_hu > SOFT_TISSUE_HU - loss_hu)
+    return lesion.mask & (lesion.smooth_hu > SOLID_HU - loss_hu)

@@ -66,12 +66,12 @@ def sphericity(mask: np.ndarray, spacing_mm: np.ndarray) -> float:
 def border_size(mask: np.ndarray, spacing_mm: np.ndarray) -> float:
     """Perimeter in 2D and surface area in 3D: each voxel face counts by how squarely the smooth border meets it."""
     padded, _ = _padded(mask)
-    slopes = np.stack(np.gradient(_smoothed(padded, tuple(range(mask.ndim))), *spacing_mm), axis=-1)
+    gradients = np.stack(np.gradient(_smoothed(padded, tuple(range(mask.ndim))), *spacing_mm), axis=-1)
     total = 0.0
     for axis in range(mask.ndim):
-        inside, slope = np.moveaxis(padded, axis, 0), np.moveaxis(slopes, axis, 0)
+        inside, gradient = np.moveaxis(padded, axis, 0), np.moveaxis(gradients, axis, 0)
         faces = inside[1:] != inside[:-1]
-        normals = slope[1:][faces] + slope[:-1][faces]
+        normals = gradient[1:][faces] + gradient[:-1][faces]
         squareness = (np.abs(normals[:, axis]) + 1e-9) / (np.linalg.norm(normals, axis=1) + 1e-9)
         total += squareness.sum() * spacing_mm.prod() / spacing_mm[axis]
     return float(total)

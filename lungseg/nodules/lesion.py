@@ -8,11 +8,10 @@ from scipy import ndimage
 
 from lungseg.imaging.grid import Box, bounding_box
 from lungseg.imaging.hounsfield import clean_hu
-from lungseg.imaging.masks import blur, dilate
+from lungseg.imaging.masks import dilate
+from lungseg.imaging.resample import blur
 from lungseg.nodules.crop import UprightScan
 
-SOFT_TISSUE_HU = -300.0
-AERATED_HU = -500.0
 _SURROUND_MM = 12.0
 
 
@@ -48,7 +47,7 @@ class Lesion:
 
     @cached_property
     def volume_mm3(self) -> float:
-        return len(self.values_hu) * self.scan.voxel_mm3
+        return len(self.values_hu) * self.scan.grid.voxel_mm3
 
     @cached_property
     def radius_mm(self) -> float:

@@ -5,17 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.imaging.hounsfield import clean_hu
+from lungseg.imaging.anatomy import SIDE_NAMES, is_small_animal
+from lungseg.imaging.hounsfield import SOLID_HU, clean_hu
 from lungseg.imaging.masks import connected_to, dilate, erode, fill_holes, largest_component
-from lungseg.nodules.lesion import SOFT_TISSUE_HU, Lesion
+from lungseg.nodules.lesion import Lesion
 
 _SECTION_PIXELS = 160
-_WIDEST_ANIMAL_MM = 90.0
-_COARSEST_ANIMAL_PIXEL_MM = 0.45
 _NARROWEST_CHEST_MM = 180.0
 _THINNEST_WALL_MM = 8.0
 _CONTACT_MM = 1.4
-_SIDE_OF_LABEL = {1: "right", 2: "left"}
 
 
 @dataclass(frozen=True)
@@ -29,12 +27,12 @@ def locate_in_chest(lesion: Lesion, lung_labels: sitk.Image | None) -> Location:
     scan = lesion.scan
     centre = np.rint((lesion.centre_mm + scan.corner_mm(lesion.box)) / scan.spacing_mm).astype(int)
     step = max(1, max(scan.voxels.shape[1:]) // _SECTION_PIXELS)
-    tissue = clean_hu(scan.voxels[centre[0], ::step, ::step]) > SOFT_TISSUE_HU
+    tissue = clean_hu(scan.voxels[centre[0], ::step, ::step]) > SOLID_HU
     body = fill_holes(largest_component(tissue))
     air = body & ~tissue
     width_mm = np.count_nonzero(body.any(axis=0)) * step * scan.spacing_mm[2]
     holds_lungs = air.sum() > 0.05 * body.sum() and width_mm > 5 * lesion.radius_mm
-    is_animal = holds_lungs and width_mm < _WIDEST_ANIMAL_MM and scan.pixel_mm < _COARSEST_ANIMAL_PIXEL_MM
+    is_animal = holds_lungs and is_small_animal(scan.spacing_mm, width_mm)
     is_animal = is_animal and body[tuple(centre[1:] // step)]
     side = None if lung_labels is None else _labelled_side(lesion, lung_labels)
     if side is None and (is_animal or width_mm >= _NARROWEST_CHEST_MM):
@@ -46,7 +44,7 @@ def locate_in_chest(lesion: Lesion, lung_labels: sitk.Image | None) -> Location:
 def touches_pleura(lesion: Lesion, scale: float = 1.0) -> bool:
     """Whether the lesion meets tissue too thick to be a vessel: chest wall, mediastinum or diaphragm."""
     steps = max(1, round(scale * _THINNEST_WALL_MM / 2 / lesion.scan.pixel_mm))
-    around = (lesion.smooth_hu > SOFT_TISSUE_HU) & ~lesion.mask
+    around = (lesion.smooth_hu > SOLID_HU) & ~lesion.mask
     wall = dilate(erode(around, steps, (1, 2)), steps, (1, 2))
     return bool((wall & lesion.grown(scale * _CONTACT_MM)).any())
 
@@ -54,10 +52,10 @@ def touches_pleura(lesion: Lesion, scale: float = 1.0) -> bool:
 def _labelled_side(lesion: Lesion, labels: sitk.Image) -> str | None:
     """Only a map with both lungs says which is which: a plain mask is 1 on both sides."""
     found = lesion.scan.sample(labels, lesion.box)[lesion.grown(lesion.scan.pixel_mm * 3)]
-    right, left = (np.count_nonzero(found == label) for label in _SIDE_OF_LABEL)
+    right, left = (np.count_nonzero(found == label) for label in SIDE_NAMES)
     if right == left or not (sitk.GetArrayViewFromImage(labels)[::4, ::4, ::4] == 2).any():
         return None
-    return _SIDE_OF_LABEL[1 if right > left else 2]
+    return SIDE_NAMES[1 if right > left else 2]
 
 
 def _side_in_section(body: np.ndarray, air: np.ndarray, centre: np.ndarray, reach: int) -> str:

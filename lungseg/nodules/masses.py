@@ -9,12 +9,13 @@ from scipy import ndimage
 from lungseg.ct.result import LungResult
 from lungseg.ct.segment import segment_lungs
 from lungseg.errors import InputError
+from lungseg.guidelines.nodule import LARGEST_NODULE_MM
 from lungseg.imaging.grid import bounding_box
-from lungseg.imaging.masks import blur, closed, connected_to, dilate, fill_holes
+from lungseg.imaging.hounsfield import SOLID_HU
+from lungseg.imaging.masks import closed, connected_to, dilate, fill_holes
+from lungseg.imaging.resample import blur
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.lesion import SOFT_TISSUE_HU
-from lungseg.nodules.result import LARGEST_NODULE_MM
-from lungseg.nodules.search import Search, Sighting
+from lungseg.nodules.search import Estimate, Search
 from lungseg.nodules.view import View
 from lungseg.progress import Progress
 
@@ -29,13 +30,13 @@ _FOR_BULK, _AGAINST_WALL, _AGAINST_OFFSHOOTS = 4.0, 10.0, 6.0
 """Log odds."""
 
 
-def may_be_mass_on_wall(search: Search, seen: Sighting | None) -> bool:
+def may_be_mass_on_wall(search: Search, estimate: Estimate | None) -> bool:
     """Whether the lungs are worth segmenting: the lesion is large and attached, or the click is buried in tissue."""
-    if seen is None:
-        return bool(search.scan.voxels[search.scan.index_of(search.click_mm)] > SOFT_TISSUE_HU)
-    is_large = seen.diameter_mm > LARGEST_NODULE_MM
-    in_cavity = (seen.hu > SOFT_TISSUE_HU).mean() > _BURIED_SHARE
-    return bool(in_cavity or seen.attached_share > (_ON_WALL_SHARE if is_large else _BURIED_SHARE))
+    if estimate is None:
+        return bool(search.scan.voxels[search.scan.index_of(search.click_mm)] > SOLID_HU)
+    is_large = estimate.diameter_mm > LARGEST_NODULE_MM
+    in_cavity = (estimate.hu > SOLID_HU).mean() > _BURIED_SHARE
+    return bool(in_cavity or estimate.attached_share > (_ON_WALL_SHARE if is_large else _BURIED_SHARE))
 
 
 def lungs_of(image: sitk.Image, progress: Progress | None = None) -> LungResult | None:
@@ -50,7 +51,7 @@ def is_in_lungs(scan: UprightScan, click_mm: np.ndarray, lungs: LungResult) -> b
     return bool(scan.sample(lungs.labels, scan.box_around(click_mm, _STEP_MM)).any())
 
 
-def find_mass(search: Search, lungs: LungResult) -> Sighting | None:
+def find_mass(search: Search, lungs: LungResult) -> Estimate | None:
     """Search again from the tissue that the lung model recovered at the click. None if it recovered none there."""
     if "recovered" not in lungs.boxes:
         return None

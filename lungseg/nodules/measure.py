@@ -6,25 +6,16 @@ import SimpleITK as sitk
 from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
 from lungseg.guidelines.entries import GROUND_GLASS, SOLID
-from lungseg.imaging.grid import bounding_box
+from lungseg.imaging.grid import Point, bounding_box, within
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.nodules import density, geometry
 from lungseg.nodules.appearance import appearance
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.location import locate_in_chest, touches_pleura
-from lungseg.nodules.methods.dsem_improved import fit_improved
 from lungseg.nodules.methods.mixture import histogram
 from lungseg.nodules.model import MODEL_NAME, shipped_suspicion_model
-from lungseg.nodules.result import (
-    EDITED,
-    NODULE_TYPES,
-    HistogramFit,
-    Line,
-    Measurements,
-    NoduleResult,
-    Point,
-)
+from lungseg.nodules.result import EDITED, NODULE_TYPES, HistogramFit, Line, Measurements, NoduleResult
 
 THICKEST_SLICES_MM = 2.5
 _ANIMAL_SCALE = 0.15
@@ -64,16 +55,11 @@ def result_of(
 ) -> NoduleResult:
     measurements = measure(lesion, nodule_type, labels)
     tight = bounding_box(lesion.mask, 1)
-    box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(lesion.box, tight, strict=True))
-    mask = lesion.scan.to_image(lesion.mask[tight].astype(np.uint8), box)
+    mask = lesion.scan.to_image(lesion.mask[tight].astype(np.uint8), within(lesion.box, tight))
     warnings += _warnings(lesion, measurements)
     suspicion = shipped_suspicion_model().rate(appearance(lesion, measurements))
     counts = histogram(lesion.hu[lesion.grown(min(_RIM_RADII * lesion.radius_mm, _WIDEST_RIM_MM))])
-
-    def fitted() -> HistogramFit:
-        return fit or fit_improved(counts).scored(counts)
-
-    return NoduleResult(mask, measurements, suspicion, method, MODEL_NAME, warnings, fitted)
+    return NoduleResult(mask, measurements, suspicion, method, MODEL_NAME, warnings, counts, fit)
 
 
 def measure(lesion: Lesion, nodule_type: str | None = None, labels: sitk.Image | None = None) -> Measurements:
@@ -118,7 +104,7 @@ def _solid_sizes(lesion: Lesion, nodule_type: str, whole: geometry.Diameters) ->
         return lesion.volume_mm3, whole
     if nodule_type == GROUND_GLASS or not (solid := density.solid_part(lesion)).any():
         return 0.0, geometry.Diameters(*np.zeros((3, 2, 3)))
-    return int(np.count_nonzero(solid)) * lesion.scan.voxel_mm3, geometry.diameters(solid, lesion.spacing_mm)
+    return int(np.count_nonzero(solid)) * lesion.scan.grid.voxel_mm3, geometry.diameters(solid, lesion.spacing_mm)
 
 
 def _lengths(diameters: geometry.Diameters) -> dict:

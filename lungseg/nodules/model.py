@@ -60,7 +60,7 @@ class SuspicionModel:
     features: tuple[str, ...]
     members: tuple[Perceptron, ...]
     calibration: np.ndarray
-    """The slope and intercept that turn the members' mean log odds into calibrated ones."""
+    """The gradient and intercept that turn the members' mean log odds into calibrated ones."""
 
     def held_out(self, fold: int) -> "SuspicionModel":
         return SuspicionModel(self.features, (self.members[fold],), self.calibration)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from lungseg.ct.result import LungResult
+from lungseg.errors import NoLesionError
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.masses import find_mass, is_in_lungs, may_be_mass_on_wall
@@ -16,7 +17,7 @@ from lungseg.nodules.methods.cut import cut_attachments, sample_of
 from lungseg.nodules.model import OutlineModel
 from lungseg.nodules.presence import DOUBTED_BELOW, REFUSED_BELOW, presence_features
 from lungseg.nodules.region import Region
-from lungseg.nodules.result import HistogramFit, NoLesionError
+from lungseg.nodules.result import HistogramFit
 from lungseg.nodules.search import NEAR_PIXELS, Search
 
 CLASSIFIERS: dict[str, Callable[[Sample], Classes]] = {
@@ -45,18 +46,18 @@ def find_region(
 ) -> tuple[Region, tuple[str, ...]]:
     """The surroundings of the lesion at a click, and warnings. ``lungs`` is called only for a mass on a wall."""
     search = Search(scan, click_mm, model.networks)
-    seen = search.find()
-    found = lungs() if may_be_mass_on_wall(search, seen) else None
+    estimate = search.find()
+    found = lungs() if may_be_mass_on_wall(search, estimate) else None
     if found and (mass := find_mass(search, found)):
         return Region.of(scan, mass), (ON_THE_WALL,)
-    if seen is None or seen.distance_mm(click_mm) > NEAR_PIXELS * scan.pixel_mm + scan.spacing_mm[0] / 2:
+    if estimate is None or estimate.distance_mm(click_mm) > NEAR_PIXELS * scan.pixel_mm + scan.spacing_mm[0] / 2:
         raise NoLesionError(NOTHING_HERE)
-    features = presence_features(scan, seen)[None]
+    features = presence_features(scan, estimate)[None]
     presence = expit(np.mean([each.logit(features) for each in model.presence]))
     is_outside = found is not None and not is_in_lungs(scan, click_mm, found)
-    if presence < REFUSED_BELOW or (is_outside and seen.diameter_mm > _ORGAN_MM):
+    if presence < REFUSED_BELOW or (is_outside and estimate.diameter_mm > _ORGAN_MM):
         raise NoLesionError(NOTHING_HERE)
-    return Region.of(scan, seen), (DOUBTFUL,) if presence < DOUBTED_BELOW or is_outside else ()
+    return Region.of(scan, estimate), (DOUBTFUL,) if presence < DOUBTED_BELOW or is_outside else ()
 
 
 def draw_outline(region: Region, method: str, model: OutlineModel, looseness: float = 0.0) -> Outline:

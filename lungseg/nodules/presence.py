@@ -4,29 +4,29 @@ import numpy as np
 
 from lungseg.imaging.masks import dilate
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.search import Sighting
+from lungseg.nodules.search import Estimate
 from lungseg.nodules.view import RADIUS
 
 REFUSED_BELOW = 0.04
 DOUBTED_BELOW = 0.5
 
 
-def presence_features(scan: UprightScan, seen: Sighting) -> np.ndarray:
-    hu = np.clip(seen.hu, -1024, 600)
-    inside, rim = hu[seen.part], hu[seen.rim] if seen.rim.any() else hu.ravel()
+def presence_features(scan: UprightScan, estimate: Estimate) -> np.ndarray:
+    hu = np.clip(estimate.hu, -1024, 600)
+    inside, rim = hu[estimate.part], hu[estimate.rim] if estimate.rim.any() else hu.ravel()
     low, middle, high = np.percentile(inside, (10, 50, 90))
     rim_levels = np.percentile(rim, (10, 50, 80, 95, 99))
     contrast = max(high - rim_levels[0], 20)
-    offsets = (seen.points_mm - seen.points_mm.mean(axis=0)) / seen.view.scale_mm
+    offsets = (estimate.points_mm - estimate.points_mm.mean(axis=0)) / estimate.view.scale_mm
     spreads = np.sqrt(np.linalg.eigvalsh(offsets.T @ offsets / len(offsets)) + 0.1)
-    beyond = dilate(seen.part, 4) & ~dilate(seen.part, 2) | (RADIUS > 19)
+    beyond = dilate(estimate.part, 4) & ~dilate(estimate.part, 2) | (RADIUS > 19)
     as_bright = hu > rim_levels[0] + 0.6 * contrast
     return np.array(
         [
-            seen.confidence,
-            np.clip(seen.logit.max(), -3, 12),
-            np.log(seen.part.sum()),
-            seen.attached_share,
+            estimate.confidence,
+            np.clip(estimate.logit.max(), -3, 12),
+            np.log(estimate.part.sum()),
+            estimate.attached_share,
             low,
             middle,
             high,
@@ -36,7 +36,7 @@ def presence_features(scan: UprightScan, seen: Sighting) -> np.ndarray:
             *np.minimum((rim_levels[1:] - rim_levels[0]) / contrast, 2),
             np.sqrt(as_bright[beyond].mean()),
             *np.log(spreads),
-            np.log(np.clip(seen.view.scale_mm / scan.pixel_mm, 0.5, 4)),
+            np.log(np.clip(estimate.view.scale_mm / scan.pixel_mm, 0.5, 4)),
             np.log(scan.spacing_mm[0] / scan.pixel_mm),
         ],
         np.float32,

@@ -1,4 +1,4 @@
-"""The voxels around a sighted lesion, on which every method draws its border."""
+"""The voxels around the first estimate of a lesion, on which every method draws its border."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,17 +7,17 @@ import numpy as np
 from scipy import ndimage
 
 from lungseg.imaging.grid import Box, bounding_box
-from lungseg.imaging.hounsfield import clean_hu
+from lungseg.imaging.hounsfield import SOFT_TISSUE_HU, clean_hu
 from lungseg.imaging.masks import dilate, fill_holes
+from lungseg.imaging.resample import resample
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.density import aerated_level_hu
 from lungseg.nodules.lesion import Lesion
-from lungseg.nodules.search import Sighting
-from lungseg.nodules.view import FINEST_STEP, POSITIONS, continued, resample
+from lungseg.nodules.search import Estimate
+from lungseg.nodules.view import FINEST_STEP, POSITIONS, continued
 
 _MARGIN = 3.0
 """In units of the view's scale."""
-_DENSEST_LESION_HU = 50.0
 VOLUME_FACTOR = 1.8
 """By which a looseness of 1 grows the volume, and one of -1 shrinks it."""
 
@@ -34,12 +34,12 @@ class Region:
     hu: np.ndarray
     real: slice
     """The slices that the scan has. Any others continue it."""
-    sighting: Sighting
+    estimate: Estimate
 
     @classmethod
-    def of(cls, scan: UprightScan, sighting: Sighting) -> "Region":
-        view = sighting.view
-        seen = POSITIONS[sighting.logit >= min(-1.0, sighting.logit.max())] * view.scale_mm
+    def of(cls, scan: UprightScan, estimate: Estimate) -> "Region":
+        view = estimate.view
+        seen = POSITIONS[estimate.logit >= min(-1.0, estimate.logit.max())] * view.scale_mm
         low, high = seen.min(axis=0), seen.max(axis=0)
         margin_mm = np.maximum(_MARGIN * view.scale_mm, 1.5 * scan.spacing_mm)
         box = scan.box_around(view.centre_mm + (low + high) / 2, (high - low) / 2 + margin_mm)
@@ -53,16 +53,16 @@ class Region:
         hu, below = continued(hu, spacing_mm, box[0].start == 0, box[0].stop == len(scan.voxels))
         first_mm = scan.corner_mm(box) - (below * spacing_mm[0], 0, 0)
         positions_mm = [first_mm[axis] + np.arange(hu.shape[axis]) * spacing_mm[axis] for axis in range(3)]
-        return cls(scan, box, positions_mm, spacing_mm, hu, slice(below, below + slices), sighting)
+        return cls(scan, box, positions_mm, spacing_mm, hu, slice(below, below + slices), estimate)
 
     @property
     def scale_mm(self) -> float:
-        return self.sighting.view.scale_mm
+        return self.estimate.view.scale_mm
 
     @cached_property
     def logit(self) -> np.ndarray:
         """The U-Nets' log odds."""
-        return self.sighting.view.spread(np.clip(self.sighting.logit, -9, 9), self.positions_mm)
+        return self.estimate.view.spread(np.clip(self.estimate.logit, -9, 9), self.positions_mm)
 
     @cached_property
     def in_scan(self) -> np.ndarray:
@@ -82,7 +82,7 @@ class Region:
 
     @cached_property
     def lesion_hu(self) -> float:
-        return min(float(np.percentile(self.hu[self.rough], 85)), _DENSEST_LESION_HU)
+        return min(float(np.percentile(self.hu[self.rough], 85)), SOFT_TISSUE_HU)
 
     @cached_property
     def lung_hu(self) -> float:
@@ -106,7 +106,7 @@ class Region:
                 self.box, self.scan.spacing_mm, self.positions_mm, self.spacing_mm, strict=True
             )
         ]
-        mask = resample(score, indices, (1.0,) * 3) > 0
+        mask = resample(score, indices) > 0
         return Lesion.of(self.scan, self.box, mask) if mask.any() else None
 
     def _single(self, score: np.ndarray) -> np.ndarray:

@@ -1,13 +1,11 @@
 """What ``segment_nodule`` and ``measure_nodule`` return. Importing this loads nothing heavy."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from lungseg.errors import InputError
 from lungseg.guidelines.entries import TEXTURES
-from lungseg.guidelines.nodule import LARGEST_NODULE_MM
+from lungseg.guidelines.nodule import is_mass
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,10 +29,6 @@ SUSPICION_NOTE = (
 
 Point = tuple[float, float, float]
 Line = tuple[Point, Point]
-
-
-class NoLesionError(InputError):
-    """There is nothing to outline at the point."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +80,7 @@ class Measurements:
 
     @property
     def is_mass(self) -> bool:
-        return self.longest_diameter_mm > LARGEST_NODULE_MM
+        return is_mass(self.longest_diameter_mm)
 
     def as_row(self) -> dict[str, str | float | bool | None]:
         """Flat and rounded, for tables. The lines are left out."""
@@ -130,9 +124,13 @@ class NoduleResult:
     """A key of ``METHODS``, or ``EDITED``."""
     model_name: str
     warnings: tuple[str, ...]
-    _fit_histogram: Callable[[], HistogramFit] = field(repr=False)
+    grey_counts: "np.ndarray" = field(repr=False)
+    """The histogram of the lesion and a rim around it."""
+    method_fit: HistogramFit | None = field(default=None, repr=False)
 
     @cached_property
     def histogram(self) -> HistogramFit:
         """A mixture method's own fit. For the others, ``dsem-improved`` is fitted on first use."""
-        return self._fit_histogram()
+        from lungseg.nodules.methods.dsem_improved import fit_improved
+
+        return self.method_fit or fit_improved(self.grey_counts).scored(self.grey_counts)

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
+from lungseg.guidelines.nodule import LARGEST_NODULE_MM
+from lungseg.imaging.hounsfield import AERATED_HU, SOLID_HU
 from lungseg.imaging.masks import dilate
 from lungseg.learning.unet import UNet
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.lesion import AERATED_HU, SOFT_TISSUE_HU
-from lungseg.nodules.result import LARGEST_NODULE_MM
 from lungseg.nodules.view import LESION_RADIUS, POSITIONS, VOLUMES, View, channels
 
 NEAR_PIXELS = 4.0
@@ -21,7 +21,7 @@ NEAR_PIXELS = 4.0
 _FIRST_SCALE_PIXELS = 1.6
 _COARSEST_SCALE_MM = 13.0
 _LEAST_AERATED_SHARE = 0.15
-_MOST_LOOKS = 6
+_MOST_PASSES = 6
 _SETTLED_SHIFT = 0.35
 """In units of the scale."""
 _SETTLED_ZOOM = 0.08
@@ -37,7 +37,7 @@ _OUTSIDE_LOGIT = -6.0
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class Estimate:
     """A lesion in a view, with the log odds that each voxel of the view belongs to it."""
 
     view: View
@@ -74,7 +74,7 @@ class Sighting:
     @property
     def attached_share(self) -> float:
         """How much of the lesion's surroundings is tissue, not lung."""
-        return float(np.mean(self.hu[self.rim] > SOFT_TISSUE_HU)) if self.rim.any() else 1.0
+        return float(np.mean(self.hu[self.rim] > SOLID_HU)) if self.rim.any() else 1.0
 
     def volume_mm3(self, where: np.ndarray | bool = True) -> float:
         return float(VOLUMES[self.part & where].sum() * self.view.scale_mm**3)
@@ -94,15 +94,15 @@ class Search:
     ceiling_hu: float = np.inf
     """The networks see nothing denser."""
 
-    def find(self, start: View | None = None) -> Sighting | None:
+    def find(self, start: View | None = None) -> Estimate | None:
         """The vote of all networks in the view where the search came to rest. None if they see nothing."""
-        seen = self._settled(self.look(start or self._first_view()))
-        if seen is None:
+        estimate = self._settled(self.predict(start or self._first_view()))
+        if estimate is None:
             return None
-        seen = self._whole_of(seen)
-        return self._with_halo(seen) or self._voted(seen)
+        estimate = self._whole_of(estimate)
+        return self._with_halo(estimate) or self._voted(estimate)
 
-    def look(self, view: View, votes: int = 1, first: int = 0) -> Sighting | None:
+    def predict(self, view: View, votes: int = 1, first: int = 0) -> Estimate | None:
         """Each vote is another network's, on another mirror image. Only the part nearest to the click is kept."""
         hu = view.read(self.scan)
         volume = channels(np.minimum(hu, self.ceiling_hu), self.scan.spacing_mm, view.scale_mm)
@@ -117,7 +117,7 @@ class Search:
         distances = np.linalg.norm(POSITIONS[labels > 0] + (view.centre_mm - self.click_mm) / view.scale_mm, axis=1)
         part = labels == np.bincount(labels[labels > 0], 1 / (1 + distances**4)).argmax()
         near = dilate(part, 2) & (part | (labels == 0))
-        return Sighting(view, hu, np.where(near, logit, np.minimum(logit, _OUTSIDE_LOGIT)))
+        return Estimate(view, hu, np.where(near, logit, np.minimum(logit, _OUTSIDE_LOGIT)))
 
     def _first_view(self) -> View:
         """Deep in a mass, step back until lung shows."""
@@ -128,68 +128,68 @@ class Search:
             view = View(self.click_mm, 1.5 * view.scale_mm)
         return view
 
-    def _view_for(self, seen: Sighting) -> View:
-        soft = dilate(seen.part)
-        points_mm = seen.view.centre_mm + POSITIONS[soft] * seen.view.scale_mm
-        view = View.fitting(points_mm, seen.probability[soft] * VOLUMES[soft], self.scan.pixel_mm)
+    def _view_for(self, estimate: Estimate) -> View:
+        soft = dilate(estimate.part)
+        points_mm = estimate.view.centre_mm + POSITIONS[soft] * estimate.view.scale_mm
+        view = View.fitting(points_mm, estimate.probability[soft] * VOLUMES[soft], self.scan.pixel_mm)
         return View(view.centre_mm, min(view.scale_mm, _COARSEST_SCALE_MM))
 
-    def _settled(self, seen: Sighting | None) -> Sighting | None:
-        """Move to what was seen and look again, until the view rests."""
-        for turn in range(1, _MOST_LOOKS):
-            if seen is None:
+    def _settled(self, estimate: Estimate | None) -> Estimate | None:
+        """Move to the last estimate and predict again, until the view rests."""
+        for turn in range(1, _MOST_PASSES):
+            if estimate is None:
                 break
-            view = self._view_for(seen)
-            shift = np.linalg.norm(view.centre_mm - seen.view.centre_mm) / view.scale_mm
-            if shift < _SETTLED_SHIFT and abs(np.log(view.scale_mm / seen.view.scale_mm)) < _SETTLED_ZOOM:
+            view = self._view_for(estimate)
+            shift = np.linalg.norm(view.centre_mm - estimate.view.centre_mm) / view.scale_mm
+            if shift < _SETTLED_SHIFT and abs(np.log(view.scale_mm / estimate.view.scale_mm)) < _SETTLED_ZOOM:
                 break
-            following = self.look(view, first=turn)
-            if following is None or not self._keeps_click(following, seen):
+            following = self.predict(view, first=turn)
+            if following is None or not self._keeps_click(following, estimate):
                 break
-            seen = following
-        return seen
+            estimate = following
+        return estimate
 
-    def _whole_of(self, seen: Sighting) -> Sighting:
-        """What was found may be one lobe of a mass, or the solid core of a ground-glass nodule: look from afar."""
-        view = self._view_for(seen)
-        wider = self.look(View(view.centre_mm, _STEP_BACK * view.scale_mm), first=1)
+    def _whole_of(self, estimate: Estimate) -> Estimate:
+        """What was found may be one lobe of a mass, or the solid core of a ground-glass nodule: predict from afar."""
+        view = self._view_for(estimate)
+        wider = self.predict(View(view.centre_mm, _STEP_BACK * view.scale_mm), first=1)
         if wider is None or self._view_for(wider).scale_mm < _LARGER * view.scale_mm:
-            return seen
+            return estimate
         wider = self._settled(wider) or wider
-        is_larger = self._view_for(wider).scale_mm > _LARGER * view.scale_mm and self._keeps_click(wider, seen)
-        return wider if is_larger and wider.confidence > seen.confidence - _CONFIDENCE_SLACK else seen
+        is_larger = self._view_for(wider).scale_mm > _LARGER * view.scale_mm and self._keeps_click(wider, estimate)
+        return wider if is_larger and wider.confidence > estimate.confidence - _CONFIDENCE_SLACK else estimate
 
-    def _with_halo(self, core: Sighting) -> Sighting | None:
-        """A solid core outshines the ground glass around it. If there is any, look again with the core dimmed."""
-        solid = core.part & (core.hu > SOFT_TISSUE_HU)
+    def _with_halo(self, core: Estimate) -> Estimate | None:
+        """A solid core outshines the ground glass around it. If there is any, predict again with the core dimmed."""
+        solid = core.part & (core.hu > SOLID_HU)
         shell = core.hu[dilate(solid, 3) & ~dilate(solid)]
         if not shell.size or core.diameter_mm > LARGEST_NODULE_MM:
             return None
         faint_hu, halo_hu = np.percentile(shell, (30, 55))
         view = self._view_for(core)
         wider = View(view.centre_mm, _STEP_BACK * view.scale_mm)
-        if halo_hu > SOFT_TISSUE_HU or faint_hu < np.percentile(wider.read(self.scan), 25) + _HALO_ABOVE_LUNG_HU:
+        if halo_hu > SOLID_HU or faint_hu < np.percentile(wider.read(self.scan), 25) + _HALO_ABOVE_LUNG_HU:
             return None
         dimmed = replace(self, ceiling_hu=float(halo_hu) + _HALO_ABOVE_LUNG_HU)
-        seen = dimmed._settled(dimmed.look(wider))
-        return dimmed._voted(seen) if seen is not None and _is_halo(seen, core, halo_hu) else None
+        estimate = dimmed._settled(dimmed.predict(wider))
+        return dimmed._voted(estimate) if estimate is not None and _is_halo(estimate, core, halo_hu) else None
 
-    def _voted(self, seen: Sighting) -> Sighting:
-        final = self.look(self._view_for(seen), len(_MIRRORS))
-        return final if final is not None and self._keeps_click(final, seen) else seen
+    def _voted(self, estimate: Estimate) -> Estimate:
+        final = self.predict(self._view_for(estimate), len(_MIRRORS))
+        return final if final is not None and self._keeps_click(final, estimate) else estimate
 
-    def _keeps_click(self, following: Sighting, seen: Sighting) -> bool:
+    def _keeps_click(self, following: Estimate, estimate: Estimate) -> bool:
         """The search must not wander off to a brighter neighbour."""
-        return following.distance_mm(self.click_mm) <= seen.distance_mm(self.click_mm) + 2 * self.scan.pixel_mm
+        return following.distance_mm(self.click_mm) <= estimate.distance_mm(self.click_mm) + 2 * self.scan.pixel_mm
 
 
-def _is_halo(seen: Sighting, core: Sighting, halo_hu: float) -> bool:
+def _is_halo(estimate: Estimate, core: Estimate, halo_hu: float) -> bool:
     """Not the core's blurred rim, nor a dimmed wall, nor the lung itself, which has no edge."""
-    solid_mm3, core_mm3 = (each.volume_mm3(each.hu > SOFT_TISSUE_HU) for each in (seen, core))
+    solid_mm3, core_mm3 = (each.volume_mm3(each.hu > SOLID_HU) for each in (estimate, core))
     return bool(
-        seen.confidence > _LEAST_HALO_CONFIDENCE
-        and seen.distance_mm(core.view.centre_mm) == 0
-        and seen.volume_mm3() > max(_HALO_OVER_FIND * core.volume_mm3(), _HALO_OVER_SOLID * solid_mm3)
+        estimate.confidence > _LEAST_HALO_CONFIDENCE
+        and estimate.distance_mm(core.view.centre_mm) == 0
+        and estimate.volume_mm3() > max(_HALO_OVER_FIND * core.volume_mm3(), _HALO_OVER_SOLID * solid_mm3)
         and solid_mm3 < 1.3 * core_mm3
-        and np.median(seen.hu[seen.rim]) < halo_hu - _HALO_ABOVE_LUNG_HU
+        and np.median(estimate.hu[estimate.rim]) < halo_hu - _HALO_ABOVE_LUNG_HU
     )

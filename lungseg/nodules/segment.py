@@ -7,6 +7,7 @@ import SimpleITK as sitk
 
 from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
+from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.masses import lungs_of
@@ -59,13 +60,8 @@ def _check_choices(method: str, looseness: float) -> None:
 
 
 def _click_mm(scan: UprightScan, point_lps: Sequence[float]) -> np.ndarray:
-    try:
-        point = np.array(point_lps, float).reshape(3)
-    except (TypeError, ValueError) as error:
-        raise InputError("The point must be three numbers: x, y and z in LPS millimetres.") from error
-    if not np.isfinite(point).all():
-        raise InputError("The point's coordinates must be finite numbers.")
-    if not scan.holds(scan.from_lps(point)):
+    point = as_point(point_lps)
+    if not scan.grid.holds(point, -1e-3):
         where = ", ".join(f"{value:g}" for value in point)
         raise InputError(
             f"The point ({where}) in LPS lies outside the scan. Give millimetres, not voxel indices; "

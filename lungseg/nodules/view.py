@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from lungseg.imaging.hounsfield import clean_hu
+from lungseg.imaging.resample import resample
 from lungseg.nodules.crop import UprightScan
 
 SIDE = 24
@@ -68,14 +69,7 @@ class View:
     def spread(self, array: np.ndarray, positions_mm: Sequence[np.ndarray]) -> np.ndarray:
         """An array of this view, interpolated at the given positions along each axis."""
         offsets = [(each - centre) / self.scale_mm for each, centre in zip(positions_mm, self.centre_mm, strict=True)]
-        return resample(array, [np.interp(each, _OFFSETS, np.arange(SIDE)) for each in offsets], (1.0,) * 3)
-
-
-def resample(array: np.ndarray, centres: Sequence | np.ndarray, widths: Sequence | np.ndarray) -> np.ndarray:
-    """Average over boxes at fractional indices along each axis. A width up to 1 interpolates; edge values hold."""
-    along_z, along_y, along_x = map(_averaging_matrix, array.shape, centres, widths)
-    layers = (along_z @ array.reshape(len(array), -1).astype(np.float32, copy=False)).reshape(-1, array.shape[2])
-    return along_y @ (layers @ along_x.T).reshape(len(along_z), array.shape[1], -1)
+        return resample(array, [np.interp(each, _OFFSETS, np.arange(SIDE)) for each in offsets])
 
 
 def continued(hu: np.ndarray, spacing_mm: np.ndarray, below: bool, above: bool) -> tuple[np.ndarray, int]:
@@ -108,10 +102,3 @@ def channels(hu: np.ndarray, spacing_mm: np.ndarray, scale_mm: float) -> np.ndar
     result[..., 4] = RADIUS / 4 - 2
     result[..., 5:] = steps[0], steps[1:].mean()
     return result
-
-
-def _averaging_matrix(size: int, centres: np.ndarray, widths: np.ndarray | float) -> np.ndarray:
-    reach = (np.maximum(widths, 1.0) + 1) / 2
-    distances = np.abs(np.arange(size)[:, None] - np.clip(centres, 0, size - 1))
-    overlap = np.clip(reach - distances, 0, 1)
-    return (overlap / overlap.sum(axis=0)).T.astype(np.float32)

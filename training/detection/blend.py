@@ -11,8 +11,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lungseg.imaging.grid import halve
 from lungseg.imaging.masks import signed_distance
+from lungseg.imaging.resample import halve
 from lungseg.nodules.detection.volume import BRIGHTEST_HU, Volume
 from training.detection.donors import Donor
 
@@ -104,7 +104,7 @@ class _Sites:
     def on_pleura(self, graft: Graft) -> Pose | None:
         voxel = self.rng.choice(self.rim)
         around = self.depth_mm[tuple(slice(max(index - 2, 0), index + 3) for index in voxel)]
-        outwards = -np.array([slope.mean() for slope in np.gradient(around)])
+        outwards = -np.array([gradient.mean() for gradient in np.gradient(around)])
         outwards /= np.linalg.norm(outwards) + 1e-6
         path = 2 * voxel + 0.5 + _MARCH_MM[:, None] * outwards
         dense = ndimage.map_coordinates(self.hu, path.T, order=1, mode="nearest") > _EDGE_HU

@@ -7,10 +7,9 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from lungseg.imaging.grid import bounding_box
-from lungseg.imaging.hounsfield import clean_hu
+from lungseg.imaging.hounsfield import LUNG_HU, clean_hu
 from lungseg.imaging.masks import dilate, erode
-from lungseg.nodules.detection.candidates import LUNG_HU
-from lungseg.nodules.detection.volume import resample
+from lungseg.nodules.detection.volume import to_standard_resolution
 
 _WHOLE_MM, _FADED_MM = 1.3, 4.0
 _WALL_HU = -300
@@ -35,7 +34,9 @@ class Donor:
         """``tissue`` enlarged by ``scale`` and then brought to the standard resolution, centred in a cube."""
         spacing, centre = self.spacing_zyx * scale, self.centre_mm * scale
         reach = int(np.maximum(centre, self.tissue.shape * spacing - centre).max()) + 1
-        hu = resample(LUNG_HU * (1 - self.tissue), spacing, [c + np.arange(-reach, reach + 1) for c in centre])
+        hu = to_standard_resolution(
+            LUNG_HU * (1 - self.tissue), spacing, [c + np.arange(-reach, reach + 1) for c in centre]
+        )
         return 1 - hu / np.float32(LUNG_HU)
 
 

@@ -8,13 +8,20 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.distance import cdist
 
-from lungseg.imaging.grid import halve
+from lungseg.imaging.grid import Grid
 from lungseg.imaging.masks import closed, erode
+from lungseg.imaging.resample import halve
 from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.nodules.detection.candidates import Spots, propose
-from lungseg.nodules.detection.features import describe, glance
+from lungseg.nodules.detection.features import coarse_features, describe
 from lungseg.nodules.detection.pyramid import Pyramid
-from lungseg.nodules.detection.volume import SIGMA_PER_VOXEL, STANDARD_BLUR_MM, Volume, resample, standard_volume
+from lungseg.nodules.detection.volume import (
+    SIGMA_PER_VOXEL,
+    STANDARD_BLUR_MM,
+    Volume,
+    standard_volume,
+    to_standard_resolution,
+)
 from lungseg.progress import Progress, span
 from training.detection.blend import Graft, blend
 from training.detection.data import Cube, Host, host_patients, read_cubes, read_host
@@ -36,7 +43,7 @@ _CUBE_RIM_MM = 8
 
 @dataclass(frozen=True)
 class Examples:
-    glances: np.ndarray
+    coarse: np.ndarray
     features: np.ndarray
     nodules: np.ndarray
     """For each row, a number that the candidates of one nodule share, or -1 for a candidate that is no nodule."""
@@ -69,17 +76,17 @@ def gather_examples(
 
 
 def host_examples(host: Host, donors: Sequence[Donor], rounds: int, rng: np.random.Generator) -> Iterator[Examples]:
-    """One scan, altered anew in each round. Of its negatives, mostly those that a glance does not dismiss are kept."""
+    """One scan, altered anew in each round. It mostly keeps the negatives that the coarse pass lets through."""
     pilot: Perceptron | None = None
     for _ in range(rounds):
         volume, nodules, unsure = _altered(host, donors, rng)
         spots, labels = _labelled(propose(volume), nodules, unsure)
         pyramid = Pyramid(volume.hu)
-        glances = glance(pyramid, spots)
-        pilot = pilot or train_perceptron(glances, labels >= 0, (24,), epochs=20, batch=128)
-        rank = np.argsort(np.argsort(np.where(labels < 0, -pilot.logit(glances), np.inf)))
+        coarse = coarse_features(pyramid, spots)
+        pilot = pilot or train_perceptron(coarse, labels >= 0, (24,), epochs=20, batch=128)
+        rank = np.argsort(np.argsort(np.where(labels < 0, -pilot.logit(coarse), np.inf)))
         kept = (labels >= 0) | (rank < _HARD_NEGATIVES) | (rng.random(len(spots)) < _EASY_SHARE)
-        yield Examples(glances[kept], describe(pyramid, spots[kept]), labels[kept])
+        yield Examples(coarse[kept], describe(pyramid, spots[kept]), labels[kept])
 
 
 def cube_examples(cube: Cube, rounds: int, rng: np.random.Generator) -> Iterator[Examples]:
@@ -92,7 +99,7 @@ def cube_examples(cube: Cube, rounds: int, rng: np.random.Generator) -> Iterator
         kept = (labels >= 0) | (to_face_mm > np.maximum(_CUBE_RIM_MM, 3 * spots.radii_mm))
         if kept.any():
             pyramid = Pyramid(volume.hu)
-            yield Examples(glance(pyramid, spots[kept]), describe(pyramid, spots[kept]), labels[kept])
+            yield Examples(coarse_features(pyramid, spots[kept]), describe(pyramid, spots[kept]), labels[kept])
 
 
 def cube_volume(cube: Cube, scale: float = 1.0) -> tuple[Volume, np.ndarray]:
@@ -101,14 +108,14 @@ def cube_volume(cube: Cube, scale: float = 1.0) -> tuple[Volume, np.ndarray]:
     # Cubes were interpolated from their slices. That blurred them, so they pass for slices of the standard thickness.
     stretch = np.array([STANDARD_BLUR_MM[0] / SIGMA_PER_VOXEL, scale, scale])
     positions = [np.arange(int(size * scale)) * step / scale for size, step in zip(voxels.shape, stretch, strict=True)]
-    hu = resample(voxels, stretch, positions)
+    hu = to_standard_resolution(voxels, stretch, positions)
     lungs = halve(hu) < -400
-    volume = Volume(hu, lungs | erode(closed(lungs, 6)), np.zeros(3), np.eye(3))
+    volume = Volume(hu, lungs | erode(closed(lungs, 6)), Grid.isotropic(hu.shape, np.zeros(3), 1.0))
     return volume, scale * np.array([[*np.argwhere(inside).mean(axis=0), np.cbrt(inside.sum() * 0.75 / np.pi)]])
 
 
 def balls_in(volume: Volume, balls_lps: np.ndarray) -> np.ndarray:
-    return np.column_stack([volume.to_indices(balls_lps[:, :3]), balls_lps[:, 3]])
+    return np.column_stack([volume.grid.to_indices(balls_lps[:, :3]), balls_lps[:, 3]])
 
 
 def _altered(host: Host, donors: Sequence[Donor], rng: np.random.Generator) -> tuple[Volume, np.ndarray, np.ndarray]:

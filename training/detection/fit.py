@@ -21,7 +21,7 @@ _CALIBRATION = (2.4, -4.8)
 
 def fit_detector(examples: Examples, provenance: Mapping[str, Any]) -> Detector:
     is_nodule, weights = examples.nodules >= 0, example_weights(examples.nodules)
-    gate = train_perceptron(examples.glances, is_nodule, weights=weights, epochs=10)
+    gate = train_perceptron(examples.coarse, is_nodule, weights=weights, epochs=10)
     return Detector(gate, fit_svm(examples.features, is_nodule, weights), np.array(_CALIBRATION), provenance)
 
 

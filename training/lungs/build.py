@@ -17,8 +17,8 @@ from lungseg.ct.learn import joint_mesh, learn_model, learn_profiles
 from lungseg.ct.model import SHIPPED_NAME, LungModel
 from lungseg.ct.recovery.cascade import save_networks
 from lungseg.ct.scale import WORKING_SPACING_MM
-from lungseg.ct.sides import SIDES
 from lungseg.ct.train import Example, measure_cases
+from lungseg.imaging.anatomy import SIDES
 from lungseg.imaging.cases import TrainingCase
 from lungseg.imaging.labels import read_labels
 from lungseg.imaging.read import read_image

@@ -8,8 +8,8 @@ from scipy.special import expit, logit
 
 from lungseg.ct.recovery.cascade import STAGES, Cascade, Networks, Question
 from lungseg.ct.recovery.features import FitView
-from lungseg.imaging.grid import halve
 from lungseg.imaging.masks import dilate
+from lungseg.imaging.resample import halve
 from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.progress import Progress, span
 from lungseg.threads import side_by_side

@@ -10,8 +10,9 @@ from scipy.interpolate import RBFInterpolator
 from lungseg.ct.correspondence import LungTemplate, register_lungs
 from lungseg.ct.presegment import presegment
 from lungseg.ct.scale import WORKING_SPACING_MM
-from lungseg.imaging.grid import Box, Field, Grid, stretch, to_working_grid
-from lungseg.imaging.masks import blur, dilate
+from lungseg.imaging.grid import Box, Grid
+from lungseg.imaging.masks import dilate
+from lungseg.imaging.resample import blur, resample, to_working_grid
 from lungseg.shape.procrustes import align
 
 _DONOR_SPACING_MM = 1.7
@@ -59,11 +60,6 @@ class Chest:
         """A box of this chest with other grey values."""
         return Chest(hu, self.lungs[box], self.grid.cropped(box), self.landmarks, self.nodules[box])
 
-    @property
-    def field(self) -> Field:
-        spacing = self.grid.spacing_mm
-        return Field(self.grid.origin_lps - spacing / 2, np.eye(3), spacing * np.array(self.hu.shape[::-1]))
-
 
 def warped_chest(donor: Donor, shape: np.ndarray, random: np.random.Generator) -> Chest:
     """The donor with lungs of the given landmarks, and with other contrast, breath and local anatomy."""
@@ -71,7 +67,7 @@ def warped_chest(donor: Donor, shape: np.ndarray, random: np.random.Generator) -
     target = (shape - shape.mean(axis=0)) @ pose.rotation.T * random.uniform(0.92, 1.06, 3)
     low = target.min(axis=0) - _MARGIN_MM
     size = np.ceil((target.max(axis=0) + _MARGIN_MM - low) / WORKING_SPACING_MM).astype(int)[::-1]
-    grid = Grid(low, WORKING_SPACING_MM)
+    grid = Grid.isotropic(size, low, WORKING_SPACING_MM)
 
     knots = grid.to_lps(_WARP_STEP * np.moveaxis(np.indices(size // _WARP_STEP + 2), 0, -1))
     some = random.choice(len(target), 400, replace=False)
@@ -81,7 +77,7 @@ def warped_chest(donor: Donor, shape: np.ndarray, random: np.random.Generator) -
     wobble = random.uniform(0.3, 1.5)
     indices = np.stack(
         [
-            stretch((sources[..., axis] + wobble * smooth_noise(knots.shape[:3], 1.2, random)).astype("f4"), positions)
+            resample((sources[..., axis] + wobble * smooth_noise(knots.shape[:3], 1.2, random)).astype("f4"), positions)
             for axis in range(3)
         ]
     )
@@ -129,7 +125,7 @@ def _less_fat(hu: np.ndarray, lungs: np.ndarray, random: np.random.Generator) ->
     if random.random() < 0.6:
         return np.float32(0)
     coarse = smooth_noise(tuple(size // 8 + 2 for size in hu.shape), 1.5, random) + random.uniform(-0.3, 1.5)
-    lean = stretch(np.clip(coarse, 0, 0.9), [np.arange(size) / 8 for size in hu.shape])
+    lean = resample(np.clip(coarse, 0, 0.9), [np.arange(size) / 8 for size in hu.shape])
     return lean * np.clip(_BLOOD_HU - hu, 0, 150) * np.clip((hu + 330) / 180, 0, 1) * ~lungs
 
 

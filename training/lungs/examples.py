@@ -74,7 +74,7 @@ def _scanned_part(lungs: np.ndarray, random: np.random.Generator) -> Box:
 
 
 def _fitted(chest: Chest, lesions: np.ndarray, model: LungModel, donor: int) -> PaintedScan:
-    scan = presegment_array(chest.hu, chest.grid, LungSettings(), chest.field)
+    scan = presegment_array(chest.hu, chest.grid, LungSettings(), chest.grid)
     start = np.rint(chest.grid.to_indices(scan.grid.origin_lps)).astype(int)
     box = tuple(slice(first, first + size) for first, size in zip(start, scan.hu.shape, strict=True))
     search = LungSearch(model, scan)

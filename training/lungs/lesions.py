@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from lungseg.imaging.masks import blur, dilate
+from lungseg.imaging.masks import dilate
+from lungseg.imaging.resample import blur
 from training.lungs.chests import Chest, smooth_noise
 
 _PARENCHYMA_HU = -850.0
@@ -33,7 +34,7 @@ def paint_lesion(
     )
     deepest, invasive_share, invasion = (0.7, 0.65, 8) if site == "hilum" else (0.9, 0.35, 5)
     centre = chest.grid.to_indices(point - normal * radius * random.uniform(-0.1, deepest))
-    radius /= chest.grid.spacing_mm
+    radius /= chest.grid.voxel_mm
     box = tuple(slice(max(int(c - 1.7 * radius) - 2, 0), max(int(c + 1.7 * radius) + 3, 4)) for c in centre)
     mask = np.zeros(hu.shape, bool)
     old, lung = hu[box], chest.lungs[box]

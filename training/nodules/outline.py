@@ -8,6 +8,7 @@ import numpy as np
 
 from lungseg.ct.segment import segment_lungs
 from lungseg.imaging.metrics import dice
+from lungseg.imaging.resample import resample
 from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.learning.unet import UNet
 from lungseg.nodules.methods.auto import border_features, doubtful_voxels
@@ -15,7 +16,6 @@ from lungseg.nodules.model import OutlineModel
 from lungseg.nodules.presence import presence_features
 from lungseg.nodules.region import Region
 from lungseg.nodules.search import Search
-from lungseg.nodules.view import resample
 from lungseg.progress import Progress, span
 from training.nodules.data import FOLDS, Case, empty_clicks, fold_of, read_cases, whole_scans
 from training.nodules.network import fit_unet

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from lungseg.errors import NoLesionError
 from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.nodules.appearance import appearance
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.measure import measure
 from lungseg.nodules.model import OutlineModel, SuspicionModel
 from lungseg.nodules.outline import draw_outline, find_region
-from lungseg.nodules.result import NoLesionError
 from training.nodules.data import FOLDS, Case
 
 _NEUTRAL_RATING = 3.0

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from lungseg.imaging.hounsfield import clean_hu
 from lungseg.imaging.masks import dilate, erode, fill_holes, largest_component
+from lungseg.imaging.resample import resample
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.view import resample
 from training.nodules.data import Case, case_of
 
 _REACH = 2.6
@@ -193,6 +193,6 @@ def _inside(depth: np.ndarray, blur_mm: np.ndarray, spacing_mm: np.ndarray) -> n
     """The share of each voxel below a surface, for a scanner that blurs by ``blur_mm`` along each axis."""
     result = (depth > 0).astype(np.float32)
     near = np.abs(depth) < 3 * blur_mm.max()
-    slopes = np.stack([each[near] for each in np.gradient(depth, *spacing_mm.tolist())], axis=-1)
-    result[near] = special.ndtr(depth[near] * _norm(slopes) / _norm(slopes * blur_mm))
+    gradients = np.stack([each[near] for each in np.gradient(depth, *spacing_mm.tolist())], axis=-1)
+    result[near] = special.ndtr(depth[near] * _norm(gradients) / _norm(gradients * blur_mm))
     return result

@@ -18,7 +18,8 @@ from scipy import ndimage
 from lungseg.ct.fit import LungFit, LungSearch
 from lungseg.ct.recovery.features import FitView, Surroundings, belief_maps, grey
 from lungseg.imaging.grid import Box, bounding_box
-from lungseg.imaging.masks import blur, dilate
+from lungseg.imaging.masks import dilate
+from lungseg.imaging.resample import blur
 from lungseg.learning.perceptron import Perceptron
 from lungseg.modelfile import SHIPPED, load_model, prefixed, save_model
 from lungseg.shape.profiles import profile_points

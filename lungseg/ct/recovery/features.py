@@ -10,8 +10,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from lungseg.ct.fit import LungFit, LungSearch
-from lungseg.imaging.grid import halve
-from lungseg.imaging.masks import blur
+from lungseg.imaging.resample import blur, halve
 
 FAT_HU = -40
 BRIGHT_HU = 170

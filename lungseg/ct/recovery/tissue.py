@@ -10,7 +10,8 @@ from lungseg.ct.presegment import Presegmentation
 from lungseg.ct.recovery.cascade import Cascade, Networks
 from lungseg.ct.recovery.features import FitView
 from lungseg.imaging.grid import Box, bounding_box
-from lungseg.imaging.masks import blur, closed, components, connected_to, dilate, fill_holes
+from lungseg.imaging.masks import closed, components, connected_to, dilate, fill_holes
+from lungseg.imaging.resample import blur
 
 _KEPT_BELIEF = 0.5
 _SURE_BELIEF = 0.97

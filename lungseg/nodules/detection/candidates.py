@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from lungseg.imaging.grid import halve
+from lungseg.imaging.hounsfield import SOFT_TISSUE_HU, SOLID_HU
 from lungseg.imaging.masks import erode, signed_distance
-from lungseg.nodules.detection import filters
+from lungseg.imaging.resample import blur, halve
 from lungseg.nodules.detection.volume import Volume
 from lungseg.progress import Progress, span
 
-LUNG_HU, SOFT_TISSUE_HU = -850.0, 50.0
 LEVELS = 4
 _SIGMAS = (1.2, 1.7)
 """In voxels of each level. With four levels they match balls of 4 to 47 mm."""
@@ -20,7 +19,6 @@ _RADIUS_PER_SIGMA = np.sqrt(3)
 _LEAST_RESPONSE_HU = (14.0, 8.0)
 """For the finest scale, where noise is strongest, and for the others."""
 _MOST_PER_SCALE = 2500
-_DENSE_HU = -300.0
 _LEAST_CORE_MM = 6.0
 _SLAB = 8
 _NEIGHBOURS = np.array([offset for offset in np.ndindex(3, 3, 3) if offset != (1, 1, 1)]) - 1
@@ -48,10 +46,10 @@ def propose(volume: Volume, progress: Progress | None = None) -> Spots:
         for step, sigma in enumerate(_SIGMAS):
             report(1 - 0.4 ** (2 * depth + step), "Looking for round shapes")
             least_hu = _LEAST_RESPONSE_HU[depth + step > 0]
-            found.append(_blobs(filters.smooth(level, sigma), sigma, 2**depth, least_hu, region))
+            found.append(_blobs(blur(level, sigma), sigma, 2**depth, least_hu, region))
         level = halve(level)
         if depth == 0:
-            found.append(_cores((level > _DENSE_HU) & volume.lungs))
+            found.append(_cores((level > SOLID_HU) & volume.lungs))
     return Spots(np.vstack([s.centres for s in found]), np.concatenate([s.radii_mm for s in found]))
 
 

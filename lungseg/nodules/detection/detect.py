@@ -7,7 +7,7 @@ from lungseg.ct.segment import segment_lungs
 from lungseg.errors import InputError
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.nodules.detection.candidates import propose
-from lungseg.nodules.detection.features import describe, glance
+from lungseg.nodules.detection.features import coarse_features, describe
 from lungseg.nodules.detection.merge import lesions
 from lungseg.nodules.detection.model import Detector, shipped_detector
 from lungseg.nodules.detection.pyramid import Pyramid
@@ -42,13 +42,13 @@ def detect_nodules(
 
 def find_candidates(volume: Volume, detector: Detector, progress: Progress | None = None) -> tuple[Candidate, ...]:
     spots, pyramid = propose(volume, span(progress, 0.0, 0.6)), Pyramid(volume.hu)
-    spots = spots[detector.passed(glance(pyramid, spots))]
+    spots = spots[detector.passed(coarse_features(pyramid, spots))]
     if not spots:
         return ()
     scores = detector.scores(describe(pyramid, spots, span(progress, 0.7, 1.0)))
     listed = scores >= score_cutoff(1.0)
     return tuple(
-        Candidate(tuple(volume.to_lps(centre).tolist()), score, 2 * radius_mm)
+        Candidate(tuple(volume.grid.to_lps(centre).tolist()), score, 2 * radius_mm)
         for centre, radius_mm, score in lesions(volume.hu, spots[listed], scores[listed])
     )
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lungseg.nodules.detection.candidates import SOFT_TISSUE_HU, Spots
+from lungseg.imaging.hounsfield import CALCIUM_HU, SOFT_TISSUE_HU
+from lungseg.nodules.detection.candidates import Spots
 from lungseg.nodules.detection.pyramid import Pyramid
 from lungseg.nodules.detection.sphere import DIRECTIONS, FEW, OPPOSITE, widen, without_narrow_peaks
 from lungseg.progress import Progress, span
@@ -16,18 +17,18 @@ from lungseg.progress import Progress, span
 SHELLS = np.array([0.25, 0.55, 0.8, 1.05, 1.3, 1.6, 1.95, 2.35, 2.8, 3.3, 3.9, 4.6], np.float32)
 """Distances from the centre, in radii of the candidate."""
 _CONTEXT_MM = np.array([12, 20], np.float32)
-_GLANCE_SHELLS = np.array([0.4, 0.9, 1.4, 2.1], np.float32)
+_COARSE_SHELLS = np.array([0.4, 0.9, 1.4, 2.1], np.float32)
 _LEAST_CONTRAST_HU = 50
-_FAT_HU, _BONE_HU, _DENSE_HU = (-200, -40), 200, -400
+_FAT_RANGE_HU, _WALL_HU = (-200, -40), -400
 _BATCH = 128
 _OUTER = np.einsum("di,dj->dij", DIRECTIONS, DIRECTIONS).reshape(-1, 9)
 
 Columns = Iterator[np.ndarray]
 
 
-def glance(pyramid: Pyramid, spots: Spots) -> np.ndarray:
+def coarse_features(pyramid: Pyramid, spots: Spots) -> np.ndarray:
     """A few quick features for each spot, enough to dismiss plain vessels."""
-    tissue = np.minimum(pyramid.rays(spots, _GLANCE_SHELLS, DIRECTIONS[:FEW]), np.float32(SOFT_TISSUE_HU))
+    tissue = np.minimum(pyramid.rays(spots, _COARSE_SHELLS, DIRECTIONS[:FEW]), np.float32(SOFT_TISSUE_HU))
     grey, columns = _relative(tissue, tissue[0].mean(axis=0), _quantiles(tissue[2:].min(axis=0), 0.15)[0])
     for shell in np.minimum.accumulate(grey[1:], axis=0):
         through = np.minimum(shell, shell[OPPOSITE[:FEW]])
@@ -60,8 +61,8 @@ def _columns(hu: np.ndarray) -> Columns:
     grey, levels = _relative(tissue, tissue[:2].mean(axis=(0, 1)), _quantiles(tissue[5:9].min(axis=0), 0.15)[0])
     yield from (*levels, hu[0].mean(axis=0), hu[1:3].std(axis=(0, 1)))
     for near in (hu[2:5], hu[5:9]):
-        yield np.sqrt((near > _BONE_HU).mean(axis=(0, 1)))
-        yield np.sqrt(((near > _FAT_HU[0]) & (near < _FAT_HU[1])).mean(axis=(0, 1)))
+        yield np.sqrt((near > CALCIUM_HU).mean(axis=(0, 1)))
+        yield np.sqrt(((near > _FAT_RANGE_HU[0]) & (near < _FAT_RANGE_HU[1])).mean(axis=(0, 1)))
     yield from _shell_profile(grey)
     yield from _moments(grey)
     yield from _attachments(grey)
@@ -136,7 +137,7 @@ def _context(hu: np.ndarray) -> Columns:
     """The surroundings at fixed distances, which tell the hilum from the periphery."""
     for shell in np.minimum(hu, np.float32(SOFT_TISSUE_HU)):
         smooth = without_narrow_peaks(shell, 2)
-        yield from (_quantiles(shell, 0.2)[0], (smooth > _DENSE_HU).mean(axis=0))
+        yield from (_quantiles(shell, 0.2)[0], (smooth > _WALL_HU).mean(axis=0))
         yield np.sqrt((shell - smooth).mean(axis=0))
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
-from lungseg.nodules.detection.candidates import LUNG_HU, SOFT_TISSUE_HU, Spots
+from lungseg.imaging.hounsfield import LUNG_HU, SOFT_TISSUE_HU
+from lungseg.nodules.detection.candidates import Spots
 
 _APART_RADII = 1.3
 _APART_MM = 4.0

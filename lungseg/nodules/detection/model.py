@@ -28,9 +28,9 @@ class Detector:
     """Slope and intercept from the margin to the log odds of the score."""
     provenance: Mapping[str, Any]
 
-    def passed(self, glances: np.ndarray) -> np.ndarray:
+    def passed(self, coarse: np.ndarray) -> np.ndarray:
         """The rows that deserve a closer look."""
-        logits = self.gate.logit(glances)
+        logits = self.gate.logit(coarse)
         best = np.argsort(-logits, kind="stable")[:_MOST_PASSED]
         return best[logits[best] > GATE_LOGIT]
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import SimpleITK as sitk
 
 from lungseg.ct.result import LungResult
+from lungseg.errors import NoLesionError
 from lungseg.nodules.detection.result import Candidate
-from lungseg.nodules.result import NoduleResult, NoLesionError
+from lungseg.nodules.result import NoduleResult
 from lungseg.nodules.segment import segment_nodule
 from lungseg.progress import Progress, span
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from lungseg.imaging.grid import halve
+from lungseg.imaging.resample import halve
 from lungseg.nodules.detection.candidates import LEVELS, Spots
 
 _LARGEST_RADIUS_VOXELS = 6.5

@@ -6,10 +6,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.errors import InputError
-from lungseg.imaging.grid import bounding_box
+from lungseg.imaging.grid import Grid, bounding_box
 from lungseg.imaging.hounsfield import clean_hu
-from lungseg.imaging.masks import closed, dilate, gaussian_matrix
-from lungseg.nodules.detection.filters import apply_matrices
+from lungseg.imaging.masks import closed, dilate
+from lungseg.imaging.resample import apply_matrices, gaussian_matrix
+from lungseg.nodules.crop import UprightScan
 
 BRIGHTEST_HU = 400.0
 STANDARD_BLUR_MM = (1.1, 0.65, 0.65)
@@ -27,15 +28,8 @@ class Volume:
     """Voxels of 1 mm, so that an index is also a length."""
     lungs: np.ndarray
     """A mask on the grid of ``halve(hu)``."""
-    origin_lps: np.ndarray
-    axes: np.ndarray
-    """The LPS directions of x, y and z, as columns."""
-
-    def to_lps(self, indices_zyx: np.ndarray) -> np.ndarray:
-        return self.origin_lps + indices_zyx[..., ::-1] @ self.axes.T
-
-    def to_indices(self, points_lps: np.ndarray) -> np.ndarray:
-        return ((points_lps - self.origin_lps) @ np.linalg.inv(self.axes).T)[..., ::-1]
+    grid: Grid
+    """The grid of ``hu``."""
 
     def search_region(self) -> np.ndarray:
         """The lungs with their dents closed and a rim of wall, since a mask may leave a pleural nodule out."""
@@ -44,27 +38,21 @@ class Volume:
 
 def standard_volume(image: sitk.Image, lungs: sitk.Image) -> Volume:
     """The box around ``lungs``, a label map on any grid, from a CT in HU."""
-    if not np.array_equal(np.rint(image.GetDirection()), np.eye(3).ravel()):
-        image = sitk.DICOMOrient(image, "LPS")
-    axes, spacing_mm = np.reshape(image.GetDirection(), (3, 3)), np.array(image.GetSpacing())
-    size = np.maximum(np.array(image.GetSize()) * spacing_mm // 2, 1).astype(int)
-    first_mm = ((np.array(image.GetSize()) - 1) * spacing_mm - 2 * (size - 1)) / 2
-    coarse = sitk.Resample(
-        lungs, size.tolist(), sitk.Transform(), sitk.sitkNearestNeighbor,
-        (image.GetOrigin() + axes @ first_mm).tolist(), [2.0] * 3, image.GetDirection(),
-    )  # fmt: skip
-    mask = sitk.GetArrayViewFromImage(coarse) > 0
+    scan = UprightScan.of(image)
+    shape = np.maximum(scan.spacing_mm * scan.grid.shape // 2, 1).astype(int)
+    first_mm = ((np.array(scan.grid.shape) - 1) * scan.spacing_mm - 2 * (shape - 1)) / 2
+    mask = Grid(tuple(shape), scan.to_lps(first_mm), np.full(3, 2.0), scan.grid.axes_lps).read(lungs) > 0
     _check_size(np.count_nonzero(mask) * 8 / 1000)
     box = bounding_box(mask, _MARGIN)
     positions_mm = [
-        first - 0.5 + np.arange(2 * axis.start, 2 * axis.stop) for first, axis in zip(first_mm[::-1], box, strict=True)
+        first - 0.5 + np.arange(2 * axis.start, 2 * axis.stop) for first, axis in zip(first_mm, box, strict=True)
     ]
-    hu = resample(sitk.GetArrayViewFromImage(image), spacing_mm[::-1], positions_mm)
-    origin_lps = image.GetOrigin() + axes @ [along[0] for along in positions_mm[::-1]]
-    return Volume(hu, mask[box].copy(), origin_lps, axes)
+    hu = to_standard_resolution(scan.voxels, scan.spacing_mm, positions_mm)
+    origin_lps = scan.to_lps(np.array([along[0] for along in positions_mm]))
+    return Volume(hu, mask[box].copy(), Grid(hu.shape, origin_lps, np.ones(3), scan.grid.axes_lps))
 
 
-def resample(voxels: np.ndarray, spacing_zyx: np.ndarray, positions_mm: list[np.ndarray]) -> np.ndarray:
+def to_standard_resolution(voxels: np.ndarray, spacing_zyx: np.ndarray, positions_mm: list[np.ndarray]) -> np.ndarray:
     """HU at the standard resolution, at positions along each axis that count from the first voxel."""
     matrices = list(map(_resampling_matrix, voxels.shape, spacing_zyx, positions_mm, STANDARD_BLUR_MM))
     hu = apply_matrices(voxels, matrices, clean_hu)

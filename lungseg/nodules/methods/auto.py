@@ -61,12 +61,12 @@ def _local_features(grey: np.ndarray, logit: np.ndarray, at: np.ndarray) -> Iter
         yield from (around.min(axis=0), around.max(axis=0), around.mean(axis=0))
     inward = np.where(logit.take(at + plane) > logit.take(at - plane), plane, -plane)
     yield from (each.take(at + step) for each in (logit, grey, soft) for step in (inward, -inward))
-    slopes = [
+    gradients = [
         (each.take(at + width) - each.take(at - width), each.take(at + 1) - each.take(at - 1)) for each in (logit, grey)
     ]
-    sizes = [np.hypot(*slope) + np.float32(1e-4) for slope in slopes]
-    down, right = slopes[0] / sizes[0]
-    yield from (*sizes, slopes[1][0] * down + slopes[1][1] * right)
+    sizes = [np.hypot(*gradient) + np.float32(1e-4) for gradient in gradients]
+    down, right = gradients[0] / sizes[0]
+    yield from (*sizes, gradients[1][0] * down + gradients[1][1] * right)
     for step in _STEPS_ACROSS:
         beside = at + (np.rint(step * down) * width + np.rint(step * right)).astype(np.intp)
         yield from (grey.take(beside), logit.take(beside))

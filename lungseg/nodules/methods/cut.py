@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lungseg.imaging.masks import blur
+from lungseg.imaging.resample import blur
 from lungseg.nodules.methods.classes import Sample
 from lungseg.nodules.region import Region
 

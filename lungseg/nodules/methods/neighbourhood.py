@@ -44,13 +44,13 @@ def _ascended(mixture: Mixture, classes: np.ndarray) -> Mixture:
     """One step up the gradient of the log-likelihood, with means in units of their spread; then families anew."""
     shares = classes / classes.sum(axis=1, keepdims=True)
 
-    def slope(mean_step: float, sd_step: float) -> np.ndarray:
+    def gradient(mean_step: float, sd_step: float) -> np.ndarray:
         up, down = (
             replace(mixture, means=mixture.means + s * mean_step * mixture.sds, sds=mixture.sds * (1 + s * sd_step))
             for s in (1, -1)
         )
         return np.clip((shares * (up.log_densities() - down.log_densities())).sum(axis=1) / (2 * _NUDGE), -1, 1)
 
-    means = np.clip(mixture.means + _RATE * mixture.sds * slope(_NUDGE, 0), LEVELS[0], LEVELS[-1])
-    sds = np.maximum(mixture.sds * np.exp(_RATE / 2 * slope(0, _NUDGE)), LEAST_SD)
+    means = np.clip(mixture.means + _RATE * mixture.sds * gradient(_NUDGE, 0), LEVELS[0], LEVELS[-1])
+    sds = np.maximum(mixture.sds * np.exp(_RATE / 2 * gradient(0, _NUDGE)), LEAST_SD)
     return replace(Mixture.of_classes(classes), means=means, sds=sds)

@@ -1,0 +1,79 @@
+"""Masks that are stored only in a box of their grid, so that their cost follows their own size."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from lungseg.imaging.grid import Box, Grid, bounding_box, within
+
+
+@dataclass(frozen=True, eq=False)
+class BoxMask:
+    voxels: np.ndarray
+    box: Box
+
+    @classmethod
+    def of(cls, mask: sitk.Image, grid: Grid) -> "BoxMask":
+        """Put the voxels other than 0 of a mask with any geometry on ``grid``."""
+        own = Grid.of(mask)
+        faces = own.to_lps(np.array(list(np.ndindex(2, 2, 2))) * own.shape - 0.5)
+        corners = np.rint(grid.to_indices(faces) + 0.5).astype(int)
+        starts = np.clip(corners.min(axis=0), 0, np.array(grid.shape) - 1)
+        box = tuple(map(slice, starts.tolist(), np.clip(corners.max(axis=0), starts + 1, grid.shape).tolist()))
+        part = grid.cropped(box)
+        return cls((sitk.GetArrayViewFromImage(mask) if part.matches(own) else part.read(mask)) != 0, box)
+
+    @classmethod
+    def union(cls, masks: Sequence["BoxMask"]) -> "BoxMask":
+        union = _empty_around(masks)
+        for mask in masks:
+            union.add(mask)
+        return union
+
+    def tight(self) -> "BoxMask":
+        """Return a copy without empty margins. The mask must not be empty."""
+        inner = bounding_box(self.voxels)
+        return BoxMask(self.voxels[inner].copy(), within(self.box, inner))
+
+    def add(self, other: "BoxMask") -> None:
+        mine, theirs = self.overlap(other)
+        mine |= theirs
+
+    def remove(self, other: "BoxMask") -> None:
+        mine, theirs = self.overlap(other)
+        np.greater(mine, theirs, out=mine)
+
+    def overlap(self, other: "BoxMask") -> tuple[np.ndarray, np.ndarray]:
+        """Return views of the voxels of both masks where their boxes meet."""
+        starts = [max(a.start, b.start) for a, b in zip(self.box, other.box, strict=True)]
+        stops = [max(min(a.stop, b.stop), start) for a, b, start in zip(self.box, other.box, starts, strict=True)]
+        mine, theirs = (
+            mask.voxels[
+                *(slice(a - axis.start, b - axis.start) for a, b, axis in zip(starts, stops, mask.box, strict=True))
+            ]
+            for mask in (self, other)
+        )
+        return mine, theirs
+
+    def to_image(self, grid: Grid) -> sitk.Image:
+        return grid.cropped(self.box).to_image(self.voxels)
+
+
+def label_map(masks: Mapping[int, BoxMask], grid: Grid) -> sitk.Image:
+    """Paint masks that do not overlap, each with its value, on the whole grid."""
+    result = grid.place(sitk.Image([int(side) for side in grid.shape[::-1]], sitk.sitkUInt8))
+    if masks:
+        canvas = _empty_around(list(masks.values()))
+        for value, mask in masks.items():
+            for layer, part in zip(*(each.view(np.uint8) for each in canvas.overlap(mask)), strict=True):
+                layer += part * np.uint8(value)
+        result[canvas.box[::-1]] = canvas.to_image(grid)
+    return result
+
+
+def _empty_around(masks: Sequence[BoxMask]) -> BoxMask:
+    axes = zip(*(mask.box for mask in masks), strict=True)
+    box = tuple(slice(min(one.start for one in axis), max(one.stop for one in axis)) for axis in axes)
+    return BoxMask(np.zeros([axis.stop - axis.start for axis in box], bool), box)

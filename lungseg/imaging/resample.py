@@ -1,0 +1,167 @@
+"""The one resampler. Averaging, interpolation and Gaussian smoothing are each a matrix along every axis."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import sparse
+
+from lungseg.imaging.grid import Box, Grid, bounding_box
+from lungseg.imaging.hounsfield import AIR_HU, clean_hu
+from lungseg.threads import THREADS, one_blas_thread, side_by_side
+
+_BLOCK_ROWS = 32
+_SLAB_VOXELS = 2**18
+_THREADED_VOXELS = 2**23
+_as_float32 = partial(np.asarray, dtype=np.float32)
+
+
+def averaging_matrix(size: int, centres: np.ndarray, widths: np.ndarray | float = 1.0) -> np.ndarray:
+    """Return rows that average ``widths`` voxels around fractional indices. A width up to 1 interpolates linearly."""
+    reach = (np.maximum(widths, 1.0) + 1) / 2
+    overlap = np.clip(reach - np.abs(np.arange(size)[:, None] - np.clip(centres, 0, size - 1)), 0, 1)
+    return (overlap / overlap.sum(axis=0)).T.astype(np.float32)
+
+
+def gaussian_matrix(size: int, sigma: float) -> np.ndarray:
+    offsets = (np.arange(size)[:, None] - np.arange(size)) / sigma
+    weights = np.exp(-0.5 * offsets**2) * (np.abs(offsets) <= 3.5)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+class _Banded:
+    """A matrix that is multiplied block by block, so that its zeros cost nothing."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.rows = len(matrix)
+        self.used = bounding_box(matrix != 0)[1] if matrix.size > _BLOCK_ROWS**2 * 2 else slice(None)
+        matrix, self.blocks = matrix[:, self.used].astype(np.float32, copy=False), []
+        for start in range(0, self.rows, _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            columns = bounding_box(matrix[rows] != 0)[1] if self.rows > _BLOCK_ROWS else slice(None)
+            self.blocks.append((rows, columns, np.ascontiguousarray(matrix[rows, columns])))
+
+    def along_rows(self, values: np.ndarray) -> np.ndarray:
+        """Apply it along the last axis but one."""
+        result = np.empty((*values.shape[:-2], self.rows, values.shape[-1]), np.float32)
+        for rows, columns, block in self.blocks:
+            np.matmul(block, values[..., columns, :], out=result[..., rows, :])
+        return result
+
+    def along_columns(self, values: np.ndarray, out: np.ndarray) -> None:
+        """Apply it along the last axis."""
+        values, out = values.reshape(-1, values.shape[-1]), out.reshape(-1, self.rows)
+        for rows, columns, block in self.blocks:
+            np.matmul(values[:, columns], block.T, out=out[:, rows])
+
+
+def apply_matrices(
+    array: np.ndarray, matrices: Sequence[np.ndarray], prepare: Callable[[np.ndarray], np.ndarray] = _as_float32
+) -> np.ndarray:
+    """Apply one matrix along each axis of a 3D array. ``prepare`` turns a few slices at a time into float32."""
+    return _apply(array, [_Banded(matrix) for matrix in matrices], prepare)
+
+
+def _apply(array: np.ndarray, matrices: Sequence[_Banded], prepare: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    along_z, along_y, along_x = matrices
+    array = array[along_z.used, along_y.used, along_x.used]
+    layers = np.empty((len(array), along_y.rows, along_x.rows), np.float32)
+    step = max(1, _SLAB_VOXELS // array[0].size)
+
+    def in_plane(starts: range) -> None:
+        for start in starts:
+            along_x.along_columns(
+                along_y.along_rows(prepare(array[start : start + step])), layers[start : start + step]
+            )
+
+    if array.size < _THREADED_VOXELS:
+        in_plane(range(0, len(array), step))
+    else:
+        with one_blas_thread():
+            side_by_side(in_plane, [range(thread * step, len(array), THREADS * step) for thread in range(THREADS)])
+    return along_z.along_rows(layers.reshape(len(layers), -1)).reshape(-1, *layers.shape[1:])
+
+
+def resample(
+    array: np.ndarray, centres: Sequence | np.ndarray, widths: Sequence | np.ndarray = (1.0, 1.0, 1.0)
+) -> np.ndarray:
+    """Average over boxes around fractional indices along each axis. Beyond the edge, the edge value holds."""
+    return apply_matrices(array, list(map(averaging_matrix, array.shape, centres, widths)))
+
+
+def blur(array: np.ndarray, sigma: float) -> np.ndarray:
+    """Smooth a 3D array with a Gaussian of ``sigma`` voxels."""
+    return _apply(array, [_banded_gaussian(size, sigma) for size in array.shape], _as_float32)
+
+
+@lru_cache(maxsize=128)
+def _banded_gaussian(size: int, sigma: float) -> _Banded:
+    return _Banded(gaussian_matrix(size, sigma))
+
+
+def halve(array: np.ndarray) -> np.ndarray:
+    """Average blocks of 2x2x2 voxels, of floats or of 0 and 1. An odd side repeats its last layer."""
+    result = np.pad(array, [(0, size % 2) for size in array.shape], mode="edge")
+    result = result[0::2] + result[1::2]
+    result = result[:, 0::2] + result[:, 1::2]
+    return (result[:, :, 0::2] + result[:, :, 1::2]) / np.float32(8)
+
+
+def to_working_grid(image: sitk.Image, voxel_mm: float, outside: float = AIR_HU) -> tuple[np.ndarray, Grid]:
+    """Average an image over cubes along the patient's axes. The result is the same however it orders its own."""
+    native = Grid.of(image)
+    steps = voxel_mm / native.spacing_mm
+    centres = [_centred_positions(size, step) for size, step in zip(native.shape, steps, strict=True)]
+    matrices = list(map(averaging_matrix, native.shape, centres, steps))
+    averaged = apply_matrices(sitk.GetArrayViewFromImage(image), matrices, clean_hu)
+    origin = native.to_lps(np.array([axis[0] for axis in centres]))
+    coarse = Grid(averaged.shape, origin, np.full(3, voxel_mm), native.axes_lps)
+    if np.abs(native.axes_lps).sum() < 3 + 1e-6:  # The axes are the patient's, in some order.
+        upright, order, flips = coarse.upright()
+        grid = Grid.isotropic(upright.shape, upright.origin_lps, voxel_mm)
+        return np.ascontiguousarray(averaged.transpose(order)[flips]), grid
+    corners = coarse.corners_lps
+    size = np.rint(np.ptp(corners, axis=0) / voxel_mm).astype(int) + 1
+    grid = Grid.isotropic(size[::-1], corners.mean(axis=0) - (size - 1) * voxel_mm / 2, voxel_mm)
+    return grid.read(coarse.to_image(averaged), linear=True, outside=outside), grid
+
+
+def native_slices(field: np.ndarray, grid: Grid, native: Grid, outside: float) -> tuple[Box, Iterator[np.ndarray]]:
+    """Return the box of ``native`` that a field on ``grid`` covers, and the field there, one slice at a time."""
+    corners, steps = native.to_indices(grid.corners_lps), grid.voxel_mm / native.spacing_mm
+    first, last = corners.min(axis=0), corners.max(axis=0)
+    shape = tuple(np.rint((last - first) / steps).astype(int) + 1)
+    aligned = Grid(shape, native.to_lps(first), np.full(3, grid.voxel_mm), native.axes_lps)
+    values = aligned.read(grid.to_image(_as_float32(field)), linear=True, outside=outside)
+    box = covered_box(grid, native, 0)
+    positions = [
+        (np.arange(side.start, side.stop) - at) / step for side, at, step in zip(box, first, steps, strict=True)
+    ]
+    return box, _interpolated_slices(values, positions)
+
+
+def covered_box(grid: Grid, native: Grid, margin: int = 1) -> Box:
+    """Return the box of ``native`` that a coarse grid covers, with ``margin`` more voxels. It is never empty."""
+    corners, reach = native.to_indices(grid.corners_lps), grid.voxel_mm / native.spacing_mm / 2 + margin
+    starts = np.clip(np.ceil(corners.min(axis=0) - reach), 0, np.array(native.shape) - 1).astype(int)
+    stops = np.clip(np.floor(corners.max(axis=0) + reach) + 1, starts + 1, native.shape).astype(int)
+    return tuple(map(slice, starts.tolist(), stops.tolist()))
+
+
+def _interpolated_slices(array: np.ndarray, positions: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """Interpolate linearly as ``resample`` does, without ever holding the whole result."""
+    along_y, along_x = map(sparse.csr_array, map(averaging_matrix, array.shape[1:], positions[1:]))
+    layers: dict[int, np.ndarray] = {}
+    for position in np.clip(positions[0], 0, len(array) - 1):
+        below, above = int(position), min(int(position) + 1, len(array) - 1)
+        layers = {z: layers[z] if z in layers else along_y @ (along_x @ array[z].T).T for z in (below, above)}
+        layer = layers[above] - layers[below]
+        layer *= np.float32(position - below)
+        layer += layers[below]
+        yield layer
+
+
+def _centred_positions(size: int, step: float) -> np.ndarray:
+    count = max(1, int(size / step + 1e-3))
+    return (size - 1) / 2 + (np.arange(count) - (count - 1) / 2) * step
