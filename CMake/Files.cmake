@@ -18,6 +18,7 @@ set(lungseg_SCRIPTS
   lungseg/cli/lungs.py
   lungseg/cli/nodule.py
   lungseg/cli/nodules.py
+  lungseg/cli/study.py
   lungseg/cli/train_ct.py
   lungseg/cli/train_xray.py
   lungseg/cli/training.py
@@ -30,6 +31,7 @@ set(lungseg_SCRIPTS
   lungseg/ct/correspondence.py
   lungseg/ct/extra_modes.py
   lungseg/ct/fit.py
+  lungseg/ct/from_labels.py
   lungseg/ct/learn.py
   lungseg/ct/likeness.py
   lungseg/ct/model.py
@@ -51,7 +53,6 @@ set(lungseg_SCRIPTS
   lungseg/errors.py
   lungseg/export/__init__.py
   lungseg/export/contact_sheet.py
-  lungseg/export/detection.py
   lungseg/export/dicom_seg.py
   lungseg/export/dicom_source.py
   lungseg/export/findings.py
@@ -63,6 +64,7 @@ set(lungseg_SCRIPTS
   lungseg/export/report.py
   lungseg/export/save.py
   lungseg/export/segmentation.py
+  lungseg/export/study.py
   lungseg/export/surface.py
   lungseg/export/tables.py
   lungseg/export/terminology.py
@@ -134,7 +136,6 @@ set(lungseg_SCRIPTS
   lungseg/nodules/detection/features.py
   lungseg/nodules/detection/merge.py
   lungseg/nodules/detection/model.py
-  lungseg/nodules/detection/outline.py
   lungseg/nodules/detection/pyramid.py
   lungseg/nodules/detection/result.py
   lungseg/nodules/detection/sphere.py
@@ -142,6 +143,7 @@ set(lungseg_SCRIPTS
   lungseg/nodules/geometry.py
   lungseg/nodules/lesion.py
   lungseg/nodules/location.py
+  lungseg/nodules/lung_source.py
   lungseg/nodules/masses.py
   lungseg/nodules/measure.py
   lungseg/nodules/methods/__init__.py
@@ -167,6 +169,7 @@ set(lungseg_SCRIPTS
   lungseg/nodules/segment.py
   lungseg/nodules/view.py
   lungseg/progress.py
+  lungseg/records.py
   lungseg/shape/__init__.py
   lungseg/shape/mesh.py
   lungseg/shape/model.py
@@ -175,6 +178,10 @@ set(lungseg_SCRIPTS
   lungseg/shape/rpca.py
   lungseg/shape/search.py
   lungseg/shape/training.py
+  lungseg/study/__init__.py
+  lungseg/study/archive.py
+  lungseg/study/state.py
+  lungseg/study/study.py
   lungseg/threads.py
   lungseg/xray/__init__.py
   lungseg/xray/boundary.py

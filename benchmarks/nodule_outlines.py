@@ -19,7 +19,7 @@ from lungseg.imaging.masks import connected_to
 from lungseg.imaging.metrics import dice, ruma
 from lungseg.nodules.density import nodule_type
 from lungseg.nodules.lesion import Lesion
-from lungseg.nodules.masses import lungs_of
+from lungseg.nodules.lung_source import LungSource
 from lungseg.nodules.methods.cut import cut_attachments
 from lungseg.nodules.model import shipped_outline_model
 from lungseg.nodules.outline import DOUBTFUL, draw_outline, find_region
@@ -45,7 +45,9 @@ SUBSOLID_BELOW = 4.0
 def region_at(case: Case, click_mm: np.ndarray) -> tuple[Region | None, tuple[str, ...]]:
     scan = case.truth.scan
     try:
-        return find_region(scan, click_mm, shipped_outline_model().held_out(case.fold), lambda: lungs_of(scan.image))
+        return find_region(
+            scan, click_mm, shipped_outline_model().held_out(case.fold), LungSource(scan.image).for_masses()
+        )
     except NoLesionError:
         return None, ()
 
@@ -126,10 +128,10 @@ def clicks(data: Path) -> None:
 def nothing(data: Path) -> None:
     rng, outcomes = np.random.default_rng(12), Counter()
     for patient, image, marked in whole_scans(data):
-        lungs, model = lungs_of(image), shipped_outline_model().held_out(fold_of(patient))
+        lungs, model = lungseg.segment_lungs(image), shipped_outline_model().held_out(fold_of(patient))
         for scan, place, click_mm in empty_clicks(image, marked, 50, rng):
             try:
-                _, warnings = find_region(scan, click_mm, model, lambda lungs=lungs: lungs)
+                _, warnings = find_region(scan, click_mm, model, [lungs])
                 outcomes[place, "warned" if warnings else "outlined"] += 1
             except NoLesionError:
                 outcomes[place, "refused"] += 1
@@ -143,7 +145,11 @@ def masses(data: Path) -> None:
         image = lungseg.read_image(data / "ct" / f"{name}_ct.nii.gz")
         labels = sitk.ReadImage(data / "ct" / f"{name}_tumor.nii.gz")
         truth = sitk.GetArrayFromImage(labels) == 1
-        case, rng, lungs = case_of(name, name, image, truth, {}), np.random.default_rng(13), lungs_of(image)
+        case, rng, lungs = (
+            case_of(name, name, image, truth, {}),
+            np.random.default_rng(13),
+            lungseg.segment_lungs(image),
+        )
         points = [case.truth.scan.to_lps(case.click_mm(rng, CLICK_REACH)) for _ in range(8)]
         dices, given = np.transpose([timed_dice(image, truth, point, lungs=lungs) for point in points])
         alone = np.median([timed_dice(image, truth, point)[1] for point in points[:3]])

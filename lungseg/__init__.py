@@ -11,18 +11,22 @@ from lungseg.errors import InputError as InputError
 from lungseg.errors import NoLesionError as NoLesionError
 
 if TYPE_CHECKING:
+    from lungseg.ct.from_labels import lungs_from_labels as lungs_from_labels
     from lungseg.ct.segment import segment_lungs as segment_lungs
     from lungseg.imaging.read import read_image as read_image
     from lungseg.nodules.detection.detect import detect_nodules as detect_nodules
     from lungseg.nodules.measure import measure_nodule as measure_nodule
     from lungseg.nodules.segment import segment_nodule as segment_nodule
+    from lungseg.study.study import Study as Study
     from lungseg.xray.segment import segment_xray as segment_xray
 
 __version__ = "0.1.0"
 
 # A public name stands here for Python and above for type checkers. A test keeps the two lists equal.
 _HOMES = {
+    "Study": "lungseg.study.study",
     "detect_nodules": "lungseg.nodules.detection.detect",
+    "lungs_from_labels": "lungseg.ct.from_labels",
     "measure_nodule": "lungseg.nodules.measure",
     "read_image": "lungseg.imaging.read",
     "segment_lungs": "lungseg.ct.segment",

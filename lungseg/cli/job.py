@@ -32,7 +32,7 @@ def add_job_arguments(parser: argparse.ArgumentParser, metavar: str = "CT") -> N
         default=[],
         help="a file to write; repeat for more. Its ending sets the format: .seg.nrrd (Slicer), .nii.gz .nii .nrrd "
         ".mha .labels.png (label map), .dcm (DICOM SEG), .stl, .csv .json (measurements), .png (overlay), "
-        ".html (report)",
+        ".html (report), .study.zip (a CT's study, to go on with)",
     )
     parser.add_argument("--series", metavar="N", help="the number or UID of the series, if a DICOM folder has several")
 

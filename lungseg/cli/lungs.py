@@ -34,8 +34,9 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
-    from lungseg.ct.segment import segment_lungs
-    from lungseg.export.lungs import lung_findings
+    from lungseg.export.study import study_findings
+    from lungseg.study.study import Study
 
-    settings = LungSettings(args.threshold, args.median_filter, recover_tissue=not args.threshold_only)
-    return lung_findings(image, segment_lungs(image, args.model, settings=settings, progress=progress), settings)
+    study, settings = Study(image), LungSettings(args.threshold, args.median_filter, not args.threshold_only)
+    study.segment_lungs(args.model, settings=settings, progress=progress)
+    return study_findings(study)

@@ -1,13 +1,16 @@
 """``lungseg nodule``"""
 
 import argparse
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lungseg.cli.clinical import add_nodule_options, add_patient_options, facts_from, patient_from
 from lungseg.cli.console import Console
 from lungseg.cli.job import add_job_arguments, run_job
+from lungseg.cli.study import add_study_options, study_from
+from lungseg.errors import InputError
 from lungseg.nodules.result import METHODS
-from lungseg.progress import Progress
+from lungseg.progress import Progress, span
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -23,23 +26,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         point.add_argument(f"--{space}", nargs=3, type=float, metavar=("X", "Y", "Z"), help=text)
     parser.add_argument("--method", choices=list(METHODS), default="auto", help="how the border is drawn")
     parser.add_argument("--looseness", type=float, default=0.0, metavar="N", help="from -1 (tight) to 1 (loose)")
+    add_study_options(parser)
     add_nodule_options(parser)
     add_patient_options(parser)
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
     facts, patient = facts_from(args), patient_from(args)
-    point_lps = args.lps or (-args.ras[0], -args.ras[1], args.ras[2])
+    point_lps = tuple(args.lps) if args.lps else (-args.ras[0], -args.ras[1], args.ras[2])
 
     def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
-        from lungseg.export.guidelines import staged_findings
-        from lungseg.nodules.segment import segment_nodule
+        from lungseg.export.study import lesion_findings
+        from lungseg.study.state import Prompt
 
-        nodule = segment_nodule(
-            image, point_lps, args.method, looseness=args.looseness, nodule_type=facts.texture, progress=progress
-        )
+        study = study_from(image, args)
+        lesion = study.add_lesion(Prompt(point_lps, args.method, args.looseness), progress=span(progress, 0.0, 0.6))
+        study.enter_facts(lesion.number, **facts.entered())
+        study.enter_patient(**patient.entered())
+        if any(path.suffix.lower() == ".html" for path in args.output):
+            with suppress(InputError):  # A report draws the lungs, unless the scan is a crop without them.
+                study.ensure_lungs(span(progress, 0.6))
         click = {f"point_lps_{axis}_mm": value for axis, value in zip("xyz", point_lps, strict=True)}
-        settings = {"looseness": args.looseness, **click}
-        return staged_findings(image, [nodule], facts=[facts], patient=patient, settings=settings)
+        return lesion_findings(study, settings={"looseness": args.looseness, **click})
 
     run_job(analyse, args, console)

@@ -1,14 +1,14 @@
 """``lungseg nodules``"""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lungseg.cli.console import Console
 from lungseg.cli.job import run_job
+from lungseg.cli.study import add_study_options, study_from
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, score_cutoff
-from lungseg.progress import Progress, span
+from lungseg.progress import Progress
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", metavar="CT", type=Path, help="an image file or a DICOM folder")
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, help=f"the folder for {', '.join(OUTPUTS)}")
     parser.add_argument("--series", metavar="N", help="the number or UID of the series, if a DICOM folder has several")
+    add_study_options(parser)
     add_settings(parser)
 
 
@@ -37,13 +38,8 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
-    from lungseg.ct.segment import segment_lungs
-    from lungseg.export.detection import detection_findings
-    from lungseg.export.lungs import lung_backdrop
-    from lungseg.nodules.detection.detect import detect_nodules
-    from lungseg.nodules.detection.outline import outline_candidates
+    from lungseg.export.study import candidate_findings
 
-    lungs = segment_lungs(image, progress=span(progress, 0.0, 0.25))
-    detection = detect_nodules(image, lungs, progress=span(progress, 0.25, 0.7))
-    outlined = outline_candidates(image, detection.shortlist(args.sensitivity), lungs, span(progress, 0.7))
-    return replace(detection_findings(image, detection, outlined, args.sensitivity), backdrop=lung_backdrop(lungs))
+    study = study_from(image, args)
+    study.outline_candidates(args.sensitivity, progress)
+    return candidate_findings(study, args.sensitivity)

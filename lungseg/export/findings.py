@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import SimpleITK as sitk
 
 from lungseg.export.terminology import SEGMENTS, SegmentKind
+
+if TYPE_CHECKING:
+    from lungseg.study.study import Study
 
 NOTICE = "For research use only. This is not a medical device and must not be used for diagnosis or treatment."
 FOCAL_KINDS = ("nodule", "mass")
@@ -76,6 +79,8 @@ class Findings:
     settings: Row = field(default_factory=dict)
     backdrop: Sequence[Segment] = ()
     """Lungs that a report draws around nodules. They are neither measured nor exported."""
+    study: "Study | None" = None
+    """What a study file is written from."""
 
     @property
     def telling_rows(self) -> list[Row]:

@@ -10,20 +10,10 @@ from lungseg.export.pictures import PLANES, Painter
 
 
 def write_report(findings: Findings, path: Path) -> None:
-    painter = Painter(replace(findings, segments=[*_backdrop(findings), *findings.segments]))
+    painter = Painter(replace(findings, segments=[*findings.backdrop, *findings.segments]))
     write_page(
         "Chest radiograph report" if painter.is_radiograph else "Chest CT report", _body(findings, painter), path
     )
-
-
-def _backdrop(findings: Findings) -> Sequence[Segment]:
-    """A report of nodules alone shows the lungs too, unless the scan is a crop without them."""
-    if findings.backdrop or any(segment.kind not in FOCAL_KINDS for segment in findings.segments):
-        return findings.backdrop
-    from lungseg.export.lungs import lung_backdrop  # Late, so that a radiograph's report loads no CT code.
-    from lungseg.nodules.masses import lungs_of
-
-    return lung_backdrop(lungs_of(findings.image))
 
 
 def _body(findings: Findings, painter: Painter) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lungseg.errors import InputError
 from lungseg.export.findings import Findings
@@ -14,9 +15,13 @@ from lungseg.files import check_not_input
 from lungseg.imaging.labels import is_flat
 from lungseg.imaging.read import Scan
 
+if TYPE_CHECKING:
+    from lungseg.study.study import Study
+
 DICOM_SEG = ".dcm"
 # An ending comes before any shorter one that it ends with.
 _WRITERS = {
+    ".study.zip": lambda findings, path: _study_of(findings).save(path),
     ".seg.nrrd": write_segmentation,
     ".nii.gz": write_label_map,
     ".nii": write_label_map,
@@ -45,6 +50,12 @@ def save(findings: Findings, path: str | os.PathLike[str], source: Scan | None =
         write_dicom_seg(findings, target, source.series)
 
 
+def _study_of(findings: Findings) -> "Study":
+    if findings.study is None:
+        raise InputError("Only the findings of a lungseg.Study, which holds a CT, can be saved as .study.zip.")
+    return findings.study
+
+
 def ending_of(path: Path) -> str:
     for ending in ENDINGS:
         if path.name.endswith(ending):
@@ -59,6 +70,6 @@ def check_output(path: Path, source: Scan) -> str:
     is_volume = not is_flat(source.image)
     if ending == DICOM_SEG and source.series is None:
         raise InputError("A DICOM SEG refers to its source series, and this input is not DICOM. Save a .seg.nrrd.")
-    if ending == (".labels.png" if is_volume else ".stl"):
+    if ending in ((".labels.png",) if is_volume else (".stl", ".study.zip")):
         raise InputError(f"A {'volume' if is_volume else 'radiograph'} cannot be saved as {ending}. Save a .seg.nrrd.")
     return ending

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.imaging.anatomy import SIDE_NAMES, is_small_animal
+from lungseg.ct.result import LUNG_KEYS, LungResult
+from lungseg.imaging.anatomy import LEFT, RIGHT, SIDE_NAMES, is_small_animal
+from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.hounsfield import SOLID_HU, clean_hu
 from lungseg.imaging.masks import connected_to, dilate, erode, fill_holes, largest_component
 from lungseg.nodules.lesion import Lesion
@@ -14,6 +16,7 @@ _SECTION_PIXELS = 160
 _NARROWEST_CHEST_MM = 180.0
 _THINNEST_WALL_MM = 8.0
 _CONTACT_MM = 1.4
+_RIM_VOXELS = 3
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,8 @@ class Location:
     human_sized: bool
 
 
-def locate_in_chest(lesion: Lesion, lung_labels: sitk.Image | None) -> Location:
-    """The side comes from the lung labels if they tell it, and else from the axial section through the lesion."""
+def locate_in_chest(lesion: Lesion) -> Location:
+    """Tell the side and the size of the body from the axial section through the lesion."""
     scan = lesion.scan
     centre = np.rint((lesion.centre_mm + scan.corner_mm(lesion.box)) / scan.spacing_mm).astype(int)
     step = max(1, max(scan.voxels.shape[1:]) // _SECTION_PIXELS)
@@ -34,8 +37,8 @@ def locate_in_chest(lesion: Lesion, lung_labels: sitk.Image | None) -> Location:
     holds_lungs = air.sum() > 0.05 * body.sum() and width_mm > 5 * lesion.radius_mm
     is_animal = holds_lungs and is_small_animal(scan.spacing_mm, width_mm)
     is_animal = is_animal and body[tuple(centre[1:] // step)]
-    side = None if lung_labels is None else _labelled_side(lesion, lung_labels)
-    if side is None and (is_animal or width_mm >= _NARROWEST_CHEST_MM):
+    side = None
+    if is_animal or width_mm >= _NARROWEST_CHEST_MM:
         reach = round(lesion.radius_mm / (step * scan.pixel_mm)) + 2
         side = _side_in_section(body, air, centre[1:] // step, reach)
     return Location(side, not is_animal)
@@ -49,13 +52,15 @@ def touches_pleura(lesion: Lesion, scale: float = 1.0) -> bool:
     return bool((wall & lesion.grown(scale * _CONTACT_MM)).any())
 
 
-def _labelled_side(lesion: Lesion, labels: sitk.Image) -> str | None:
-    """Only a map with both lungs says which is which: a plain mask is 1 on both sides."""
-    found = lesion.scan.sample(labels, lesion.box)[lesion.grown(lesion.scan.pixel_mm * 3)]
-    right, left = (np.count_nonzero(found == label) for label in SIDE_NAMES)
-    if right == left or not (sitk.GetArrayViewFromImage(labels)[::4, ::4, ::4] == 2).any():
-        return None
-    return SIDE_NAMES[1 if right > left else 2]
+def side_in_lungs(mask: sitk.Image, lungs: LungResult) -> str | None:
+    """Return the side of the lung that holds most of a lesion and its rim, or None if neither does."""
+    placed = BoxMask.of(sitk.ConstantPad(mask, [_RIM_VOXELS] * 3, [_RIM_VOXELS] * 3), lungs.grid)
+    near = BoxMask(dilate(placed.voxels, _RIM_VOXELS), placed.box)
+    right, left = (
+        np.count_nonzero(np.logical_and(*near.overlap(lungs.masks[key]))) if key in lungs.masks else 0
+        for key in LUNG_KEYS.values()
+    )
+    return None if right == left else SIDE_NAMES[RIGHT if right > left else LEFT]
 
 
 def _side_in_section(body: np.ndarray, air: np.ndarray, centre: np.ndarray, reach: int) -> str:

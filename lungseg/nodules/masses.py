@@ -3,12 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import SimpleITK as sitk
 from scipy import ndimage
 
 from lungseg.ct.result import LungResult
-from lungseg.ct.segment import segment_lungs
-from lungseg.errors import InputError
 from lungseg.guidelines.nodule import LARGEST_NODULE_MM
 from lungseg.imaging.grid import bounding_box
 from lungseg.imaging.hounsfield import SOLID_HU
@@ -17,7 +14,6 @@ from lungseg.imaging.resample import blur
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.search import Estimate, Search
 from lungseg.nodules.view import View
-from lungseg.progress import Progress
 
 _STEP_MM = 2.5
 _REACH_MM = 150.0
@@ -37,14 +33,6 @@ def may_be_mass_on_wall(search: Search, estimate: Estimate | None) -> bool:
     is_large = estimate.diameter_mm > LARGEST_NODULE_MM
     in_cavity = (estimate.hu > SOLID_HU).mean() > _BURIED_SHARE
     return bool(in_cavity or estimate.attached_share > (_ON_WALL_SHARE if is_large else _BURIED_SHARE))
-
-
-def lungs_of(image: sitk.Image, progress: Progress | None = None) -> LungResult | None:
-    """None if the image is a crop that holds no whole lung."""
-    try:
-        return segment_lungs(image, progress=progress)
-    except InputError:
-        return None
 
 
 def is_in_lungs(scan: UprightScan, click_mm: np.ndarray, lungs: LungResult) -> bool:

@@ -1,8 +1,11 @@
 """Measuring an outline, whether a method or a person drew it."""
 
+from dataclasses import replace
+
 import numpy as np
 import SimpleITK as sitk
 
+from lungseg.ct.from_labels import LungsChoice, plain_lungs
 from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
 from lungseg.guidelines.entries import GROUND_GLASS, SOLID
@@ -12,7 +15,7 @@ from lungseg.nodules import density, geometry
 from lungseg.nodules.appearance import appearance
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
-from lungseg.nodules.location import locate_in_chest, touches_pleura
+from lungseg.nodules.location import locate_in_chest, side_in_lungs, touches_pleura
 from lungseg.nodules.methods.mixture import histogram
 from lungseg.nodules.model import MODEL_NAME, shipped_suspicion_model
 from lungseg.nodules.result import EDITED, NODULE_TYPES, HistogramFit, Line, Measurements, NoduleResult
@@ -28,12 +31,36 @@ def measure_nodule(
     mask: sitk.Image,
     *,
     nodule_type: str | None = None,
-    lungs: LungResult | sitk.Image | None = None,
+    lungs: LungsChoice | None = None,
 ) -> NoduleResult:
-    """Measure the voxels other than 0 of ``mask``, which may lie on any grid. ``nodule_type`` overrules the type."""
+    """Measure an outline of your own.
+
+    Parameters
+    ----------
+    image
+        A 3D CT in Hounsfield units.
+    mask
+        The lesion as the voxels other than 0, on any grid.
+    nodule_type
+        "solid", "part-solid" or "ground-glass", to overrule the measured type.
+    lungs
+        A result of ``segment_lungs`` or ``read_labels``, or a label map, which tells the side.
+
+    Returns
+    -------
+    NoduleResult
+        The mask on the image's grid, the measurements in millimetres and HU, the suspicion and warnings.
+    """
     check_type(nodule_type)
-    image, warnings = check_ct(image)
-    return result_of(_lesion_of(UprightScan.of(image), mask), EDITED, warnings, nodule_type, lung_labels(lungs))
+    hu_image, warnings = check_ct(image)
+    result = result_of(_lesion_of(UprightScan.of(hu_image), mask), EDITED, warnings, nodule_type)
+    return with_side(result, None if lungs is None else plain_lungs(image, lungs))
+
+
+def with_side(result: NoduleResult, lungs: LungResult | None) -> NoduleResult:
+    """Return the lesion with the side of the lung that it lies in, if the lungs tell that."""
+    side = lungs and side_in_lungs(result.mask, lungs)
+    return replace(result, measurements=replace(result.measurements, side=side)) if side else result
 
 
 def check_type(nodule_type: str | None) -> None:
@@ -41,19 +68,14 @@ def check_type(nodule_type: str | None) -> None:
         raise InputError(f"'{nodule_type}' is not a nodule type. Choose one of: {', '.join(NODULE_TYPES)}.")
 
 
-def lung_labels(lungs: LungResult | sitk.Image | None) -> sitk.Image | None:
-    return lungs if lungs is None or isinstance(lungs, sitk.Image) else lungs.labels
-
-
 def result_of(
     lesion: Lesion,
     method: str,
     warnings: tuple[str, ...],
     nodule_type: str | None = None,
-    labels: sitk.Image | None = None,
     fit: HistogramFit | None = None,
 ) -> NoduleResult:
-    measurements = measure(lesion, nodule_type, labels)
+    measurements = measure(lesion, nodule_type)
     tight = bounding_box(lesion.mask, 1)
     mask = lesion.scan.to_image(lesion.mask[tight].astype(np.uint8), within(lesion.box, tight))
     warnings += _warnings(lesion, measurements)
@@ -62,13 +84,13 @@ def result_of(
     return NoduleResult(mask, measurements, suspicion, method, MODEL_NAME, warnings, counts, fit)
 
 
-def measure(lesion: Lesion, nodule_type: str | None = None, labels: sitk.Image | None = None) -> Measurements:
+def measure(lesion: Lesion, nodule_type: str | None = None) -> Measurements:
     nodule_type = nodule_type or density.nodule_type(lesion)
     whole = geometry.diameters(lesion.mask, lesion.spacing_mm)
     section = geometry.largest_section(lesion.mask, lesion.spacing_mm)
     solid_volume_mm3, solid = _solid_sizes(lesion, nodule_type, whole)
     calcification, calcified_fraction = density.calcification(lesion)
-    location = locate_in_chest(lesion, labels)
+    location = locate_in_chest(lesion)
     values = lesion.values_hu
     return Measurements(
         nodule_type=nodule_type,

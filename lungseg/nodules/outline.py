@@ -1,6 +1,6 @@
 """The steps from a click to an outline: find the lesion, decide that it is one, and draw its border."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,14 +42,14 @@ class Outline:
 
 
 def find_region(
-    scan: UprightScan, click_mm: np.ndarray, model: OutlineModel, lungs: Callable[[], LungResult | None]
+    scan: UprightScan, click_mm: np.ndarray, model: OutlineModel, lungs: Iterable[LungResult]
 ) -> tuple[Region, tuple[str, ...]]:
-    """The surroundings of the lesion at a click, and warnings. ``lungs`` is called only for a mass on a wall."""
+    """Return the surroundings of the lesion at a click, and warnings. ``lungs`` are tried only for a mass on a wall."""
     search = Search(scan, click_mm, model.networks)
-    estimate = search.find()
-    found = lungs() if may_be_mass_on_wall(search, estimate) else None
-    if found and (mass := find_mass(search, found)):
-        return Region.of(scan, mass), (ON_THE_WALL,)
+    estimate, found = search.find(), None
+    for found in lungs if may_be_mass_on_wall(search, estimate) else ():
+        if mass := find_mass(search, found):
+            return Region.of(scan, mass), (ON_THE_WALL,)
     if estimate is None or estimate.distance_mm(click_mm) > NEAR_PIXELS * scan.pixel_mm + scan.spacing_mm[0] / 2:
         raise NoLesionError(NOTHING_HERE)
     features = presence_features(scan, estimate)[None]

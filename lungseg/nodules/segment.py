@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.ct.result import LungResult
+from lungseg.ct.from_labels import LungsChoice
 from lungseg.errors import InputError
 from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.masses import lungs_of
-from lungseg.nodules.measure import check_type, lung_labels, result_of
+from lungseg.nodules.lung_source import LungSource
+from lungseg.nodules.measure import check_type, result_of, with_side
 from lungseg.nodules.model import shipped_outline_model
 from lungseg.nodules.outline import draw_outline, find_region
 from lungseg.nodules.result import METHODS, NoduleResult
@@ -25,29 +25,64 @@ def segment_nodule(
     *,
     looseness: float = 0.0,
     nodule_type: str | None = None,
-    lungs: LungResult | sitk.Image | None = None,
+    lungs: LungsChoice | None = None,
     progress: Progress | None = None,
 ) -> NoduleResult:
-    """Outline and measure the lesion at a point, or raise ``NoLesionError``.
+    """Outline and measure the lesion at a point.
 
-    ``looseness`` runs from -1 (tight) to 1 (loose), and ``nodule_type`` overrules the measured type. ``lungs`` tells
-    the side, and if it is a ``LungResult`` saves segmenting the lungs again for a mass on the wall.
+    Parameters
+    ----------
+    image
+        A 3D CT in Hounsfield units.
+    point_lps
+        A point in the lesion, in LPS millimetres.
+    method
+        "auto", or one of the papers' methods in ``METHODS``.
+    looseness
+        From -1 (tight) to 1 (loose).
+    nodule_type
+        "solid", "part-solid" or "ground-glass", to overrule the measured type.
+    lungs
+        A result of ``segment_lungs`` or ``read_labels``, or a label map. They tell the side, and bound a mass on the
+        wall. Without them, the lungs are segmented for such a mass only.
+    progress
+        Gets the fraction done and the step's name, and may raise ``Cancelled``.
+
+    Returns
+    -------
+    NoduleResult
+        The mask, the measurements in millimetres and HU, the suspicion and warnings.
+
+    Raises
+    ------
+    NoLesionError
+        If there is nothing to outline at the point.
     """
+    source = LungSource(image, lungs)
+    return outline_nodule(source, point_lps, method, looseness=looseness, nodule_type=nodule_type, progress=progress)
+
+
+def outline_nodule(
+    lungs: LungSource,
+    point_lps: Sequence[float],
+    method: str,
+    *,
+    looseness: float,
+    nodule_type: str | None,
+    progress: Progress | None,
+) -> NoduleResult:
+    """Do as ``segment_nodule`` does, with a source that keeps any lungs that had to be segmented."""
     _check_choices(method, looseness)
     check_type(nodule_type)
     report, model = span(progress), shipped_outline_model()
     report(0.0, "Finding the lesion")
-    image, warnings = check_ct(image)
-    scan, labels = UprightScan.of(image), lung_labels(lungs)
-
-    def whole_lungs() -> LungResult | None:
-        return lungs if isinstance(lungs, LungResult) else lungs_of(image, span(progress, 0.1, 0.7))
-
-    region, doubts = find_region(scan, _click_mm(scan, point_lps), model, whole_lungs)
+    image, warnings = check_ct(lungs.image)
+    scan = UprightScan.of(image)
+    region, doubts = find_region(scan, _click_mm(scan, point_lps), model, lungs.for_masses(span(progress, 0.1, 0.7)))
     report(0.7, "Drawing the border")
     outline = draw_outline(region, method, model, looseness)
     report(0.9, "Measuring")
-    result = result_of(outline.lesion, method, warnings + doubts, nodule_type, labels, outline.fit)
+    result = with_side(result_of(outline.lesion, method, warnings + doubts, nodule_type, outline.fit), lungs.given)
     report(1.0, "Done")
     return result
 

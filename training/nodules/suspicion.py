@@ -37,7 +37,7 @@ def rated_lesions(patches: Sequence[Case], model: OutlineModel) -> Iterator[Rate
         yield _rated(case, case.truth, is_own_outline=False)
         member = model.held_out(case.fold)
         try:
-            region, _ = find_region(case.truth.scan, case.click_mm(rng, 0.5), member, lambda: None)
+            region, _ = find_region(case.truth.scan, case.click_mm(rng, 0.5), member, ())
             yield _rated(case, draw_outline(region, "auto", member).lesion, is_own_outline=True)
         except NoLesionError:
             continue

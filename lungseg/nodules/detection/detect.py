@@ -2,9 +2,8 @@
 
 import SimpleITK as sitk
 
-from lungseg.ct.result import LungResult
+from lungseg.ct.from_labels import LungsChoice, plain_lungs
 from lungseg.ct.segment import segment_lungs
-from lungseg.errors import InputError
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.nodules.detection.candidates import propose
 from lungseg.nodules.detection.features import coarse_features, describe
@@ -19,22 +18,33 @@ THICKEST_SLICE_MM = 2.5
 
 
 def detect_nodules(
-    image: sitk.Image, lungs: LungResult | sitk.Image | None = None, *, progress: Progress | None = None
+    image: sitk.Image, lungs: LungsChoice | None = None, *, progress: Progress | None = None
 ) -> Detection:
-    """Candidates for nodules and masses in a chest CT in HU, best first.
+    """Find candidates for nodules and masses.
 
-    ``lungs`` is the result of ``segment_lungs`` or a label map on any grid; with None the lungs are segmented first.
+    Parameters
+    ----------
+    image
+        A 3D chest CT in Hounsfield units.
+    lungs
+        A result of ``segment_lungs`` or ``read_labels``, or a label map. With None, the lungs are segmented first.
+    progress
+        Gets the fraction done and the step's name, and may raise ``Cancelled``.
+
+    Returns
+    -------
+    Detection
+        The candidates, best first, each with a point in LPS millimetres, a score from 0 to 1 and a rough diameter.
     """
     detector = shipped_detector()
     hu_image, warnings = check_ct(image)
     report = span(progress, 0.35 if lungs is None else 0.0)
     if lungs is None:
         lungs = segment_lungs(image, progress=span(progress, 0.0, 0.35))
-    if isinstance(lungs, LungResult):
-        warnings, lungs = warnings + lungs.warnings, lungs.labels
-    _check_lungs(lungs)
+    lungs = plain_lungs(image, lungs)
+    warnings += lungs.warnings
     report(0.0, "Resampling the lungs")
-    candidates = find_candidates(standard_volume(hu_image, lungs), detector, span(report, 0.2))
+    candidates = find_candidates(standard_volume(hu_image, lungs.labels), detector, span(report, 0.2))
     report(1.0, "Done")
     warnings += _thickness_warnings(max(image.GetSpacing()))
     return Detection(candidates, tuple(dict.fromkeys(warnings)), detector.provenance["name"])
@@ -51,11 +61,6 @@ def find_candidates(volume: Volume, detector: Detector, progress: Progress | Non
         Candidate(tuple(volume.grid.to_lps(centre).tolist()), score, 2 * radius_mm)
         for centre, radius_mm, score in lesions(volume.hu, spots[listed], scores[listed])
     )
-
-
-def _check_lungs(lungs: object) -> None:
-    if not isinstance(lungs, sitk.Image) or lungs.GetDimension() != 3 or lungs.GetNumberOfComponentsPerPixel() != 1:
-        raise InputError("'lungs' must be the result of segment_lungs, a 3D label map as a SimpleITK image, or None.")
 
 
 def _thickness_warnings(spacing_mm: float) -> tuple[str, ...]:

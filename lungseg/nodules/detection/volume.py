@@ -17,6 +17,8 @@ STANDARD_BLUR_MM = (1.1, 0.65, 0.65)
 """Along z, y and x: the sigma of 2.5 mm slices with a soft kernel. Sharper scans are smoothed to it."""
 SIGMA_PER_VOXEL = 0.42
 _MARGIN = 8
+_TIE_BREAK_MM = 1e-4
+"""A sample midway between two voxels of the mask takes the same one, however the mask orders its axes."""
 _LEAST_LUNG_ML = 50
 
 
@@ -41,7 +43,7 @@ def standard_volume(image: sitk.Image, lungs: sitk.Image) -> Volume:
     scan = UprightScan.of(image)
     shape = np.maximum(scan.spacing_mm * scan.grid.shape // 2, 1).astype(int)
     first_mm = ((np.array(scan.grid.shape) - 1) * scan.spacing_mm - 2 * (shape - 1)) / 2
-    mask = Grid(tuple(shape), scan.to_lps(first_mm), np.full(3, 2.0), scan.grid.axes_lps).read(lungs) > 0
+    mask = Grid(tuple(shape), scan.to_lps(first_mm + _TIE_BREAK_MM), np.full(3, 2.0), scan.grid.axes_lps).read(lungs) > 0
     _check_size(np.count_nonzero(mask) * 8 / 1000)
     box = bounding_box(mask, _MARGIN)
     positions_mm = [
@@ -70,8 +72,6 @@ def _resampling_matrix(size: int, spacing_mm: float, positions_mm: np.ndarray, b
 
 
 def _check_size(lungs_ml: float) -> None:
-    if lungs_ml == 0:
-        raise InputError("The lung mask is empty or lies outside the scan. Give the mask of this scan, or none.")
     if lungs_ml < _LEAST_LUNG_ML:
         raise InputError(
             f"These lungs hold {lungs_ml:.1f} ml, and the nodule search is trained on human lungs. "

@@ -1,0 +1,82 @@
+"""Lungs from a mask that a person or another program made."""
+
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+import SimpleITK as sitk
+
+from lungseg.ct.result import IMPORTED, LUNG_KEYS, LungResult
+from lungseg.errors import InputError
+from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.grid import Grid, bounding_box, within
+from lungseg.imaging.hounsfield import AERATED_HU, SOLID_HU, check_ct
+from lungseg.imaging.masks import dilate, erode
+
+LungsChoice: TypeAlias = LungResult | sitk.Image
+_COARSE_VOXEL_MM = 2.5
+_VESSEL_RADIUS_VOXELS = 2
+
+
+def lungs_from_labels(image: sitk.Image, labels: sitk.Image) -> LungResult:
+    """Make lungs like those of ``segment_lungs`` from any mask of them.
+
+    Parameters
+    ----------
+    image
+        The 3D CT in Hounsfield units.
+    labels
+        The result of ``read_labels``, or a label image on any grid. It may hold one mask of both lungs, each lung,
+        lobes, or many organs. Right and left come from names, codes or positions, never from the numbers.
+
+    Returns
+    -------
+    LungResult
+        The lungs on the grid of ``image``. Their ``recovered`` part is the solid tissue that the mask includes, where
+        it is thicker than a vessel. They have no airways and no fitted surface.
+    """
+    return with_solid_tissue(image, plain_lungs(image, labels))
+
+
+def as_lungs(image: sitk.Image, lungs: LungsChoice) -> LungResult:
+    """Return whatever was given for ``lungs=`` as a result on the image's grid."""
+    return plain_lungs(image, lungs) if isinstance(lungs, LungResult) else lungs_from_labels(image, lungs)
+
+
+def plain_lungs(image: sitk.Image, lungs: LungsChoice) -> LungResult:
+    """Do as ``as_lungs`` does, but spend no time on the solid tissue in a mask."""
+    warnings, grid = check_ct(image)[1], Grid.of(image)
+    if isinstance(lungs, LungResult):
+        result = lungs.on_grid(grid)
+    elif isinstance(lungs, sitk.Image) and lungs.GetDimension() == 3 and lungs.GetNumberOfComponentsPerPixel() == 1:
+        whole = {key: BoxMask.of(lungs == side, grid) for side, key in LUNG_KEYS.items()}
+        masks = {key: mask.tight() for key, mask in whole.items() if mask.voxels.any()}
+        result = LungResult(grid, masks, IMPORTED, IMPORTED, warnings)
+    else:
+        raise InputError("'lungs' must be the result of segment_lungs or read_labels, or a 3D label map.")
+    if not result.masks.keys() & LUNG_KEYS.values():
+        raise InputError("The lung mask is empty or lies outside the scan. Give the mask of this scan, or none.")
+    return result
+
+
+def with_solid_tissue(image: sitk.Image, lungs: LungResult) -> LungResult:
+    """Return the lungs with the solid tissue in them that is thicker than a vessel as their ``recovered`` part."""
+    image, found = check_ct(image)[0], []
+    strides = np.maximum(1, np.rint(_COARSE_VOXEL_MM / lungs.grid.spacing_mm)).astype(int)
+    coarse = tuple(slice(None, None, step) for step in strides)
+    for lung in filter(None, map(lungs.masks.get, LUNG_KEYS.values())):
+        hu = sitk.GetArrayViewFromImage(image)[lung.box]
+        cores = erode(np.pad(lung.voxels[coarse] & (hu[coarse] > SOLID_HU), 1), _VESSEL_RADIUS_VOXELS)[1:-1, 1:-1, 1:-1]
+        if cores.any():
+            near = dilate(cores, _VESSEL_RADIUS_VOXELS + 1)
+            box = tuple(
+                slice(side.start * step, min(side.stop * step, size))
+                for side, step, size in zip(bounding_box(near), strides, hu.shape, strict=True)
+            )
+            nearest = [
+                np.minimum((np.arange(side.start, side.stop) + step // 2) // step, size - 1)
+                for side, step, size in zip(box, strides, near.shape, strict=True)
+            ]
+            voxels = near[np.ix_(*nearest)] & lung.voxels[box] & (hu[box] > AERATED_HU)
+            found.append(BoxMask(voxels, within(lung.box, box)))
+    return replace(lungs, masks={**lungs.masks, "recovered": BoxMask.union(found)}) if found else lungs

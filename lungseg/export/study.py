@@ -1,0 +1,122 @@
+"""A study as findings. Nothing here segments: what the study does not hold yet is left out."""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+from lungseg.export.findings import AlgorithmType, Findings, Row
+from lungseg.export.guidelines import assess_nodules, staged_findings
+from lungseg.export.lungs import lung_backdrop, lung_findings
+from lungseg.export.nodules import nodule_findings
+from lungseg.guidelines import Assessment
+from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, NOTHING_FOUND, Candidate, score_cutoff
+from lungseg.nodules.result import EDITED
+from lungseg.study.state import LesionRecord
+from lungseg.study.study import Study
+
+UNREVIEWED = "These are unreviewed candidates, and some may be false. No guideline was applied to them."
+
+
+def study_findings(study: Study) -> Findings:
+    """Return the lungs and the staged lesions together. In a label map the lesions follow the lungs, from 3."""
+    lesions = lesion_findings(study)
+    if study.state.lungs is None:
+        return lesions
+    lungs = replace(lung_findings(study.image, study.state.lungs), study=study)
+    if not study.nodules:
+        return replace(lungs, warnings=list(dict.fromkeys([*lungs.warnings, *lesions.warnings])))
+    return replace(
+        lesions,
+        segments=[*(replace(each, label=each.label + 2) for each in lesions.segments), *lungs.segments],
+        rows=[*lungs.rows, *lesions.rows],
+        method=f"{lungs.method}, {lesions.method}",
+        model=f"{lungs.model}, {lesions.model}",
+        warnings=list(dict.fromkeys([*lungs.warnings, *lesions.warnings])),
+        summary={**lungs.summary, **lesions.summary},
+        settings={**lungs.settings, **lesions.settings},
+        backdrop=(),
+    )
+
+
+def lesion_findings(study: Study, sensitivity: float = DEFAULT_SENSITIVITY, settings: Row | None = None) -> Findings:
+    """Return the lesions with their verdicts. Open candidates down to ``sensitivity`` are counted in a warning."""
+    found = staged_findings(
+        study.image, study.nodules, warnings=lesion_warnings(study, sensitivity), settings=settings, **_entries(study)
+    )
+    types = [_algorithm_type(each) for each in study.lesions if each.result]
+    return replace(found.with_algorithm_types(types), backdrop=lung_backdrop(study.state.lungs), study=study)
+
+
+def candidate_findings(study: Study, sensitivity: float) -> Findings:
+    """Return the outlined candidates without verdicts. One without a border keeps its row, with point and score."""
+    search, measured = study.state.search, [each for each in study.lesions if each.result]
+    assert search is not None
+    origins = {each.lesion_number: _candidate_row(each.candidate) for each in reversed(search.candidates)}
+    borderless = ", ".join(each.name for each in study.lesions if not each.result)
+    notes = [] if study.lesions else [NOTHING_FOUND]
+    notes += [] if all(each.is_reviewed for each in study.lesions) else [UNREVIEWED]
+    notes += [f"No border was found for {borderless}; only the point is given."] if borderless else []
+    found = nodule_findings(
+        study.image,
+        study.nodules,
+        names=[each.name for each in measured],
+        warnings=[*search.warnings, *notes],
+        settings={"sensitivity": sensitivity, "score_cutoff": round(score_cutoff(sensitivity), 4)},
+    )
+    rows = {each.number: row for each, row in zip(measured, found.rows, strict=True)}
+    return replace(
+        found.with_algorithm_types([_algorithm_type(each) for each in measured]),
+        rows=[{"segment": e.name, **origins.get(e.number, {}), **rows.get(e.number, {})} for e in study.lesions],
+        summary={"candidates": len(study.lesions), "largest_diameter_mm": found.summary["largest_diameter_mm"]},
+        method="support vector machine" + (f", outlined by {found.method}" if measured else ""),
+        model=search.model_name + (f", {found.model}" if measured else ""),
+        backdrop=lung_backdrop(study.state.lungs),
+        study=study,
+    )
+
+
+def assess_study(study: Study) -> Assessment:
+    """Return the guidelines' verdicts on the study's lesions, with its entries."""
+    return assess_nodules(study.nodules, **_entries(study))
+
+
+def lesion_warnings(study: Study, sensitivity: float = DEFAULT_SENSITIVITY) -> list[str]:
+    """Return what a reader must know about the list of lesions as a whole."""
+    warnings = [f"{each.name} is left out, since it has no outline." for each in study.lesions if not each.result]
+    for one, other in combinations(study.lesions, 2):
+        if any(b.result and a.holds(b.result.measurements.centre_lps) for a, b in ((one, other), (other, one))):
+            warnings.append(f"{one.name} and {other.name} overlap. If they are one lesion, delete one of them.")
+    if unreviewed := ", ".join(each.name for each in study.lesions if each.result and not each.is_reviewed):
+        warnings.append(f"Found automatically and not reviewed, so perhaps false: {unreviewed}.")
+    if study.state.search is not None:
+        listed = study.candidates(sensitivity).values()
+        warnings += [*study.state.search.warnings, *([] if listed or study.lesions else [NOTHING_FOUND])]
+        if count := sum(
+            not (e.is_rejected or e.lesion_number or study.lesion_at(e.candidate.point_lps)) for e in listed
+        ):
+            warnings.append(f"Candidates of the search that were neither accepted nor rejected: {count}.")
+    return warnings
+
+
+def _entries(study: Study) -> dict[str, Any]:
+    """Return the arguments of ``assess_nodules``, in which each lesion has a name of its own."""
+    measured, names = [each for each in study.lesions if each.result], dict[str, str]()
+    for each in measured:
+        names[each.key] = f"{each.name} ({each.number})" if each.name in names.values() else each.name
+    facts = [
+        replace(each.facts, same_cancer_as=names.get(primary or "", primary))
+        for each in measured
+        for primary in [each.facts.same_cancer_as]
+    ]
+    return {"names": list(names.values()), "facts": facts, "patient": study.state.patient}
+
+
+def _algorithm_type(lesion: LesionRecord) -> AlgorithmType:
+    if lesion.prompt is None:
+        return "manual"
+    return "automatic" if lesion.is_automatic and lesion.result and lesion.result.method != EDITED else "semiautomatic"
+
+
+def _candidate_row(candidate: Candidate) -> Row:
+    point = {f"point_lps_{axis}_mm": round(value, 2) for axis, value in zip("xyz", candidate.point_lps, strict=True)}
+    return {"score": round(candidate.score, 4), **point}

@@ -1,0 +1,81 @@
+"""The one serialiser of stored records: dataclasses to JSON values and back, by their type hints and without pickle.
+
+The names of stored fields are a file format. A new field needs a default, and a renamed one needs a migration.
+A field whose metadata has ``"stored": False`` is left out.
+"""
+
+from collections.abc import Mapping, MutableMapping
+from dataclasses import fields, is_dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+import SimpleITK as sitk
+
+from lungseg.imaging.grid import Grid
+
+_LARGEST_INLINE_ARRAY = 64
+
+
+def to_json(value: Any, arrays: MutableMapping[str, np.ndarray] | None = None) -> Any:
+    """Return a value as JSON values. Large arrays go into ``arrays`` if that is given, and are referred to by name."""
+    if is_dataclass(value):
+        kind: Any = type(value)
+        return {name: to_json(getattr(value, name), arrays) for name in _stored_fields(kind)}
+    if isinstance(value, sitk.Image):
+        return to_json({"grid": Grid.of(value), "voxels": sitk.GetArrayFromImage(value)}, arrays)
+    if isinstance(value, np.ndarray):
+        flat = np.packbits(value) if value.dtype == bool else value.ravel()
+        stored: Any = f"{len(arrays or ())}.npy"
+        if arrays is None or flat.size <= _LARGEST_INLINE_ARRAY:
+            stored = flat.tolist()
+        else:
+            arrays[stored] = flat
+        return {"type": value.dtype.name, "shape": list(value.shape), "values": stored}
+    if isinstance(value, Mapping):
+        return {str(key): to_json(item, arrays) for key, item in value.items()}
+    if isinstance(value, slice):
+        return [int(value.start), int(value.stop)]
+    if isinstance(value, list | tuple):
+        return [to_json(item, arrays) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def from_json(kind: Any, stored: Any, arrays: Mapping[str, np.ndarray] | None = None) -> Any:
+    """Return the value of type ``kind`` that ``to_json`` stored. What does not fit raises one of ``DAMAGE``."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        options = [part for part in parts if part is not NoneType]
+        is_none = stored is None and NoneType in parts
+        return stored if is_none or len(options) > 1 else from_json(options[0], stored, arrays)
+    if isinstance(kind, type) and is_dataclass(kind):
+        hints = _stored_fields(kind)
+        return kind(**{name: from_json(hints[name], item, arrays) for name, item in stored.items()})
+    if kind is sitk.Image:
+        return from_json(Grid, stored["grid"], arrays).to_image(from_json(np.ndarray, stored["voxels"], arrays))
+    if kind is np.ndarray:
+        flat = (arrays or {})[stored["values"]] if isinstance(stored["values"], str) else stored["values"]
+        if stored["type"] == "bool":
+            flat = np.unpackbits(np.asarray(flat, np.uint8))[: int(np.prod(stored["shape"]))].view(bool)
+        return np.asarray(flat, stored["type"]).reshape(stored["shape"])
+    if origin in (dict, Mapping):
+        return {parts[0](key): from_json(parts[1], item, arrays) for key, item in stored.items()}
+    if origin is tuple and parts[-1] is not Ellipsis:
+        return tuple(from_json(part, item, arrays) for part, item in zip(parts, stored, strict=True))
+    if origin in (tuple, list):
+        return origin(from_json(parts[0], item, arrays) for item in stored)
+    if kind is slice:
+        return slice(*map(int, stored))
+    if kind is not Any and origin is not Literal and not isinstance(stored, int | float if kind is float else kind):
+        raise TypeError(f"{stored!r} is no {kind.__name__}")
+    return stored
+
+
+DAMAGE = (AttributeError, KeyError, TypeError, ValueError)
+
+
+@cache
+def _stored_fields(kind: Any) -> dict[str, Any]:
+    hints = get_type_hints(kind, localns={"np": np, "sitk": sitk})
+    return {each.name: hints[each.name] for each in fields(kind) if each.metadata.get("stored", True)}

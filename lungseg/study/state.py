@@ -1,0 +1,100 @@
+"""What a study holds beside its scan. It is frozen, so an earlier state is an undo step. Points are LPS millimetres.
+
+A study file stores these classes field by field, through ``lungseg.records``.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import SimpleITK as sitk
+
+from lungseg.ct.result import LungResult
+from lungseg.guidelines import NoduleFacts, Patient
+from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.grid import Grid, Point, value_at
+from lungseg.nodules.detection.result import Candidate
+from lungseg.nodules.result import NoduleResult
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What the user asked of ``segment_nodule``. The fields are its arguments."""
+
+    point_lps: Point
+    method: str = "auto"
+    looseness: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class LesionRecord:
+    """One nodule or mass, with how it came about and what the user entered about it."""
+
+    number: int
+    """Numbers are never used twice, so that "Nodule 2" in an earlier report cannot come to mean another."""
+    result: NoduleResult | None
+    """None if there is no outline to measure."""
+    prompt: Prompt | None = None
+    """None for an outline that the user drew or imported."""
+    facts: NoduleFacts = field(default_factory=NoduleFacts)
+    """Here ``same_cancer_as`` is the ``key`` of the primary tumour, which outlasts its name."""
+    given_name: str = ""
+    is_reviewed: bool = True
+    """False for a candidate that was outlined, and that nobody has accepted."""
+    is_automatic: bool = False
+    """Whether the search chose the point and the user has not changed the outline."""
+
+    @property
+    def key(self) -> str:
+        return f"nodule_{self.number}"
+
+    @property
+    def name(self) -> str:
+        kind = "Mass" if self.result and self.result.measurements.is_mass else "Nodule"
+        return self.given_name or f"{kind if self.is_reviewed else 'Candidate'} {self.number}"
+
+    def holds(self, point_lps: Point) -> bool:
+        return self.result is not None and bool(value_at(self.result.mask, point_lps))
+
+
+@dataclass(frozen=True)
+class CandidateRecord:
+    """A candidate of the search, and the user's decision on it."""
+
+    candidate: Candidate
+    is_rejected: bool = False
+    lesion_number: int | None = None
+    """The lesion that it was outlined as."""
+
+
+@dataclass(frozen=True)
+class SearchRecord:
+    """The candidates of the last search, best first."""
+
+    candidates: tuple[CandidateRecord, ...]
+    warnings: tuple[str, ...] = ()
+    model_name: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class StudyState:
+    lungs: LungResult | None = None
+    lesions: tuple[LesionRecord, ...] = ()
+    last_number: int = 0
+    search: SearchRecord | None = None
+    patient: Patient = field(default_factory=Patient)
+
+    def with_lesion(self, lesion: LesionRecord) -> "StudyState":
+        """Return the state with a lesion added, or in place of the one that has its number."""
+        lesions = {each.number: each for each in (*self.lesions, lesion)}
+        return replace(self, lesions=tuple(lesions.values()), last_number=max(self.last_number, lesion.number))
+
+    def on_grid(self, grid: Grid) -> "StudyState":
+        """Return the state with its masks on the same voxels in another order."""
+        lesions = tuple(
+            replace(each, result=replace(each.result, mask=_box_of(each.result, grid))) if each.result else each
+            for each in self.lesions
+        )
+        return replace(self, lungs=self.lungs and self.lungs.on_grid(grid), lesions=lesions)
+
+
+def _box_of(result: NoduleResult, grid: Grid) -> sitk.Image:
+    return BoxMask.of(result.mask, grid).to_image(grid)

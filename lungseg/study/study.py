@@ -1,0 +1,254 @@
+"""``Study``: the steps from a CT to its lungs and lesions, each computed once and kept."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import SimpleITK as sitk
+
+from lungseg.ct.from_labels import LungsChoice, as_lungs
+from lungseg.ct.model import ModelChoice, chosen_model
+from lungseg.ct.result import SHAPE_MODEL, LungResult, Points
+from lungseg.ct.segment import segment_lungs
+from lungseg.ct.settings import LungSettings
+from lungseg.errors import InputError, NoLesionError
+from lungseg.imaging.grid import as_point
+from lungseg.imaging.hounsfield import check_ct
+from lungseg.nodules.detection.detect import detect_nodules
+from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, score_cutoff
+from lungseg.nodules.lung_source import LungSource
+from lungseg.nodules.measure import measure_nodule, with_side
+from lungseg.nodules.result import NoduleResult
+from lungseg.nodules.segment import outline_nodule
+from lungseg.progress import Progress, span
+from lungseg.study.archive import read_study, write_study
+from lungseg.study.state import CandidateRecord, LesionRecord, Prompt, SearchRecord, StudyState
+
+_SAME_CANDIDATE_MM = 3.0
+
+
+class Study:
+    """One CT, and whatever has been found in it or entered about it.
+
+    Every step uses the current lungs, whether computed, corrected or imported. A step that fails or is cancelled
+    changes no lesion. Lesions are named by their ``number``, and candidates by their rank from 1.
+
+    Parameters
+    ----------
+    image
+        A 3D CT in Hounsfield units. It is not copied, so leave it unchanged while the study is in use.
+    """
+
+    def __init__(self, image: sitk.Image) -> None:
+        check_ct(image)
+        self.image, self.state = image, StudyState()
+        self._source = LungSource(image)
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], image: sitk.Image) -> "Study":
+        """Return the study that ``save`` wrote. ``image`` must be its CT, in any format and axis order."""
+        study = cls(image)
+        study.state = read_study(Path(path), image)
+        return study
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a ``*.study.zip`` file, which holds neither the scan's voxels nor the patient's identity."""
+        write_study(self.state, self.image, Path(path))
+
+    # Lungs
+
+    @property
+    def lungs(self) -> LungResult:
+        """The current lungs, segmented now if there are none. Assign a result, ``read_labels``' or a label image."""
+        return self.ensure_lungs()
+
+    @lungs.setter
+    def lungs(self, given: LungsChoice) -> None:
+        lungs = as_lungs(self.image, given)
+        lesions = [replace(each, result=each.result and with_side(each.result, lungs)) for each in self.lesions]
+        self.state = replace(self.state, lungs=lungs, lesions=tuple(lesions))
+
+    def ensure_lungs(self, progress: Progress | None = None) -> LungResult:
+        """Return the current lungs, after segmenting them if there are none."""
+        return self.state.lungs or self.segment_lungs(progress=progress)
+
+    def segment_lungs(
+        self, model: ModelChoice = None, *, settings: LungSettings | None = None, progress: Progress | None = None
+    ) -> LungResult:
+        """Segment the lungs anew, as ``lungseg.segment_lungs`` does, and make them the current ones."""
+        self.lungs = segment_lungs(self.image, model, settings=settings, progress=progress)
+        return self.lungs
+
+    def correct_lungs(
+        self, lung_points: Points = (), not_lung_points: Points = (), *, model: ModelChoice = None
+    ) -> LungResult:
+        """Make the lungs honour all these LPS points. A reopened study needs ``model`` again, if it was your own."""
+        lungs = self.lungs
+        if lungs.corrector is None and lungs.method == SHAPE_MODEL:
+            if (model := chosen_model(model)).name != lungs.model_name:
+                raise InputError(f"These lungs were fitted with the model '{lungs.model_name}'. Give it as 'model'.")
+            lungs = segment_lungs(self.image, model, settings=lungs.settings)
+        self.lungs = lungs.corrected(lung_points, not_lung_points)
+        return self.lungs
+
+    # Lesions
+
+    @property
+    def lesions(self) -> tuple[LesionRecord, ...]:
+        """Every lesion with its name, prompt and entries, in the order in which they were added."""
+        return self.state.lesions
+
+    @property
+    def nodules(self) -> list[NoduleResult]:
+        """The outlines and measurements of the lesions."""
+        return [each.result for each in self.lesions if each.result]
+
+    def lesion(self, number: int) -> LesionRecord:
+        for each in self.lesions:
+            if each.number == number:
+                return each
+        raise InputError(f"This study has no lesion {number}.")
+
+    def lesion_at(self, point_lps: Sequence[float]) -> LesionRecord | None:
+        point = as_point(point_lps)
+        return next((each for each in self.lesions if each.holds(point)), None)
+
+    def add_nodule(
+        self, point_lps: Sequence[float], method: str = "auto", *, progress: Progress | None = None, **prompt: Any
+    ) -> NoduleResult:
+        """Outline the lesion at a point and return it. ``prompt`` takes the further options of ``segment_nodule``.
+
+        A point in a lesion that the study already has gives that lesion, and adds no second one.
+        """
+        result = self.add_lesion(Prompt(as_point(point_lps), method, **prompt), progress=progress).result
+        assert result is not None
+        return result
+
+    def add_lesion(self, prompt: Prompt, *, progress: Progress | None = None) -> LesionRecord:
+        """Do as ``add_nodule`` does, and return the lesion's whole record."""
+        if known := self.lesion_at(prompt.point_lps):
+            return self._put(replace(known, is_reviewed=True))
+        result = self._outline(prompt, None, progress)
+        if known := self.lesion_at(result.measurements.centre_lps):
+            raise NoLesionError(
+                f"The outline from here is that of {known.name}. If this is another lesion, click further from it."
+            )
+        return self._put(LesionRecord(self.state.last_number + 1, result, prompt))
+
+    def add_outline(self, mask: sitk.Image, name: str = "") -> LesionRecord:
+        """Measure an outline of your own, on any grid, and add it as a lesion."""
+        result = measure_nodule(self.image, mask, lungs=self.state.lungs)
+        return self._put(LesionRecord(self.state.last_number + 1, result, given_name=name))
+
+    def redo_lesion(self, number: int, *, progress: Progress | None = None, **prompt: Any) -> LesionRecord:
+        """Outline a lesion again, with these fields of its prompt changed. Its name and entries stay."""
+        old = self.lesion(number)
+        start = old.prompt or (old.result and Prompt(old.result.measurements.centre_lps))
+        new = replace(start, **prompt) if start else Prompt(**prompt)
+        result = self._outline(new, old.facts.texture, progress)
+        return self._put(replace(old, result=result, prompt=new, is_reviewed=True, is_automatic=False))
+
+    def remove_lesion(self, number: int) -> None:
+        """Remove a lesion with its entries. The candidates that led to it count as rejected."""
+        lesion = self.lesion(number)
+        for rank, each in self.candidates(1.0).items():
+            if each.lesion_number == number or lesion.holds(each.candidate.point_lps):
+                self._decide(rank, is_rejected=True, lesion_number=None)
+        self.state = replace(self.state, lesions=tuple(each for each in self.lesions if each is not lesion))
+
+    def enter_facts(self, number: int, **entries: Any) -> LesionRecord:
+        """Set fields of a lesion's ``NoduleFacts``; None takes one back. ``same_cancer_as`` is a lesion's number."""
+        if isinstance(entries.get("same_cancer_as"), int):
+            entries["same_cancer_as"] = self.lesion(entries["same_cancer_as"]).key
+        old = self.lesion(number)
+        facts, result = replace(old.facts, **entries), old.result
+        if result is not None and facts.texture != old.facts.texture:
+            measured = measure_nodule(self.image, result.mask, nodule_type=facts.texture, lungs=self.state.lungs)
+            result = replace(result, measurements=measured.measurements)
+        return self._put(replace(old, facts=facts, result=result))
+
+    def enter_patient(self, **entries: Any) -> None:
+        """Set fields of ``lungseg.guidelines.Patient``; None takes one back."""
+        self.state = replace(self.state, patient=replace(self.state.patient, **entries))
+
+    # The search
+
+    def find_candidates(self, progress: Progress | None = None) -> dict[int, CandidateRecord]:
+        """Search the current lungs and return ``candidates()``. Decisions on those of an earlier search carry over."""
+        start = 0.0 if self.state.lungs else 0.35
+        lungs = self.ensure_lungs(span(progress, 0.0, start))
+        detection, earlier = detect_nodules(self.image, lungs, progress=span(progress, start)), self.candidates(1.0)
+        records = []
+        for found in detection:
+            same = (
+                e for e in earlier.values() if math.dist(e.candidate.point_lps, found.point_lps) < _SAME_CANDIDATE_MM
+            )
+            records.append(replace(next(same, CandidateRecord(found)), candidate=found))
+        self.state = replace(self.state, search=SearchRecord(tuple(records), detection.warnings, detection.model_name))
+        return self.candidates()
+
+    def candidates(self, sensitivity: float = DEFAULT_SENSITIVITY) -> dict[int, CandidateRecord]:
+        """Return the candidates by rank, down to a sensitivity from 0 to 1. Outlined ones are always listed."""
+        cutoff, found = score_cutoff(sensitivity), self.state.search.candidates if self.state.search else ()
+        return {
+            rank: each for rank, each in enumerate(found, 1) if each.candidate.score >= cutoff or each.lesion_number
+        }
+
+    def accept_candidate(self, rank: int, method: str = "auto", progress: Progress | None = None) -> LesionRecord:
+        """Outline a candidate, unless that was done, and count it as a reviewed lesion."""
+        chosen, last = self._candidate(rank), self.state.last_number
+        lesion = next((each for each in self.lesions if each.number == chosen.lesion_number and each.result), None)
+        lesion = lesion or self.add_lesion(Prompt(chosen.candidate.point_lps, method), progress=progress)
+        self._decide(rank, is_rejected=False, lesion_number=lesion.number)
+        return self._put(replace(lesion, is_reviewed=True, is_automatic=lesion.is_automatic or lesion.number > last))
+
+    def reject_candidate(self, rank: int) -> None:
+        """Mark a candidate as false, and drop its outline if nobody has accepted that."""
+        number = self._candidate(rank).lesion_number
+        self._decide(rank, is_rejected=True)
+        if number and not self.lesion(number).is_reviewed:
+            self.remove_lesion(number)
+
+    def outline_candidates(self, sensitivity: float = DEFAULT_SENSITIVITY, progress: Progress | None = None) -> None:
+        """Outline each open candidate that lies in no lesion yet, as an unreviewed one. Search first if need be."""
+        start = 0.0 if self.state.search else 0.7
+        if self.state.search is None:
+            self.find_candidates(span(progress, 0.0, start))
+        report, listed = span(progress, start), self.candidates(sensitivity)
+        for done, (rank, each) in enumerate(listed.items()):
+            report(done / len(listed), "Outlining candidates")
+            if each.is_rejected or each.lesion_number or self.lesion_at(each.candidate.point_lps):
+                continue
+            prompt = Prompt(each.candidate.point_lps)
+            try:
+                result = self._outline(prompt, None, None)
+            except NoLesionError:
+                result = None
+            lesion = LesionRecord(self.state.last_number + 1, result, prompt, is_reviewed=False, is_automatic=True)
+            self._decide(rank, lesion_number=self._put(lesion).number)
+
+    def _outline(self, prompt: Prompt, nodule_type: str | None, progress: Progress | None) -> NoduleResult:
+        self._source.given = self.state.lungs
+        result = outline_nodule(self._source, **vars(prompt), nodule_type=nodule_type, progress=progress)
+        if self.state.lungs is None and self._source.segmented:
+            self.lungs = self._source.segmented
+            return with_side(result, self.lungs)
+        return result
+
+    def _put(self, lesion: LesionRecord) -> LesionRecord:
+        self.state = self.state.with_lesion(lesion)
+        return lesion
+
+    def _candidate(self, rank: int) -> CandidateRecord:
+        if self.state.search is None or not 1 <= rank <= len(self.state.search.candidates):
+            raise InputError(f"There is no candidate of rank {rank}.")
+        return self.state.search.candidates[rank - 1]
+
+    def _decide(self, rank: int, **decision: Any) -> None:
+        decided, search = replace(self._candidate(rank), **decision), self.state.search
+        assert search is not None
+        records = (*search.candidates[: rank - 1], decided, *search.candidates[rank:])
+        self.state = replace(self.state, search=replace(search, candidates=records))
