@@ -34,6 +34,7 @@ set(lungseg_SCRIPTS
   lungseg/ct/from_labels.py
   lungseg/ct/learn.py
   lungseg/ct/likeness.py
+  lungseg/ct/mask_fit.py
   lungseg/ct/model.py
   lungseg/ct/native.py
   lungseg/ct/orientation.py

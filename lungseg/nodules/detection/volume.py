@@ -43,7 +43,9 @@ def standard_volume(image: sitk.Image, lungs: sitk.Image) -> Volume:
     scan = UprightScan.of(image)
     shape = np.maximum(scan.spacing_mm * scan.grid.shape // 2, 1).astype(int)
     first_mm = ((np.array(scan.grid.shape) - 1) * scan.spacing_mm - 2 * (shape - 1)) / 2
-    mask = Grid(tuple(shape), scan.to_lps(first_mm + _TIE_BREAK_MM), np.full(3, 2.0), scan.grid.axes_lps).read(lungs) > 0
+    mask = (
+        Grid(tuple(shape), scan.to_lps(first_mm + _TIE_BREAK_MM), np.full(3, 2.0), scan.grid.axes_lps).read(lungs) > 0
+    )
     _check_size(np.count_nonzero(mask) * 8 / 1000)
     box = bounding_box(mask, _MARGIN)
     positions_mm = [
