@@ -95,6 +95,7 @@ set(lungseg_SCRIPTS
   lungseg/imaging/labels.py
   lungseg/imaging/masks.py
   lungseg/imaging/metrics.py
+  lungseg/imaging/nifti_file.py
   lungseg/imaging/notes.py
   lungseg/imaging/picture_file.py
   lungseg/imaging/read.py

@@ -26,7 +26,7 @@ SOURCES = {
     "placeholders": {"PatientBirthDate": "00000000", "StudyDate": "ANON", "StudyTime": "256199", "PatientSex": "ANON"},
     "hashes": {"AccessionNumber": HASH, "StudyID": HASH, "StudyInstanceUID": HASH, "SOPClassUID": "2.25.999"},
     "no uids": dict.fromkeys(("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "PatientID"), ABSENT),
-    "no thickness": {"SliceThickness": None, "FrameOfReferenceUID": ""},
+    "no thickness": {"SliceThickness": None, "SpacingBetweenSlices": 0, "FrameOfReferenceUID": ""},
 }
 
 

@@ -25,7 +25,7 @@ import lungseg
 from lungseg import InputError
 from lungseg.export.findings import Category, Findings, Segment
 from lungseg.export.lungs import lung_findings
-from lungseg.export.save import save
+from lungseg.export.save import ENDINGS, save
 from lungseg.export.surface import mask_surface
 from lungseg.export.terminology import SEGMENTS
 from lungseg.files import written_whole
@@ -292,3 +292,22 @@ def test_a_failed_write_leaves_the_old_file_and_no_scrap(tmp_path):
         scratch.write_text("half")
         raise OSError(28, "No space left on device")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.csv", "old")]
+
+
+@pytest.mark.parametrize("ending", [each for each in ENDINGS if each != ".labels.png"])
+@pytest.mark.parametrize("share", [0.1, 0.97])
+def test_a_full_disk_is_an_error_and_leaves_the_old_file(tmp_path, ending, share):
+    resource = pytest.importorskip("resource")
+    dicom_files.write(dicom_files.ct_slices(noise_ct()), tmp_path / "ct")
+    scan, path = read_scan(tmp_path / "ct"), tmp_path / "out" / f"a{ending}"
+    found = replace(findings_on(scan.image), segments=[Segment("right_lung", scan.image > 0, label=1)])
+    save(found, path, scan)
+    before = {file: file.read_bytes() for file in path.parent.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(InputError, match=r"\ACannot write .*\Z"):
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * max(map(len, before.values()))), limits[1]))
+            save(found, path, scan)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {file: file.read_bytes() for file in path.parent.iterdir()} == before

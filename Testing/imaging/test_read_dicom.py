@@ -1,8 +1,9 @@
 import os
 import shutil
+import tempfile
+import zipfile
 
 import dicom_files
-import highdicom
 import numpy as np
 import pydicom
 import pytest
@@ -87,16 +88,40 @@ def test_old_files_without_a_preamble(tmp_path):
     assert_same(read_image(tmp_path), noise_ct())
 
 
-def test_a_multi_frame_ct(tmp_path):
-    empty = dict.fromkeys(["PatientSex", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"], "")
-    slices = ct_slices(noise_ct(), ImageType=["ORIGINAL", "PRIMARY", "AXIAL"], **empty)[::-1]
-    for number, data in enumerate(slices):
-        data.InstanceNumber = number
-    write(
-        [highdicom.legacy.LegacyConvertedEnhancedCTImage(slices, uid.generate_uid(), 1, uid.generate_uid(), 1)],
-        tmp_path,
+def multi_frame(slices):
+    """One Enhanced CT file, with each slice's position and rescale in its own functional group."""
+
+    def item(source, *keywords):
+        return [pydicom.Dataset({source[keyword].tag: source[keyword] for keyword in keywords})]
+
+    data = dicom_files.dataset(
+        np.stack([each.pixel_array for each in slices]), uid.EnhancedCTImageStorage, Modality="CT"
     )
-    assert_same(read_image(tmp_path), noise_ct())
+    shared, data.PerFrameFunctionalGroupsSequence = pydicom.Dataset(), [pydicom.Dataset() for _ in slices]
+    shared.PlaneOrientationSequence = item(slices[0], "ImageOrientationPatient")
+    shared.PixelMeasuresSequence = item(slices[0], "PixelSpacing")
+    data.SharedFunctionalGroupsSequence = [shared]
+    for group, each in zip(data.PerFrameFunctionalGroupsSequence, slices, strict=True):
+        group.PlanePositionSequence = item(each, "ImagePositionPatient")
+        group.PixelValueTransformationSequence = item(each, "RescaleSlope", "RescaleIntercept")
+        if "TemporalPositionIndex" in each:
+            group.FrameContentSequence = item(each, "TemporalPositionIndex")
+    return data
+
+
+@pytest.mark.parametrize("syntax", [None, uid.RLELossless, uid.JPEGLSLossless])
+def test_each_frame_of_a_multi_frame_ct_has_its_own_rescale(tmp_path, syntax):
+    slices = ct_slices(noise_ct())
+    slices[3] = ct_slices(noise_ct() + 500, RescaleIntercept=-1524)[3]
+    data = multi_frame(slices[::-1])
+    if syntax:
+        data.compress(syntax)
+    assert_same(read_image(write([data], tmp_path)[0]), noise_ct())
+
+
+def test_the_phases_of_a_multi_frame_ct_are_listed(tmp_path):
+    phases = [each for step in (1, 2) for each in ct_slices(noise_ct() + step, TemporalPositionIndex=step)]
+    assert_same(read_image(write([multi_frame(phases)], tmp_path)[0], series="0.2"), noise_ct() + 2)
 
 
 def test_each_slice_has_its_own_rescale(tmp_path):
@@ -123,7 +148,7 @@ def test_phases_in_one_series_part_by_acquisition_or_are_refused_as_4d(tmp_path)
     first, second = (ct_slices(noise_ct() + step, AcquisitionNumber=step, **series) for step in (1, 2))
     write(first + second, tmp_path / "numbered")
     assert_same(read_image(tmp_path / "numbered", series="2.2"), noise_ct() + 2)
-    write(ct_slices(noise_ct(), **series) + ct_slices(noise_ct(), **series), tmp_path / "mixed")
+    write(ct_slices(noise_ct(), **series) + ct_slices(noise_ct() + 1, **series), tmp_path / "mixed")
     with pytest.raises(InputError, match="4D"):
         read_image(tmp_path / "mixed")
 
@@ -215,3 +240,143 @@ def test_monochrome1_is_inverted(tmp_path, bits, compressed):
         data.compress(uid.RLELossless)
     write([data], tmp_path)
     np.testing.assert_array_equal(sitk.GetArrayFromImage(read_image(tmp_path)), grey)
+
+
+ONE_SERIES = {"SeriesInstanceUID": "2.25.7"}
+
+
+def moved(image, *shift_mm):
+    copy = sitk.Image(image)
+    copy.SetOrigin(np.add(image.GetOrigin(), shift_mm).tolist())
+    return copy
+
+
+def numbered(slices, keyword, numbers):
+    for data, number in zip(slices, numbers, strict=False):
+        setattr(data, keyword, number)
+    return slices
+
+
+@pytest.mark.parametrize("slices_an_acquisition", [100, 4, 1])
+@pytest.mark.parametrize("again", [slice(5, 6), slice(0, 1), slice(-1, None), slice(None)])
+def test_slices_that_were_sent_twice_count_once(tmp_path, slices_an_acquisition, again):
+    first, second = (
+        numbered(
+            ct_slices(ramp_ct(), **ONE_SERIES), "AcquisitionNumber", (n // slices_an_acquisition for n in range(24))
+        )
+        for _ in range(2)
+    )
+    write(first + second[again], tmp_path)
+    assert_same(read_image(tmp_path), ramp_ct())
+    assert warnings_of(read_image(tmp_path)) == ()
+
+
+@pytest.mark.parametrize("acquisitions", [(1, 2, 3), (3, 2, 1), (9, 11, 10), (1, 1, 1)])
+def test_passes_of_the_table_that_overlap_make_one_volume(tmp_path, acquisitions):
+    passes = [ct_slices(ramp_ct(45), AcquisitionNumber=number, **ONE_SERIES) for number in acquisitions]
+    write(passes[0][:17] + passes[1][14:31] + passes[2][29:], tmp_path)
+    assert_same(read_image(tmp_path), ramp_ct(45))
+
+
+@pytest.mark.parametrize("shift_mm", [0, 0.7, 1, 10.7])
+@pytest.mark.parametrize(
+    "keyword", ["AcquisitionNumber", "ConvolutionKernel", "PatientID", "StudyInstanceUID", "FrameOfReferenceUID"]
+)
+def test_two_phases_or_patients_under_one_uid_are_listed_and_never_merged(tmp_path, keyword, shift_mm):
+    images = {"1": ramp_ct(), "2": moved(ramp_ct() + 9, 0, 0, shift_mm)}
+    for name, image in images.items():
+        write(ct_slices(image, **ONE_SERIES, **{keyword: name}), tmp_path, name)
+    with pytest.raises(InputError, match=r"(?s)2\.1.*2\.2"):
+        read_image(tmp_path)
+    assert_same(read_image(tmp_path, series="2.2"), images["2"])
+
+
+def test_two_phases_of_several_acquisitions_each_are_listed(tmp_path):
+    phases = ct_slices(ramp_ct(), **ONE_SERIES) + ct_slices(ramp_ct() + 9, **ONE_SERIES)
+    write(numbered(phases, "AcquisitionNumber", (n // 4 for n in range(48))), tmp_path)
+    assert_same(read_image(tmp_path, series="2.2"), ramp_ct() + 9)
+
+
+@pytest.mark.parametrize("shift_mm", [(0, 0, 0.7), (5, 0, 1)])
+def test_interleaved_volumes_that_no_tag_tells_apart_are_refused(tmp_path, shift_mm):
+    write(ct_slices(ramp_ct(), **ONE_SERIES) + ct_slices(moved(ramp_ct(), *shift_mm), **ONE_SERIES), tmp_path)
+    with pytest.raises(InputError, match="several volumes"):
+        read_image(tmp_path)
+
+
+def test_without_a_series_uid_each_folder_is_a_series(tmp_path):
+    for name in (0, 1):
+        write(ct_slices(moved(ramp_ct(), 0, 0, name), SeriesInstanceUID=""), tmp_path / str(name))
+    assert_same(read_image(tmp_path, series="2.1"), ramp_ct())
+
+
+def test_a_frame_of_reference_for_each_slice_does_not_split_a_series(tmp_path):
+    write(numbered(ct_slices(noise_ct()), "FrameOfReferenceUID", (f"2.25.{n}" for n in range(12))), tmp_path)
+    assert_same(read_image(tmp_path), noise_ct())
+
+
+@pytest.mark.parametrize("spacing", [0, -2.5, 40])
+@pytest.mark.parametrize("compressed", [False, True])
+def test_the_positions_count_and_not_the_spacing_between_slices(tmp_path, spacing, compressed):
+    slices = ct_slices(noise_ct(), SpacingBetweenSlices=spacing, SliceThickness=0)
+    for data in slices * compressed:
+        data.compress(uid.RLELossless)
+    write(slices, tmp_path)
+    assert_same(read_image(tmp_path), noise_ct())
+
+
+def test_hidden_macos_files_are_passed_over(tmp_path):
+    paths = [path.rename(path.with_suffix(".dcm")) for path in write(ct_slices(noise_ct()), tmp_path)]
+    paths[0].with_name(f"._{paths[0].name}").write_bytes(b"\0\5\26\7" + bytes(4092))
+    assert warnings_of(read_image(paths[3])) == warnings_of(read_image(tmp_path)) == ()
+
+
+@pytest.mark.parametrize("compressor", [uid.RLELossless, uid.JPEGLSLossless, "JPEG", "JPEG2000"])
+@pytest.mark.parametrize("length", [None, 4096], ids=["tail", "hole"])
+@pytest.mark.parametrize("padding", [0, 200])
+def test_zeros_in_compressed_pixels_are_refused(tmp_path, compressor, length, padding):
+    grey = np.random.default_rng(0).integers(0, 4096, (128, 128)).astype(np.uint16)
+    data = radiograph(np.pad(grey, ((padding, padding), (0, 0))))
+    (path,) = write([data], tmp_path)
+    if compressor.startswith("JPEG"):
+        sitk.WriteImage(sitk.ReadImage(path), path, True, imageIO="GDCMImageIO", compressor=compressor)
+    else:
+        data.compress(compressor)
+        data.save_as(path)
+    whole = path.read_bytes()
+    read_image(path)
+    for start in range(len(whole) // 4, len(whole) - 8000, 3000):
+        zeros = bytes(length or len(whole) - start)
+        path.write_bytes(whole[:start] + zeros + whole[start + len(zeros) :])
+        with pytest.raises(InputError, match="damaged"):
+            read_image(path)
+
+
+@pytest.fixture
+def archive(tmp_path, monkeypatch):
+    """A zip of one series, and the temporary folder that it is unpacked in."""
+    write(ct_slices(noise_ct()), tmp_path / "export" / "DICOM" / "1")
+    (tmp_path / "export" / "viewer.exe").write_bytes(b"MZ")
+    (tmp_path / "temp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temp"))
+    yield tmp_path / shutil.make_archive(tmp_path / "study", "zip", tmp_path / "export")
+    assert list((tmp_path / "temp").iterdir()) == []
+
+
+def test_a_zip_of_dicom_is_read_and_leaves_nothing_behind(archive):
+    assert_same(read_image(archive), noise_ct())
+    with pytest.raises(InputError, match=r"study\.zip has no series 5"):
+        read_image(archive, series=5)
+
+
+def test_a_damaged_or_huge_zip_is_refused(archive, monkeypatch):
+    whole = archive.read_bytes()
+    for content in (whole[:9000] + bytes(500) + whole[9500:], whole[:9000]):
+        archive.write_bytes(content)
+        with pytest.raises(InputError, match=r"study\.zip is truncated or damaged"):
+            read_image(archive)
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr("zeros", bytes(2_000_000))
+    monkeypatch.setattr("lungseg.imaging.read.MOST_UNPACKED_GB", 0.001)
+    with pytest.raises(InputError, match="unpacks to more than"):
+        read_image(archive)

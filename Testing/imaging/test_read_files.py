@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import os
 import struct
@@ -112,7 +113,7 @@ def test_what_is_no_image_is_named(tmp_path):
         "two.nii": "NIfTI-2",
         "gone.nii": "does not exist",
         "notes.txt": "not in a format",
-        "ct.zip": "zip archive",
+        "ct.zip": "no DICOM image",
         "ct.mhd": "data file",
         ".": "no DICOM image",
     }
@@ -182,3 +183,82 @@ def test_labels_may_be_stored_as_floats_but_a_ct_is_no_label_map(tmp_path):
     assert_same(read_labels(tmp_path / "labels.nii"), labels)
     with pytest.raises(InputError, match="not a label map"):
         read_labels(tmp_path / "ct.nii")
+
+
+@pytest.mark.parametrize("name", ["ct.nii.gz", "ct.nrrd", "ct.mha", "ct.nhdr", "ct.mhd", "ct.png", "ct.jpg"])
+@pytest.mark.parametrize("length", [None, 64], ids=["tail", "hole"])
+def test_zeros_in_compressed_data_are_refused(tmp_path, name, length):
+    if name == "ct.jpg" and length:
+        pytest.skip("JPEG has no checksum.")
+    path = tmp_path / name
+    Image.fromarray(np.tile(GREY, (1, 3))).save(path) if name.endswith("g") else sitk.WriteImage(noise_ct(), path, True)
+    data = max(tmp_path.iterdir(), key=lambda file: file.stat().st_size)
+    whole = data.read_bytes()
+    for start in range(len(whole) // 2, len(whole) - 70, len(whole) // 20):
+        zeros = bytes(length or len(whole) - start)
+        data.write_bytes(whole[:start] + zeros + whole[start + len(zeros) :])
+        with pytest.raises(InputError, match="damaged"):
+            read_image(path)
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, gzip.compress])
+def test_an_nrrd_in_bzip2_or_in_several_streams_is_read(tmp_path, pack):
+    sitk.WriteImage(noise_ct(), tmp_path / "ct.nrrd")
+    header, stored = (tmp_path / "ct.nrrd").read_bytes().split(b"\n\n", 1)
+    header = header.replace(b"raw", b"bzip2" if pack is bz2.compress else b"gz")
+    (tmp_path / "ct.nrrd").write_bytes(header + b"\n\n" + pack(stored[:999]) + pack(stored[999:]) + b"\n")
+    assert_same(read_image(tmp_path / "ct.nrrd"), noise_ct())
+
+
+@pytest.mark.parametrize("name", ["ct.hdr", "ct.img", "ct.img.gz"])
+def test_a_nifti_pair_is_read_by_either_name(tmp_path, name):
+    write_image(noise_ct(direction=OBLIQUE), tmp_path / "ct.nii")
+    source = nibabel.load(tmp_path / "ct.nii")
+    nibabel.save(nibabel.Nifti1Pair(np.asarray(source.dataobj), source.affine), tmp_path / name)
+    assert_same(read_image(tmp_path / name), noise_ct(direction=OBLIQUE))
+
+
+def test_an_analyze_file_is_read_with_a_warning(tmp_path):
+    nibabel.AnalyzeImage(np.ones((4, 5, 6), np.int16), np.diag([2, 2, 3, 1])).to_filename(tmp_path / "ct.img")
+    image = read_image(tmp_path / "ct.hdr")
+    assert (image.GetSpacing(), "swapped" in warnings_of(image)[0]) == ((2, 2, 3), True)
+
+
+@pytest.mark.parametrize("skipped", [7, -1])
+def test_a_metaimage_skips_the_start_of_its_data_file(tmp_path, skipped):
+    sitk.WriteImage(noise_ct(), tmp_path / "ct.mhd")
+    (tmp_path / "50%s.raw").write_bytes(b"skipped" + (tmp_path / "ct.raw").read_bytes())
+    header = (tmp_path / "ct.mhd").read_text().replace("ElementData", f"HeaderSize = {skipped}\nElementData")
+    (tmp_path / "ct.mhd").write_text(header.replace("ct.raw", "50%s.raw"), newline="\r\n")
+    assert_same(read_image(tmp_path / "ct.mhd"), noise_ct())
+
+
+@pytest.mark.parametrize("ending", [*ENDINGS, ".nhdr", ".Nii.gz", ".NRRD", ".MHD"])
+@pytest.mark.parametrize("stem", ["50%dose %s", os.fsdecode(b"s\xe9rie") if os.name == "posix" else "série"])
+def test_an_odd_name_is_written_and_read(tmp_path, stem, ending):
+    path = tmp_path / stem / f"{stem}{ending}"
+    try:
+        path.parent.mkdir()
+    except OSError:
+        pytest.skip("This file system allows only Unicode names.")
+    if "%" in stem and ending.lower() in (".mhd", ".nhdr"):
+        with pytest.raises(InputError, match="%"):
+            write_image(noise_ct(), path)
+    else:
+        write_image(noise_ct(), path)
+        assert_same(read_image(path), noise_ct())
+
+
+@given(
+    angles=st.tuples(*[st.floats(-3, 3)] * 3),
+    mirrored=st.booleans(),
+    codes=st.tuples(st.integers(0, 2), st.integers(0, 4)).filter(any),
+)
+def test_nifti_geometry_is_what_nibabel_reads(tmp_path_factory, angles, mirrored, codes):
+    axes = np.reshape(sitk.Euler3DTransform((0, 0, 0), *angles).GetMatrix(), (3, 3)) * (1, -1 if mirrored else 1, 1)
+    nifti, path = nibabel.Nifti1Image(np.zeros((3, 4, 5), np.int16), None), tmp_path_factory.getbasetemp() / "a.nii"
+    nifti.header.set_qform(nibabel.affines.from_matvec(axes.T * (1, 2, 3), (60, 60, 60)), codes[0])
+    nifti.header.set_sform(nibabel.affines.from_matvec(axes * (0.7, 0.8, 2), (1, 2, 3)), codes[1])
+    nifti.to_filename(path)
+    expected = nibabel.affines.apply_affine(nibabel.load(path).affine, (2, 3, 4)) * (-1, -1, 1)
+    np.testing.assert_allclose(read_image(path).TransformIndexToPhysicalPoint((2, 3, 4)), expected, atol=0.02)

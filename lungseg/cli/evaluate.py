@@ -13,7 +13,8 @@ from lungseg.cli import FAILED
 from lungseg.cli.console import Console
 from lungseg.errors import InputError
 from lungseg.files import check_not_input, check_writable
-from lungseg.imaging.formats import IMAGE_SUFFIXES, MASK_ENDING, SCAN_ENDING, TUMOUR_ENDING, image_stem, opening
+from lungseg.imaging.cases import MASK_ENDING, SCAN_ENDING, TUMOUR_ENDING
+from lungseg.imaging.formats import IMAGE_SUFFIXES, image_stem, opening
 
 if TYPE_CHECKING:
     from lungseg.export.findings import Row

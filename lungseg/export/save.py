@@ -14,6 +14,7 @@ from lungseg.export.tables import write_measurements_csv, write_measurements_jso
 from lungseg.files import check_not_input
 from lungseg.imaging.labels import is_flat
 from lungseg.imaging.read import Scan
+from lungseg.imaging.write import check_name
 
 if TYPE_CHECKING:
     from lungseg.study.study import Study
@@ -57,14 +58,15 @@ def _study_of(findings: Findings) -> "Study":
 
 
 def ending_of(path: Path) -> str:
+    check_name(path)
     for ending in ENDINGS:
-        if path.name.endswith(ending):
+        if path.name.lower().endswith(ending):
             return ending
     raise InputError(f"Cannot tell which format {path.name} should have. End it with one of {' '.join(ENDINGS)}")
 
 
 def check_output(path: Path, source: Scan) -> str:
-    """The ending of a file that results of this scan can be saved as. Call it before long work."""
+    """Return the file's ending, or refuse it if this scan's results cannot be saved so. Call it before long work."""
     ending = ending_of(path)
     check_not_input(path, source.files)
     is_volume = not is_flat(source.image)

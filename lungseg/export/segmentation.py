@@ -60,7 +60,7 @@ def write_label_map(findings: Findings, path: Path) -> None:
             np.copyto(labels[box], segment.label, where=mask)
     image = image_like(labels, grid)
     del labels
-    if findings.image.GetDimension() == 2 or path.suffix == ".png":
+    if findings.image.GetDimension() == 2 or path.suffix.lower() == ".png":
         image = image[tuple(0 if side == 1 else slice(None) for side in image.GetSize())]
     write_image(image, path)
 

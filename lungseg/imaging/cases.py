@@ -1,6 +1,7 @@
 """Training cases: pairing the masks and images of a folder, and reading them."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +9,15 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.errors import InputError
-from lungseg.imaging.formats import MASK_ENDING, SCAN_ENDING, image_stem
+from lungseg.imaging.formats import image_stem
 from lungseg.imaging.labels import read_labels
 from lungseg.imaging.read import read_image
 
 LEAST_CASES = 5
+# The stems of one case's files differ by these endings.
+MASK_ENDING = re.compile(r"([_. -](lungs?|lobes|masks?|seg|segmentations?|labels?|rtstruct))+$", re.IGNORECASE)
+TUMOUR_ENDING = re.compile(r"[_. -](tumou?r|gtv)$", re.IGNORECASE)
+SCAN_ENDING = re.compile(r"[_. -](ct|image|img|xray|cxr)$", re.IGNORECASE)
 _MOST_LABELS = 16
 
 

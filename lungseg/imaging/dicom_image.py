@@ -1,76 +1,123 @@
 """Turning a DICOM series into one image on a regular grid."""
 
+import re
+import tempfile
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import SimpleITK as sitk
 from scipy import ndimage
 
 from lungseg.errors import InputError
-from lungseg.imaging.dicom_series import Series
+from lungseg.imaging.dicom_series import Frame, Series
 from lungseg.imaging.formats import check_size, damaged
 from lungseg.imaging.notes import add_warnings
+from lungseg.threads import side_by_side
 
 # Positions are stored rounded; a slice this near its place on the grid is taken to be there.
 TOLERANCE_VOXELS = 0.2
 GAP_RATIO = 1.5
 LONGEST_GAP_MM, LONGEST_GAP_SLICES = 15.0, 3
+_HOLE = bytes(512)
 
 
 def series_image(series: Series) -> sitk.Image:
-    """A stack in its modality's units, or a 2D radiograph in which bone is bright."""
-    for frame in series.frames:
-        if frame.truncated:
-            raise damaged(frame.path, "its pixels end early")
+    """Return a stack in its modality's units, or a 2D radiograph in which bone is bright."""
     check_size(series.files[0].parent, (*series.layout.size, len(series.frames)))
-    return _stack(series) if series.is_stack else _picture(series)
-
-
-def _pixels(path: Path) -> np.ndarray:
-    """Frames, rows, columns. GDCM decompresses, applies the rescale and inverts MONOCHROME1."""
-    try:
-        image = sitk.ReadImage(str(path), imageIO="GDCMImageIO")
-    except RuntimeError as error:
-        raise damaged(path, "its pixels cannot be decoded") from error
-    pixels = sitk.GetArrayFromImage(image)
-    return pixels.mean(axis=-1, dtype=np.float32) if image.GetNumberOfComponentsPerPixel() > 1 else pixels
-
-
-def _picture(series: Series) -> sitk.Image:
-    path = series.files[0]
-    pixels = _pixels(path)
-    if len(pixels) > 1:
-        raise InputError(f"{path} has {len(pixels)} frames without positions. Use a CT series or one radiograph.")
-    image = sitk.GetImageFromArray(pixels[0])
+    if series.is_stack:
+        return _stack(series)
+    image = sitk.GetImageFromArray(_gathered(_slices(series), (1, *series.layout.size[::-1]))[0])
     image.SetSpacing(series.layout.spacing_mm or (1.0, 1.0))
     return image
 
 
+def _stored_pixels(path: Path) -> np.ndarray:
+    """Return a file's grey values by frame, row and column, before any rescale and with MONOCHROME1 inverted."""
+    try:
+        data = pydicom.dcmread(path, force=True)
+        syntax = data.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian).value
+        colours = data.get("PhotometricInterpretation", "MONOCHROME2")
+        data.PhotometricInterpretation = colours.replace("MONOCHROME1", "MONOCHROME2")
+        pixels = _decoded_by_gdcm(data) if syntax.is_compressed or "MONO" not in colours else data.pixel_array
+        if syntax.is_compressed and _has_hole(data, pixels):
+            raise EOFError
+        if colours == "MONOCHROME1":
+            pixels = (-1 if data.PixelRepresentation else 2**data.BitsStored - 1) - pixels
+        return pixels.reshape(-1, data.Rows, data.Columns)
+    except MemoryError:
+        raise
+    except Exception as error:  # pydicom has no one error for pixels that it cannot read.
+        raise damaged(path, "its pixels end early or cannot be decoded") from error
+
+
+def _has_hole(data: pydicom.Dataset, pixels: np.ndarray) -> bool:
+    """Tell whether zeros replace a part of the compressed pixels, which have no checksum.
+
+    Only JPEG writes long runs of zeros, and only if they code a flat area. A hole is then decoded as one, so the
+    picture is full before the data end, and changing their end changes nothing.
+    """
+    packed, is_jpeg = data.PixelData, data.file_meta.TransferSyntaxUID in pydicom.uid.JPEGTransferSyntaxes
+    if _HOLE not in packed[packed.find(b"\xff\xda") if is_jpeg else 0 :]:
+        return False
+    if not is_jpeg or re.search(rb"\xff\xc4.{19}[^\0]", packed[: packed.find(b"\xff\xda")], re.DOTALL):
+        return True
+    end = packed.rindex(b"\xff\xd9")
+    data.PixelData = packed[: end - 32] + bytes(byte + 1 & 0x7F for byte in packed[end - 32 : end]) + packed[end:]
+    with suppress(RuntimeError):
+        return np.array_equal(_decoded_by_gdcm(data), pixels)
+    return False
+
+
+def _decoded_by_gdcm(data: pydicom.Dataset) -> np.ndarray:
+    """Give ITK the pixels alone, since it aborts on some file names and refuses some geometries."""
+    bare = pydicom.Dataset({each.tag: each for each in data.group_dataset(0x28) if each.VR != "DS"})
+    bare.file_meta, bare["PixelData"] = data.file_meta, data["PixelData"]
+    bare.SOPClassUID, bare.SOPInstanceUID = pydicom.uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage, "2.25.1"
+    with tempfile.TemporaryDirectory() as folder:
+        bare.save_as(Path(folder, "pixels.dcm"), enforce_file_format=True)
+        image = sitk.ReadImage(Path(folder, "pixels.dcm"), imageIO="GDCMImageIO")
+    pixels = sitk.GetArrayFromImage(image)
+    return pixels.mean(axis=-1, dtype=np.float32) if image.GetNumberOfComponentsPerPixel() > 1 else pixels
+
+
 def _slices(series: Series) -> Iterator[np.ndarray]:
-    path, pixels = None, np.empty(0)
-    for frame in series.frames:
-        if frame.path != path:
-            path, pixels = frame.path, _pixels(frame.path)
-        yield pixels[frame.index]
+    """Yield the frames in their modality's units. A few files at a time are decoded side by side."""
+    runs = [list(frames) for _, frames in groupby(series.frames, lambda frame: frame.path)]
+    for some in (runs[start : start + 16] for start in range(0, len(runs), 16)):
+        with warnings.catch_warnings(action="ignore"):
+            decoded = side_by_side(_stored_pixels, [frames[0].path for frames in some])
+        yield from (_rescaled(pixels, frame) for run, pixels in zip(some, decoded, strict=True) for frame in run)
+
+
+def _rescaled(pixels: np.ndarray, frame: Frame) -> np.ndarray:
+    if frame.index >= len(pixels) or (len(pixels) > 1 and not frame.position_lps):
+        raise InputError(f"{frame.path} has {len(pixels)} frames without positions. Use a CT series or one radiograph.")
+    slope, intercept = frame.rescale
+    kind = np.int32 if slope.is_integer() and intercept.is_integer() and pixels.dtype.kind != "f" else np.float32
+    return pixels[frame.index].astype(kind) * kind(slope) + kind(intercept)
 
 
 def _stack(series: Series) -> sitk.Image:
     folder = series.files[0].parent
-    if series.repeats_positions:
-        raise InputError(f"The series in {folder} is 4D: it has several slices at one position. Export one phase.")
+    if series.mixes_volumes:
+        raise InputError(f"The series in {folder} is 4D: it mixes the slices of several volumes. Export one phase.")
     if not series.layout.spacing_mm:
         raise InputError(f"The series in {folder} has no pixel spacing. Export it again from its source.")
     offsets = series.offsets_mm
     depths, shifts = offsets[:, 2], offsets[:, :2] / series.layout.spacing_mm
     step = depths[-1] / (len(depths) - 1)
-    warnings = []
+    notes = []
     if np.abs(depths / step - np.arange(len(depths))).max() > TOLERANCE_VOXELS:
-        warnings += _spacing_warnings(series)
+        notes += _spacing_warnings(series)
         step = depths[-1] / round(depths[-1] / np.quantile(np.diff(depths), 0.25, method="lower"))
     if np.abs(shifts).max() > TOLERANCE_VOXELS:
         tilt = np.degrees(np.arctan2(np.linalg.norm(offsets[-1, :2]), depths[-1]))
-        warnings.append(f"The gantry was tilted by {tilt:.1f} degrees; the slices were shifted onto a square grid.")
+        notes.append(f"The gantry was tilted by {tilt:.1f} degrees; the slices were shifted onto a square grid.")
     else:
         shifts = np.zeros_like(shifts)
     corner = np.floor(shifts.min(axis=0) + 1e-3)
@@ -80,19 +127,19 @@ def _stack(series: Series) -> sitk.Image:
     slices: Iterator[np.ndarray] = (
         _shifted(*each, size[:2]) for each in zip(_slices(series), shifts - corner, strict=True)
     )
-    if warnings:
+    if notes:
         slices = _evenly_spaced(slices, depths / step)
     image = sitk.GetImageFromArray(_gathered(slices, size[::-1]))
     axes = series.layout.axes
     image.SetOrigin((series.frames[0].position_lps + axes[:, :2] @ (corner * series.layout.spacing_mm)).tolist())
     image.SetSpacing((*series.layout.spacing_mm, float(step)))
     image.SetDirection(axes.ravel().tolist())
-    add_warnings(image, warnings)
+    add_warnings(image, notes)
     return image
 
 
 def _spacing_warnings(series: Series) -> list[str]:
-    """A step much longer than the steps around it is a gap; anything else is uneven spacing."""
+    """Name the gaps, which are steps much longer than those around them, or else the uneven spacing."""
     steps = np.diff(series.offsets_mm[:, 2])
     usual = ndimage.median_filter(steps, 7, mode="mirror")
     gaps = np.flatnonzero(steps > GAP_RATIO * usual)
@@ -118,7 +165,7 @@ def _shifted(pixels: np.ndarray, shift_xy: np.ndarray, size_xy: tuple[int, ...])
 
 
 def _evenly_spaced(slices: Iterator[np.ndarray], places: np.ndarray) -> Iterator[np.ndarray]:
-    """Slices at 0, 1, 2 and so on, from slices at ``places``. Two are in memory at a time."""
+    """Yield slices at 0, 1, 2 and so on, from slices at ``places``. Two are in memory at a time."""
     below = above = next(slices)
     reached = 0
     for place in range(round(places[-1]) + 1):
@@ -136,7 +183,7 @@ def _like(values: np.ndarray, original: np.ndarray) -> np.ndarray:
 
 
 def _gathered(slices: Iterator[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    """In 16 bits while the values allow it. Each slice has its own rescale, so any of them may need more."""
+    """Stack slices in 16 bits while their values allow it. Each has its own rescale, so any may need more."""
     volume = np.empty(shape, np.int16)
     for index, pixels in enumerate(slices):
         volume[index] = pixels

@@ -3,24 +3,30 @@
 import os
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise, starmap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
 
 from lungseg.errors import InputError
-from lungseg.imaging.formats import format_of, opening
+from lungseg.imaging.formats import format_of
 
 RADIOGRAPH_MODALITIES = ("CR", "DX", "RG", "XR")
 _DERIVED_MODALITIES = ("SEG", "RTDOSE", "RTIMAGE")
 _IDENTITY_TAGS = ("PatientName", "PatientID", "PatientBirthDate", "StudyDate", "AccessionNumber")
-_SAME_POSITION_MM = 0.01
-_ROUNDING = 1e-3
+_PHASE_TAGS = ("TemporalPositionIdentifier", "NominalPercentageOfCardiacPhase", "ConvolutionKernel")
+_FRAME_PHASE_TAGS = ("FrameAcquisitionNumber", "TemporalPositionIndex", "StackID")
+_SAME_POSITION_MM, _ROUNDED_POSITION_MM, _ROUNDING = 0.01, 0.15, 1e-3
+# Slices that cover more than this share of a volume a second time are another volume.
+_MOST_OVERLAP = 1 / 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Frame:
     """One slice or radiograph. ``index`` counts within a multi-frame file."""
 
@@ -28,8 +34,12 @@ class Frame:
     index: int
     instance_uid: str
     position_lps: tuple[float, ...] | None
-    acquisition: str
-    truncated: bool
+    rescale: tuple[float, float]
+    number: int
+    space: tuple[str, ...]
+    """The study, the frame of reference and, where the series has no UID, the folder."""
+    phase: tuple[str, ...]
+    """The acquisition number, and whatever else tells the volumes of one series apart."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class Layout:
     identity: dict[str, str] = field(compare=False, repr=False)
 
     def matches(self, other: "Layout") -> bool:
-        """Scanners round these numbers anew for each slice."""
+        """Compare them within the rounding that scanners apply anew to each slice."""
         mine, theirs = (*self.spacing_mm, *self.orientation), (*other.spacing_mm, *other.orientation)
         alike = (self.uid, self.modality, self.size, len(mine)) == (other.uid, other.modality, other.size, len(theirs))
         return alike and all(abs(first - second) < _ROUNDING for first, second in zip(mine, theirs, strict=True))
@@ -90,12 +100,15 @@ class Series:
         return (positions - positions[0]) @ self.layout.axes
 
     @property
-    def repeats_positions(self) -> bool:
-        return self.is_stack and bool(np.diff(self.offsets_mm[:, 2]).min() < _SAME_POSITION_MM)
+    def mixes_volumes(self) -> bool:
+        """Tell whether slices share a position, or zigzag as those of two interleaved volumes do."""
+        steps = np.diff(self.offsets_mm, axis=0)
+        turns = np.linalg.norm(np.diff(steps, axis=0), axis=1) > _ROUNDED_POSITION_MM + 0.2 * np.median(steps[:, 2])
+        return bool(steps[:, 2].min() < _SAME_POSITION_MM or turns.sum() > max(8, _MOST_OVERLAP * len(turns)))
 
 
 def files_under(folder: Path, skip: Path | None = None) -> Iterator[Path]:
-    """Every file in a fixed order, without hidden ones and those in ``skip``. Linked folders are entered once."""
+    """Yield every file in a fixed order, without hidden ones and those in ``skip``. Linked folders are entered once."""
     seen = {skip.resolve()} if skip else set()
     seen.add(folder.resolve())
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -106,20 +119,18 @@ def files_under(folder: Path, skip: Path | None = None) -> Iterator[Path]:
 
 
 def find_series(files: Iterable[Path]) -> tuple[list[Series], list[Path]]:
-    """The image series among ``files``, and the DICOM files that are too damaged to place. The rest is ignored."""
-    groups: dict[str, dict[Layout, dict[tuple, Frame]]] = defaultdict(dict)
+    """Return the image series among ``files``, and the DICOM files that are too damaged to place."""
+    groups: dict[tuple, dict[Layout, dict[tuple, Frame]]] = defaultdict(dict)
     unreadable = []
     for path in files:
         try:
             if not path.is_file() or (path.suffix.lower() != ".dcm" and format_of(path) != "DICOM"):
                 continue
             for layout, frame in _frames_in(path):
-                known = next(filter(layout.matches, groups[layout.uid]), layout)
-                # A second copy of a file adds nothing.
-                groups[layout.uid].setdefault(known, {}).setdefault(
-                    (frame.instance_uid, frame.index, frame.position_lps), frame
-                )
-        except Exception:  # pydicom has no one error for a header that it cannot parse
+                group = groups[layout.uid, layout.identity["PatientID"], layout.identity["PatientName"]]
+                copies = (frame.instance_uid, frame.index, frame.position_lps, frame.space, frame.phase)
+                group.setdefault(next(filter(layout.matches, group), layout), {}).setdefault(copies, frame)
+        except Exception:  # pydicom has no one error for a header that it cannot parse.
             unreadable.append(path)
     found = [
         each
@@ -131,7 +142,7 @@ def find_series(files: Iterable[Path]) -> tuple[list[Series], list[Path]]:
 
 
 def choose_series(found: Sequence[Series], wanted: str | int | None, source: Path) -> Series:
-    """The one CT; failing that the one radiograph, stack or picture. ``wanted`` is a listed number or a series UID."""
+    """Return the one CT, or else the one radiograph, stack or picture. ``wanted`` is a listed number or a UID."""
     kinds = ([s for s in found if s.is_ct], [s for s in found if s.is_radiograph], [s for s in found if s.is_stack])
     named = dict(zip(_names(found), found, strict=True))
     if wanted is None:
@@ -156,7 +167,7 @@ def choose_series(found: Sequence[Series], wanted: str | int | None, source: Pat
 
 
 def _names(found: Sequence[Series]) -> Iterator[str]:
-    """Series numbers, with .1, .2 and so on where several series share one."""
+    """Yield the series numbers, with .1, .2 and so on where several series share one."""
     totals = Counter(series.layout.number for series in found)
     counts: Counter[str] = Counter()
     for number in (series.layout.number for series in found):
@@ -165,23 +176,57 @@ def _names(found: Sequence[Series]) -> Iterator[str]:
 
 
 def _split(layout: Layout, frames: list[Frame]) -> list[Series]:
-    """Pictures stand alone, and phases that cover the same positions part by their acquisition number."""
+    """Make a series of each picture, and of each volume that the frames of a stack form."""
     if not layout.orientation:
         return [Series(layout, (frame,)) for frame in frames]
     normal = layout.axes[:, 2]
-    frames.sort(key=lambda frame: float(np.dot(frame.position_lps or (), normal)))
-    whole = Series(layout, tuple(frames))
-    if not whole.repeats_positions:
-        return [whole]
-    acquisitions = sorted({frame.acquisition for frame in frames})
-    return [Series(layout, tuple(frame for frame in frames if frame.acquisition == each)) for each in acquisitions]
+    depths = {frame: float(np.dot(frame.position_lps or (), normal)) for frame in frames}
+    frames.sort(key=lambda frame: (round(depths[frame], 2), frame.number))
+    volumes = (each for part in _grouped(frames, lambda frame: frame.space) for each in _volumes(part, depths))
+    return [Series(layout, _without_repeats(sorted(volume, key=depths.__getitem__), depths)) for volume in volumes]
+
+
+def _grouped(frames: list[Frame], key: Callable[[Frame], tuple[str, ...]]) -> list[list[Frame]]:
+    """Group frames by a key, unless most have one of their own, as some scanners and anonymisers give them."""
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[tuple(text.zfill(12) for text in key(frame))].append(frame)
+    return [groups[each] for each in sorted(groups)] if 2 * len(groups) <= len(frames) else [frames]
+
+
+def _volumes(frames: list[Frame], depths: dict[Frame, float]) -> list[list[Frame]]:
+    """Join the passes of the table that continue each other. Where they overlap, the earlier one counts."""
+    volumes: list[list[list[Frame]]] = []
+    for part in _grouped(frames, lambda frame: frame.phase):
+        for passes in volumes:
+            spans = [(depths[each[0]] - _SAME_POSITION_MM, depths[each[-1]] + _SAME_POSITION_MM) for each in passes]
+            fresh = [frame for frame in part if not any(low < depths[frame] < high for low, high in spans)]
+            if len(part) - len(fresh) <= _MOST_OVERLAP * min(len(part), sum(map(len, passes))):
+                passes.append(fresh)
+                break
+        else:
+            volumes.append([part])
+    joined = [[frame for each in passes for frame in each] for passes in volumes]
+    return [volume for volume in joined if len(volume) > 0.1 * max(map(len, joined))]  # The rest are repeated slices.
+
+
+def _without_repeats(frames: list[Frame], depths: dict[Frame, float]) -> tuple[Frame, ...]:
+    """Keep the first slice at each position, unless there are so many others that they may be another phase."""
+    repeats = {b: a for a, b in pairwise(frames) if depths[b] - depths[a] < _SAME_POSITION_MM}
+    if len(repeats) > _MOST_OVERLAP * (len(frames) - len(repeats)) and not all(starmap(_are_copies, repeats.items())):
+        return tuple(frames)
+    return tuple(frame for frame in frames if frame not in repeats)
+
+
+def _are_copies(*frames: Frame) -> bool:
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):
+        return len({(each.index, pydicom.dcmread(each.path, force=True).PixelData) for each in frames}) == 1
+    return False
 
 
 def _frames_in(path: Path) -> list[tuple[Layout, Frame]]:
-    with opening(path), path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pydicom quotes the values that break the standard, names among them
-        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        bytes_left = path.stat().st_size - file.tell()
+    with warnings.catch_warnings(action="ignore"):  # pydicom quotes the values that it doubts, names among them.
+        header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
         if "Rows" not in header:
             kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
             if not kind or "Image Storage" in pydicom.uid.UID(str(kind)).name or not header:
@@ -190,38 +235,42 @@ def _frames_in(path: Path) -> list[tuple[Layout, Frame]]:
         if header.get("Modality") in _DERIVED_MODALITIES:
             return []
         groups = header.get("PerFrameFunctionalGroupsSequence") or [None]
-        syntax = header.file_meta.get("TransferSyntaxUID")
-        packed = syntax is not None and (syntax.is_compressed or syntax.is_deflated)
-        pixel_bytes = len(groups) * header.Rows * header.Columns * header.get("BitsAllocated", 0) // 8
-        truncated = not packed and bytes_left < pixel_bytes
-        return [_describe(path, header, index, group, truncated) for index, group in enumerate(groups)]
+        return [_describe(path, header, index, group) for index, group in enumerate(groups)]
 
 
-def _describe(
-    path: Path, header: pydicom.Dataset, index: int, group: pydicom.Dataset | None, truncated: bool
-) -> tuple[Layout, Frame]:
-    def numbers(keyword: str, macro: str) -> tuple[float, ...]:
-        """A value of this frame, which a multi-frame file keeps in a functional group."""
-        groups = [group, *header.get("SharedFunctionalGroupsSequence", [])] if group else []
-        holders = [*(item for each in groups for item in each.get(macro, [])), header]
-        return next((tuple(map(float, holder.get(keyword))) for holder in holders if holder.get(keyword)), ())
+def frame_value(header: pydicom.Dataset, group: pydicom.Dataset | None, macro: str, keyword: str) -> Any:
+    """Return a value of one frame, which a multi-frame file keeps in that frame's ``group`` or in the shared one."""
+    groups = [group, *header.get("SharedFunctionalGroupsSequence", [])] if group else []
+    holders = [*(item for each in groups for item in each.get(macro, [])), header]
+    return next((value for holder in holders if (value := holder.get(keyword)) not in (None, "")), None)
 
-    modality = str(header.get("Modality", ""))
-    position = numbers("ImagePositionPatient", "PlanePositionSequence")
-    orientation = numbers("ImageOrientationPatient", "PlaneOrientationSequence")
+
+def _describe(path: Path, header: pydicom.Dataset, index: int, group: pydicom.Dataset | None) -> tuple[Layout, Frame]:
+    def numbers(macro: str, keyword: str) -> tuple[float, ...]:
+        value = frame_value(header, group, macro, keyword)
+        return () if value is None else (float(value),) if isinstance(value, float) else tuple(map(float, value))
+
+    def texts(*keywords: str) -> tuple[str, ...]:
+        return tuple(str(frame_value(header, group, "FrameContentSequence", each) or "") for each in keywords)
+
+    modality, uid, description = texts("Modality", "SeriesInstanceUID", "SeriesDescription")
+    position = numbers("PlanePositionSequence", "ImagePositionPatient")
+    orientation = numbers("PlaneOrientationSequence", "ImageOrientationPatient")
     is_projection = modality in RADIOGRAPH_MODALITIES or "LOCALIZER" in (header.get("ImageType") or ())
     if is_projection or len(position) != 3 or len(orientation) != 6 or not any(orientation):
         orientation = ()
-    spacing = numbers("PixelSpacing", "PixelMeasuresSequence") or numbers("ImagerPixelSpacing", "PixelMeasuresSequence")
-    layout = Layout(
-        uid=str(header.get("SeriesInstanceUID", "")),
-        modality=modality,
-        size=(header.Columns, header.Rows),
-        spacing_mm=spacing[::-1] if len(spacing) == 2 and min(spacing) > 0 else (),
-        orientation=orientation,
-        number=str(header.get("SeriesNumber") or 0),
-        description=str(header.get("SeriesDescription", "")),
-        identity={keyword: str(header.get(keyword) or "") for keyword in _IDENTITY_TAGS},
+    spacings = (numbers("PixelMeasuresSequence", keyword) for keyword in ("PixelSpacing", "ImagerPixelSpacing"))
+    spacing = next((each[::-1] for each in spacings if len(each) == 2 and min(each) > 0), ())
+    identity = dict(zip(_IDENTITY_TAGS, texts(*_IDENTITY_TAGS), strict=True))
+    size, number = (header.Columns, header.Rows), str(header.get("SeriesNumber") or 0)
+    slope, intercept = (numbers("PixelValueTransformationSequence", f"Rescale{end}") for end in ("Slope", "Intercept"))
+    return Layout(uid, modality, size, spacing, orientation, number, description, identity), Frame(
+        path,
+        index,
+        instance_uid=str(header.get("SOPInstanceUID") or path),
+        position_lps=position if orientation else None,
+        rescale=(sum(slope) or 1.0, sum(intercept, 0.0)),
+        number=int(header.get("InstanceNumber") or 0),
+        space=(*texts("StudyInstanceUID", "FrameOfReferenceUID"), "" if uid else str(path.parent)),
+        phase=texts("AcquisitionNumber", *_PHASE_TAGS, *(_FRAME_PHASE_TAGS if group else ())),
     )
-    uid, acquisition = str(header.get("SOPInstanceUID", path)), str(header.get("AcquisitionNumber", ""))
-    return layout, Frame(path, index, uid, position if orientation else None, acquisition, truncated)

@@ -1,7 +1,9 @@
 """Telling the format of a file from its first bytes, and the refusals that all readers share."""
 
+import bz2
 import math
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,19 +11,19 @@ from pathlib import Path
 from lungseg.errors import InputError
 
 MAX_VOXELS = 2**31
-VOLUME_SUFFIXES = {"NIfTI": (".nii", ".nii.gz"), "NRRD": (".nrrd", ".nhdr"), "MetaImage": (".mha", ".mhd")}
+VOLUME_SUFFIXES = {
+    "NIfTI": (".nii", ".nii.gz", ".hdr", ".hdr.gz"),
+    "NRRD": (".nrrd", ".nhdr"),
+    "MetaImage": (".mha", ".mhd"),
+}
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 IMAGE_SUFFIXES = (*(suffix for group in VOLUME_SUFFIXES.values() for suffix in group), *PICTURE_SUFFIXES)
-# How the stems of one case's files differ.
-MASK_ENDING = re.compile(r"([_. -](lungs?|masks?|seg|segmentation|labels?))+$", re.IGNORECASE)
-TUMOUR_ENDING = re.compile(r"[_. -](tumou?r|gtv)$", re.IGNORECASE)
-SCAN_ENDING = re.compile(r"[_. -](ct|image|img|xray|cxr)$", re.IGNORECASE)
-
-_SIGNATURES = {
+NO_ORIENTATION = "The file's header gives no orientation, so left and right may be swapped."
+SIGNATURES = {
     # DICOM comes first because its preamble may hold a TIFF header. Old files start at group 2 or 8 with no preamble.
     "DICOM": rb".{128}DICM|[\x02\x08]\x00[\x00-\x18]\x00",
     "NRRD": rb"NRRD000",
-    "NIfTI": rb".{344}n\+1\x00|.{4}n\+2\x00",
+    "NIfTI": rb"\x5c\x01\x00\x00|\x00\x00\x01\x5c|.{4}n[+i]2\x00",
     "MetaImage": rb"[\s -~]*\b(ObjectType|NDims) *=",
     "picture": rb"\x89PNG|\xff\xd8\xff|II[*+]\x00|MM\x00[*+]|BM",
     "gzip": rb"\x1f\x8b",
@@ -41,20 +43,44 @@ def opening(path: Path) -> Iterator[None]:
 
 
 def format_of(path: Path) -> str | None:
-    """The format that the content shows, whatever the file is called."""
+    """Return the format that the content shows, whatever the file is called."""
     with opening(path), path.open("rb") as file:
         start = file.read(1024)
-    return next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, start, re.DOTALL)), None)
+    return next((name for name, pattern in SIGNATURES.items() if re.match(pattern, start, re.DOTALL)), None)
+
+
+def unpacked(path: Path, packing: str | None = None, start: int = 0) -> Iterator[bytes]:
+    """Yield a file's bytes from ``start`` on, and verify their checksum at the end.
+
+    ``packing`` is "gz" for gzip and zlib, "bz" for bzip2 and "" for none. None tells gzip from none by the content.
+    """
+    packing = ("gz" if format_of(path) == "gzip" else "") if packing is None else packing
+    with opening(path), path.open("rb") as file:
+        file.seek(start)
+        if not packing:
+            yield from iter(lambda: file.read(1 << 20), b"")
+            return
+        try:
+            while (position := file.tell()) == start or file.read(2) in (b"\x1f\x8b", b"BZ"):  # Streams may be chained.
+                file.seek(position)
+                decoder = bz2.BZ2Decompressor() if packing == "bz" else zlib.decompressobj(zlib.MAX_WBITS | 32)
+                while not decoder.eof:
+                    if not (packed := file.read(1 << 16)):
+                        raise EOFError
+                    yield decoder.decompress(packed)
+                file.seek(-len(decoder.unused_data), 1)
+        except (EOFError, OSError, zlib.error) as error:
+            raise damaged(path, "its compressed data end early or fail their checksum") from error
 
 
 def image_stem(path: Path) -> str:
-    """The file name without its image extension, which may have two parts."""
+    """Return the file name without its image extension, which may have two parts."""
     suffix = next((suffix for suffix in (".seg.nrrd", *IMAGE_SUFFIXES) if path.name.lower().endswith(suffix)), "")
     return path.name[: len(path.name) - len(suffix)]
 
 
-def check_size(path: Path, size: Sequence[int]) -> None:
-    if math.prod(size) > MAX_VOXELS:
+def check_size(path: Path, size: Sequence[int], components: int = 1) -> None:
+    if math.prod(size) * components > MAX_VOXELS:
         raise InputError(
             f"{path} has {' x '.join(map(str, size))} voxels by its header, more than the limit of 2^31. "
             "Crop it to the chest or resample it."
@@ -64,8 +90,3 @@ def check_size(path: Path, size: Sequence[int]) -> None:
 def damaged(path: Path, detail: object = "") -> InputError:
     reason = f" ({detail})" if str(detail) else ""
     return InputError(f"{path} is truncated or damaged{reason}. Copy or export it again.")
-
-
-def itk_reason(error: RuntimeError) -> str:
-    """The last line of an ITK exception, without the source location and object address before it."""
-    return re.sub(r"^.*(\(0x\w+\)|ERROR): ", "", str(error).strip().splitlines()[-1]).strip().rstrip(".")

@@ -11,14 +11,18 @@ from lungseg.imaging.formats import damaged
 
 
 def read_picture_file(path: Path, *, palette_indices: bool = False) -> sitk.Image:
-    """A grey 2D image, upright as viewers show it. Dots per inch describe a screen, so the spacing stays unknown."""
+    """Return a grey 2D image, upright as viewers show it. Its spacing is unknown, whatever its dots per inch."""
     try:
+        with Image.open(path) as stored:
+            stored.verify()
+        if stored.format == "JPEG" and b"\xff\xd9" not in path.read_bytes().rpartition(b"\xff\xda")[2]:
+            raise damaged(path, "its last scan has no end")
         with Image.open(path) as stored:
             pages = getattr(stored, "n_frames", 1) if stored.format == "TIFF" else 1
             picture = ImageOps.exif_transpose(stored)
     except Image.DecompressionBombError as error:
         raise InputError(f"{path} has too many pixels for a radiograph. Scale it down.") from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, IndexError) as error:
         raise damaged(path) from error
     if pages > 1:
         raise InputError(

@@ -1,7 +1,12 @@
 """Reading a CT or a radiograph from a file or a DICOM folder."""
 
 import os
-from dataclasses import dataclass
+import shutil
+import tempfile
+import weakref
+import zipfile
+import zlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,13 +14,16 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.errors import InputError
-from lungseg.imaging.formats import IMAGE_SUFFIXES, damaged, format_of
+from lungseg.imaging.formats import IMAGE_SUFFIXES, VOLUME_SUFFIXES, damaged, format_of, opening
+from lungseg.imaging.nifti_file import nifti_pair, read_nifti
 from lungseg.imaging.notes import add_warnings, warnings_of
 from lungseg.imaging.picture_file import read_picture_file
 from lungseg.imaging.volume_file import data_files, read_volume_file
 
 if TYPE_CHECKING:
     from lungseg.imaging.dicom_series import Series
+
+MOST_UNPACKED_GB, MOST_UNPACKED_FILES = 8, 50_000
 
 
 @dataclass(frozen=True)
@@ -28,21 +36,37 @@ class Scan:
 
 
 def read_image(path: str | os.PathLike[str], *, series: str | int | None = None) -> sitk.Image:
-    """A grey image without patient data, from NIfTI, NRRD, MetaImage, PNG, JPEG, TIFF or DICOM.
+    """Read a CT or a radiograph as a grey image without patient data.
 
-    One slice of a DICOM CT stands for its whole series. ``series`` chooses among several, by number or UID.
+    Parameters
+    ----------
+    path
+        A NIfTI, NRRD, MetaImage or picture file, a folder or zip of DICOM, or one slice that stands for its series.
+    series
+        The number or UID of a DICOM series, where there are several.
+
+    Returns
+    -------
+    SimpleITK.Image
+        A 3D image in LPS millimetres, or a 2D radiograph in which bone is bright.
     """
     return read_scan(path, series=series).image
 
 
 def read_scan(path: str | os.PathLike[str], *, series: str | int | None = None) -> Scan:
-    """As ``read_image``, with the source that a DICOM SEG refers to and that no output may overwrite."""
+    """Read as ``read_image`` does, and keep the source, which a DICOM SEG refers to and no output may overwrite."""
     source = Path(path)
-    if source.is_dir() or format_of(source) == "DICOM" or source.name.upper() == "DICOMDIR":
-        return _read_dicom(source, series)
+    content = "DICOM" if source.is_dir() or source.name.upper() == "DICOMDIR" else format_of(nifti_pair(source)[0])
+    if content in ("DICOM", "zip"):
+        return (_read_zip if content == "zip" else _read_dicom)(source, series)
     if series is not None:
         raise InputError(f"{source} is not DICOM, so it has no series to choose. Leave --series out.")
-    return Scan(_plain(read_file(source), source), (source, *data_files(source)))
+    return Scan(_plain(read_file(source), source), files_of(source))
+
+
+def files_of(path: Path) -> tuple[Path, ...]:
+    """Return a file with the others that belong to it, such as the voxels of a detached header."""
+    return tuple(dict.fromkeys([path, *filter(Path.exists, nifti_pair(path)), *data_files(path)]))
 
 
 def read_series(series: "Series") -> Scan:
@@ -52,17 +76,20 @@ def read_series(series: "Series") -> Scan:
 
 
 def read_file(path: Path, *, palette_indices: bool = False) -> sitk.Image:
-    """One file other than DICOM as it is stored, with all its dimensions, components and header fields."""
-    content = format_of(path)
+    """Read one file other than DICOM as it is stored, with all its dimensions, components and header fields."""
+    named = nifti_pair(path)[0]
+    content = format_of(named)
     if content == "picture":
         return read_picture_file(path, palette_indices=palette_indices)
-    if content == "zip":
-        raise InputError(f"{path} is a zip archive. Unpack it and choose the image or DICOM folder inside.")
-    if content not in (None, "DICOM"):
-        return read_volume_file(path, str(content))
+    if content == "gzip" and not named.name.lower().endswith((".nii.gz", ".hdr.gz")):
+        raise InputError(f"{path} is gzip-compressed. If it is NIfTI, rename it to end in .nii.gz; if not, unpack it.")
+    if content in VOLUME_SUFFIXES and not named.name.lower().endswith(suffixes := VOLUME_SUFFIXES[content]):
+        raise InputError(f"{path} is a {content} file with the wrong extension. Rename it to {suffixes[0]}.")
+    if content in ("gzip", *VOLUME_SUFFIXES):
+        return read_nifti(path) if content in ("gzip", "NIfTI") else read_volume_file(path, content)
     if path.stat().st_size == 0:
         raise damaged(path, "it is empty")
-    if content is None and path.name.lower().endswith((*IMAGE_SUFFIXES, ".dcm")):
+    if content is None and path.name.lower().endswith((*IMAGE_SUFFIXES, ".dcm", ".zip")):
         raise damaged(path, "it does not hold what its extension says")
     raise InputError(
         f"{path} is not in a format that lungseg reads here. Use NIfTI, NRRD, MetaImage, PNG, JPEG or TIFF."
@@ -70,7 +97,7 @@ def read_file(path: Path, *, palette_indices: bool = False) -> sitk.Image:
 
 
 def _plain(image: sitk.Image, path: Path) -> sitk.Image:
-    """One grey 2D or 3D image, without the header's fields, which may name the patient."""
+    """Return one grey 2D or 3D image, without the header's fields, which may name the patient."""
     size, components = image.GetSize(), image.GetNumberOfComponentsPerPixel()
     volumes = int(np.prod(size[3:])) * components
     is_flat = image.GetDepth() <= 1
@@ -91,6 +118,28 @@ def _plain(image: sitk.Image, path: Path) -> sitk.Image:
     return image
 
 
+def _read_zip(source: Path, wanted: str | int | None) -> Scan:
+    """Read the DICOM series in an archive. The unpacked files last for as long as the series does."""
+    folder = tempfile.mkdtemp()
+    try:
+        with opening(source), zipfile.ZipFile(source) as archive:
+            sizes = [member.file_size for member in archive.infolist()]
+            if sum(sizes) > MOST_UNPACKED_GB * 1e9 or len(sizes) > MOST_UNPACKED_FILES:
+                limits = f"{MOST_UNPACKED_GB} GB or {MOST_UNPACKED_FILES:,} files"
+                raise InputError(f"{source} unpacks to more than {limits}. Unpack it, and choose one series' folder.")
+            archive.extractall(folder)
+        scan = _read_dicom(Path(folder), wanted)
+    except BaseException as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        if isinstance(error, zipfile.BadZipFile | zlib.error | EOFError):
+            raise damaged(source) from error
+        if isinstance(error, RuntimeError):
+            raise InputError(f"{source} is encrypted, or packed in a rare way. Unpack it first.") from error
+        raise InputError(str(error).replace(folder, str(source))) if isinstance(error, InputError) else error from None
+    weakref.finalize(scan.series, shutil.rmtree, folder, ignore_errors=True)
+    return replace(scan, files=(source,))
+
+
 def _read_dicom(source: Path, wanted: str | int | None) -> Scan:
     # pydicom takes longer to import than most files take to read.
     from lungseg.imaging.dicom_series import choose_series, files_under, find_series
@@ -107,7 +156,7 @@ def _read_dicom(source: Path, wanted: str | int | None) -> Scan:
         )
     if source.is_file() and found[0].layout.orientation and not found[0].is_stack:
         uid = found[0].layout.uid
-        beside, unreadable = find_series(sorted(source.parent.iterdir()))
+        beside, unreadable = find_series(sorted(source.parent.glob("[!.]*")))
         same = [series for series in beside if series.layout.uid == uid]
         found = beside if wanted is not None else [series for series in same if source in series.files] or same
     scan = read_series(choose_series(found, wanted, source))

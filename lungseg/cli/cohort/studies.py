@@ -13,7 +13,9 @@ from pathlib import Path
 from lungseg.errors import InputError
 from lungseg.imaging.dicom_series import Series, files_under, find_series
 from lungseg.imaging.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, format_of
-from lungseg.imaging.volume_file import data_files, read_header
+from lungseg.imaging.nifti_file import nifti_header
+from lungseg.imaging.read import files_of
+from lungseg.imaging.volume_file import read_volume_file
 from lungseg.progress import Progress
 
 RECORD_ENDING = ".record.json"
@@ -62,7 +64,7 @@ def find_studies(folder: Path, output: Path, *, radiographs: bool, progress: Pro
             if size is None or (math.prod(size[2:]) == 1) == radiographs:
                 place = path.relative_to(folder).as_posix()
                 name = _without_identity(place, beside[path.parent])
-                studies.append(Study(name, place, _code(place), (path, *data_files(path)), math.prod(size or ())))
+                studies.append(Study(name, place, _code(place), files_of(path), math.prod(size or ())))
             else:
                 others += 1
     return sorted(studies, key=lambda study: (study.place, study.code)), others
@@ -84,7 +86,9 @@ def _size(path: Path) -> tuple[int, ...] | None:
         content = format_of(path)
         if content == "picture" or path.suffix.lower() in PICTURE_SUFFIXES:
             return (1, 1)
-        return None if content in (None, "zip", "DICOM") else read_header(path, str(content)).GetSize()
+        if content in ("NRRD", "MetaImage"):
+            return read_volume_file(path, content, size_only=True).GetSize()
+        return tuple(nifti_header(path)[1]) if content in ("NIfTI", "gzip") else None
     except InputError:
         return None
 
@@ -95,7 +99,7 @@ def _series_studies(found: Sequence[Series], folder: Path) -> Iterator[Study]:
     for series, place in zip(found, places, strict=True):
         layout = series.layout
         name = _without_identity(place, [series])
-        code = _code(f"{place} {layout.uid} {layout.size} {layout.orientation} {series.frames[0].acquisition}")
+        code = _code(f"{place} {layout.uid} {layout.size} {layout.orientation} {series.frames[0].phase[0]}")
         if place == "." or totals[place] > 1:
             name = f"{name} series {layout.number} ({code})".removeprefix(". ")
         yield Study(name, place, code, series.files, math.prod(layout.size) * len(series.frames), series)
