@@ -79,6 +79,7 @@ set(lungseg_SCRIPTS
   lungseg/guidelines/lung_rads.py
   lungseg/guidelines/nodule.py
   lungseg/guidelines/paper_table.py
+  lungseg/guidelines/stage.py
   lungseg/guidelines/study.py
   lungseg/guidelines/tnm.py
   lungseg/guidelines/verdict.py

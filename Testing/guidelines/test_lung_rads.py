@@ -102,7 +102,7 @@ def test_a_repeat_screening_asks_for_what_it_lacks(ball, facts, missing):
         (10, "juxtapleural", "4A"),
         (7, "small-airway", "2"),
         (4, "large-airway", "4A"),
-        (20, "cyst", ""),
+        (20, "cyst", "4A"),
     ],
 )
 def test_special_patterns_have_their_own_rows(ball, mm, pattern, value):
@@ -127,3 +127,20 @@ def test_pet_is_offered_from_a_solid_size_of_8_mm(ball):
 def test_it_is_for_screening_only(ball):
     statuses = [lung_rads(ball(9), Patient(setting=each)).status for each in (None, "incidental", "staging")]
     assert statuses == [Status.NEEDS_ENTRIES, Status.NOT_APPLICABLE, Status.NOT_APPLICABLE]
+
+
+@pytest.mark.parametrize(
+    ("facts", "value"),
+    [
+        ({"change": "new"}, "4A"),
+        ({"cyst_change": "cystic-part-growing"}, "3"),
+        ({"cyst_change": "became-multilocular"}, "4A"),
+        ({"cyst_change": "wall-growing"}, "4B"),
+        ({"cyst_change": "multilocular-growing", "suspicious": True}, "4X"),
+        ({"change": "stable", "earlier_category": "4A", "days_since": 92}, "3"),
+        ({"change": "growing"}, ""),
+        ({}, ""),
+    ],
+)
+def test_an_atypical_cyst_goes_by_its_wall_and_not_its_size(ball, facts, value):
+    assert {lung_rads(ball(mm, pattern="cyst", **facts), REPEAT).value for mm in (5, 40)} == {value}

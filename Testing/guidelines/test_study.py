@@ -1,5 +1,6 @@
 import argparse
 import math
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -30,7 +31,30 @@ def test_a_study_has_no_category_while_one_nodule_lacks_entries(ball):
 
 def test_a_small_nodule_does_not_speak_for_a_study_with_a_mass_or_a_cyst(ball):
     assert "mass" in assess([ball(4), ball(45, name="B")], INCIDENTAL, human=True).get("Fleischner 2017").reason
-    assert not assess([ball(4), ball(9, name="B", pattern="cyst")], SCREENED, human=True).get("Lung-RADS v2022").value
+    assert not assess([ball(4), ball(9, name="B", pattern="cyst")], INCIDENTAL, human=True).get("Fleischner 2017").value
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_among_nodules_of_one_category_the_study_cites_the_most_worrying(ball, order):
+    for patient, other in [(INCIDENTAL, ball(11, name="B")), (SCREENED, ball(11, "part-solid", 4, name="B"))]:
+        assessment = assess([ball(6), other][::order], patient, human=True)
+        (overall,) = (each for each in assessment.of() if each.value)
+        assert assessment.get(overall.system, "A").value == overall.value
+        assert (overall.reason[:2], assessment.by_concern) == ("B:", ("B", "A"))
+
+
+def test_a_screening_that_was_read_and_has_no_nodule_is_category_1():
+    (verdict,) = assess([], replace(SCREENED, reviewed=True), human=True).verdicts
+    assert (verdict.value, verdict.next_step) == ("1", "screening CT in 12 months")
+    assert assess([], replace(INCIDENTAL, reviewed=True), human=True).verdicts == ()
+    assert assess([], replace(SCREENED, reviewed=True), human=False).verdicts == ()
+
+
+def test_the_modifier_s_belongs_to_the_study_and_not_to_a_nodule(ball):
+    patient = replace(SCREENED, reviewed=True, significant_finding=True)
+    assessment = assess([ball(9)], patient, human=True)
+    assert [assessment.get("Lung-RADS v2022", name).value for name in ("", "A")] == ["4AS", "4A"]
+    assert assess([], patient, human=True).get("Lung-RADS v2022").value == "1S"
 
 
 @pytest.mark.parametrize("patient", [SCREENED, INCIDENTAL])
@@ -110,7 +134,7 @@ def test_any_entries_give_one_line_from_each_system_in_any_order(described, pati
     forwards, backwards = (assess(each, patient, human=True) for each in (study, study[::-1]))
     for nodule in study:
         verdicts = forwards.of(nodule.name)
-        assert [each.system for each in verdicts] == list(SYSTEMS)
+        assert [each.system for each in verdicts if each.system != "TNM 9 stage"] == list(SYSTEMS)
         assert [each.value for each in verdicts] == [each.value for each in backwards.of(nodule.name)]
         for each in verdicts:
             assert each.reason.endswith(".")

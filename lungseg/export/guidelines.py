@@ -18,12 +18,18 @@ from lungseg.guidelines import (
     fleischner,
     growth,
     lung_rads,
+    stage,
     tnm,
 )
 from lungseg.guidelines.entries import Entries
 from lungseg.nodules.result import Measurements, NoduleResult
 
-_TEXT_COLUMNS = {tnm.SYSTEM: "clinical_t", lung_rads.SYSTEM: "lung_rads", fleischner.SYSTEM: "fleischner"}
+_TEXT_COLUMNS = {
+    tnm.SYSTEM: "clinical_t",
+    lung_rads.SYSTEM: "lung_rads",
+    fleischner.SYSTEM: "fleischner",
+    stage.SYSTEM: "stage_group",
+}
 _NUMBER_COLUMNS = {brock.SYSTEM: ("brock_probability", 4), growth.SYSTEM: ("doubling_time_days", 1)}
 
 

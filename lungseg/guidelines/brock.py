@@ -19,6 +19,7 @@ PER_SIZE, CENTRAL_SIZE = -5.3854, 1.58113883  # of (diameter in cm) ** -0.5
 PER_NODULE, CENTRAL_COUNT = -0.0824, 4
 FEMALE, FAMILY_HISTORY, EMPHYSEMA, UPPER_LOBE, SPICULATION = 0.6011, 0.2961, 0.2953, 0.6581, 0.7729
 TEXTURE = {SOLID: 0.0, PART_SOLID: 0.3770, GROUND_GLASS: -0.1276}
+_UPPER_LOBES = ("right-upper", "left-upper")
 
 
 def brock_probability(
@@ -42,13 +43,23 @@ def brock_probability(
         + FEMALE * female
         + FAMILY_HISTORY * family_history
         + EMPHYSEMA * emphysema
-        + PER_SIZE * ((diameter_mm / 10) ** -0.5 - CENTRAL_SIZE)
-        + TEXTURE[texture]
-        + UPPER_LOBE * upper_lobe
         + PER_NODULE * (nodule_count - CENTRAL_COUNT)
-        + SPICULATION * spiculated
+        + _nodule_terms(diameter_mm, texture, upper_lobe, spiculated)
     )
     return (1 + math.tanh(log_odds / 2)) / 2
+
+
+def concern(nodule: Nodule) -> float:
+    """Return the model's terms for the nodule itself, which order one patient's nodules. Benign ones come last."""
+    if nodule.facts.pattern == "benign":
+        return -math.inf
+    diameter_mm, is_upper = max(nodule.sizes.long_axis_mm, SMALLEST_MM), nodule.facts.lobe in _UPPER_LOBES
+    return _nodule_terms(diameter_mm, nodule.texture, is_upper, bool(nodule.facts.spiculated))
+
+
+def _nodule_terms(diameter_mm: float, texture: str, upper_lobe: bool, spiculated: bool) -> float:
+    size = PER_SIZE * ((diameter_mm / 10) ** -0.5 - CENTRAL_SIZE)
+    return size + TEXTURE[texture] + UPPER_LOBE * upper_lobe + SPICULATION * spiculated
 
 
 def brock(nodule: Nodule, patient: Patient, study: Sequence[Nodule] = ()) -> Verdict:
@@ -72,7 +83,7 @@ def brock(nodule: Nodule, patient: Patient, study: Sequence[Nodule] = ()) -> Ver
         emphysema=bool(patient.emphysema),
         diameter_mm=diameter_mm,
         texture=nodule.texture,
-        upper_lobe=facts.lobe in ("right-upper", "left-upper"),
+        upper_lobe=facts.lobe in _UPPER_LOBES,
         nodule_count=count,
         spiculated=bool(facts.spiculated),
     )

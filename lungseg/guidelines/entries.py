@@ -31,7 +31,7 @@ PATTERNS = {
     "small-airway": "In a subsegmental airway",
     "large-airway": "In a segmental or larger airway",
     "infection": "Likely infection",
-    "cyst": "Atypical cyst",
+    "cyst": "Atypical cyst: thick-walled or multilocular",
 }
 ROLES = {
     "primary": "A primary lung cancer",
@@ -40,6 +40,26 @@ ROLES = {
     "not-tumour": "Not a lung cancer",
 }
 CHANGES = {"new": "New", "growing": "Growing", "slowly-growing": "Growing slowly", "stable": "Stable or smaller"}
+CYST_CHANGES = {
+    "cystic-part-growing": "Thick-walled, and only its cystic part grows",
+    "became-multilocular": "It has become multilocular",
+    "wall-growing": "Its wall is thicker or more nodular",
+    "multilocular-growing": "Multilocular, and larger, denser or more loculated",
+}
+N_CATEGORIES = {
+    "N0": "N0: no node",
+    "N1": "N1: lung or hilum of the same side",
+    "N2a": "N2a: one mediastinal station, same side or subcarinal",
+    "N2b": "N2b: several such stations",
+    "N3": "N3: other side, scalene or supraclavicular",
+}
+M_CATEGORIES = {
+    "M0": "M0: none",
+    "M1a": "M1a: other lung, pleura or pericardium",
+    "M1b": "M1b: one outside the chest",
+    "M1c1": "M1c1: several in one organ system",
+    "M1c2": "M1c2: in several organ systems",
+}
 # Each structure with the T category that its invasion gives at least.
 INVASIONS = {
     "visceral-pleura": ("visceral pleura", "T2a"),
@@ -126,6 +146,12 @@ class Patient(Entries):
     high_risk: bool | None = _ask("High risk", "For Fleischner: heavy smoking or other risk factors for lung cancer.")
     family_history: bool | None = _ask("Family history", "Of lung cancer. For Brock.")
     emphysema: bool | None = _ask("Emphysema", "Seen on the CT. For Brock.")
+    reviewed: bool | None = _ask(
+        "Whole scan read", "A reader has searched the lungs and listed every nodule. Without one, Lung-RADS is 1."
+    )
+    significant_finding: bool | None = _ask(
+        "Other significant finding", "One that is not lung cancer. Adds the modifier S to Lung-RADS."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,9 +165,12 @@ class NoduleFacts(Entries):
     invasion: str | None = _ask(
         "Invasion", "The structure of the highest T. Contact is not invasion.", _INVASION_LABELS
     )
+    n_category: str | None = _ask("Lymph nodes", "The N of this cancer, for its stage group.", N_CATEGORIES)
+    m_category: str | None = _ask("Metastases", "The M of this cancer, for its stage group.", M_CATEGORIES)
     change: str | None = _ask(
         "Change", "Since the earlier scan. In a part-solid nodule, growing refers to the solid part.", CHANGES
     )
+    cyst_change: str | None = _ask("Change of the cyst", "For Lung-RADS: how an atypical cyst grew.", CYST_CHANGES)
     days_since: float | None = _ask("Interval", "Since the earlier scan.", limits=(1, 20000), unit="days")
     earlier_volume_mm3: float | None = _ask("Earlier volume", "For doubling time.", limits=(0.1, 5e6), unit="mm³")
     earlier_mean_mm: float | None = _ask(
@@ -155,6 +184,10 @@ class NoduleFacts(Entries):
     )
     same_cancer_as: str | None = None
     """With the role "same-cancer": the name of the primary tumour. May be left out if there is only one."""
+
+    @property
+    def has_n_or_m(self) -> bool:
+        return bool(self.n_category or self.m_category)
 
 
 QUESTIONS = Patient.questions() | NoduleFacts.questions()

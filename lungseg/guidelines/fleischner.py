@@ -77,7 +77,7 @@ def fleischner(nodule: Nodule, patient: Patient, study: Sequence[Nodule] = ()) -
     ]
     advice = high if patient.high_risk else low
     reason = sentence(", ".join(filter(None, clauses)), *nodule.cautions())
-    return Verdict(SYSTEM, advice, reason, rank=ADVICE.index(advice))
+    return Verdict(SYSTEM, advice, reason, rank=ADVICE.index(advice), next_step=advice)
 
 
 def _outside_population(patient: Patient) -> Verdict | None:
@@ -97,7 +97,7 @@ def _outside_table(nodule: Nodule) -> Verdict | None:
     pattern = nodule.facts.pattern
     is_node = pattern == "juxtapleural" and nodule.texture == SOLID and rounded(nodule.mean_mm, 0) < LYMPH_NODE_BELOW_MM
     if pattern and (pattern == "benign" or is_node):
-        return Verdict(SYSTEM, NONE, sentence(_BENIGN_PATTERNS[pattern]))
+        return Verdict(SYSTEM, NONE, sentence(_BENIGN_PATTERNS[pattern]), next_step=NONE)
     if nodule.is_mass:
         why = f"over {LARGEST_NODULE_MM:g} mm it is a mass, which needs a work-up and not follow-up"
     elif nodule.facts.change in ("growing", "slowly-growing"):

@@ -1,9 +1,10 @@
 """Lung-RADS v2022, for screening. Size is the mean of the long and short axes, to 0.1 mm."""
 
 from bisect import bisect_right
+from dataclasses import replace
 from typing import NamedTuple
 
-from lungseg.guidelines.entries import GROUND_GLASS, PART_SOLID, SOLID, Patient
+from lungseg.guidelines.entries import CYST_CHANGES, GROUND_GLASS, PART_SOLID, SOLID, Patient
 from lungseg.guidelines.nodule import Nodule, rounded
 from lungseg.guidelines.verdict import Verdict, needs, not_applicable, sentence
 
@@ -41,6 +42,14 @@ PET_FROM_SOLID_MM = 8.0
 GROWTH_MM, GROWTH_WITHIN_DAYS = 1.5, 366
 # A stable nodule steps down from a category to the next after so many days.
 STEP_DOWN = {"3": ("2", 180), "4A": ("3", 90)}
+CYST_FIRST_SEEN = "4A"
+CYST_CATEGORIES = {
+    "cystic-part-growing": "3",
+    "became-multilocular": "4A",
+    "wall-growing": "4B",
+    "multilocular-growing": "4B",
+}
+SCREENINGS = ("first-screening", "repeat-screening")
 _COURSE_TEXT = {"baseline": "at baseline", "slowly-growing": "growing slowly"}
 
 
@@ -68,7 +77,7 @@ def change_of(earlier_mm: float, now_mm: float, days: float) -> str:
 def lung_rads(nodule: Nodule, patient: Patient) -> Verdict:
     if patient.setting is None:
         return needs(SYSTEM, ["setting"], "for screening only")
-    if patient.setting not in ("first-screening", "repeat-screening"):
+    if patient.setting not in SCREENINGS:
         return not_applicable(SYSTEM, "for screening only")
     found = _find(nodule, is_baseline=patient.setting == "first-screening")
     if isinstance(found, Verdict):
@@ -79,23 +88,37 @@ def lung_rads(nodule: Nodule, patient: Patient) -> Verdict:
             "4X",
             f"raised from {category} by {'spiculation' if nodule.facts.spiculated else 'other signs'}",
         )
-    pet = category == "4A" and rounded(nodule.solid_mean_mm) >= PET_FROM_SOLID_MM
+    is_large = nodule.facts.pattern != "cyst" and rounded(nodule.solid_mean_mm) >= PET_FROM_SOLID_MM
+    next_step = NEXT_STEP[category] + (", or PET/CT" if category == "4A" and is_large else "")
     reason = sentence(
         found.why,
         signs,
-        NEXT_STEP[category] + (", or PET/CT" if pet else ""),
+        next_step,
         *nodule.cautions(),
         "special pattern not entered" if nodule.facts.pattern is None and not nodule.sizes.calcified else "",
     )
-    return Verdict(SYSTEM, category, reason, rank=list(NEXT_STEP).index(category))
+    return Verdict(SYSTEM, category, reason, rank=list(NEXT_STEP).index(category), next_step=next_step)
+
+
+def negative_screening(patient: Patient) -> Verdict | None:
+    """Return category 1 for a screening without nodules, provided that a reader has searched the whole scan."""
+    if patient.setting not in SCREENINGS or not patient.reviewed:
+        return None
+    return Verdict(SYSTEM, "1", sentence("the reader found no nodule", NEXT_STEP["1"]), next_step=NEXT_STEP["1"])
+
+
+def with_modifier(verdict: Verdict, patient: Patient) -> Verdict:
+    """Add S to the category of a study with a significant finding other than lung cancer."""
+    if verdict.system != SYSTEM or not verdict.value or not patient.significant_finding:
+        return verdict
+    reason = sentence(verdict.reason.removesuffix("."), "S for a significant finding other than lung cancer")
+    return replace(verdict, value=f"{verdict.value}S", reason=reason)
 
 
 def _find(nodule: Nodule, is_baseline: bool) -> _Finding | Verdict:
     pattern = nodule.facts.pattern
     if pattern == "cyst":
-        return not_applicable(
-            SYSTEM, "atypical cysts have rules of their own, which are not implemented", len(NEXT_STEP)
-        )
+        return _cyst(nodule, is_baseline)
     if pattern == "benign":
         return _Finding("1", "benign calcification or fat")
     if pattern == "infection":
@@ -115,6 +138,20 @@ def _find(nodule: Nodule, is_baseline: bool) -> _Finding | Verdict:
     if course == "stable":
         return _stable(nodule)
     return _Finding(category_by_size(nodule.texture, course, nodule.mean_mm, nodule.solid_mean_mm), described)
+
+
+def _cyst(nodule: Nodule, is_baseline: bool) -> _Finding | Verdict:
+    """An atypical cyst goes by its wall and its loculation, whatever its size."""
+    if not is_baseline and (change := nodule.facts.cyst_change):
+        return _Finding(CYST_CATEGORIES[change], f"atypical cyst: {CYST_CHANGES[change].lower()}")
+    course = "baseline" if is_baseline else _course(nodule)
+    if isinstance(course, Verdict):
+        return course
+    if course in ("baseline", "new"):
+        return _Finding(CYST_FIRST_SEEN, f"atypical cyst, {_COURSE_TEXT.get(course, course)}")
+    if course == "stable":
+        return _stepped_down(nodule, "atypical cyst")
+    return needs(SYSTEM, ["cyst_change"], "a growing cyst goes by the part that grows")
 
 
 def _described(nodule: Nodule) -> str:
@@ -148,6 +185,11 @@ def _stable(nodule: Nodule) -> _Finding | Verdict:
     if facts.earlier_mean_mm and change_of(facts.earlier_mean_mm, nodule.mean_mm, days=0) != "stable":
         held = max(by_size, facts.earlier_category or by_size, key=list(NEXT_STEP).index)
         return _Finding(held, f"{described}, larger as a whole, so it does not step down")
+    return _stepped_down(nodule, described)
+
+
+def _stepped_down(nodule: Nodule, described: str) -> _Finding | Verdict:
+    facts = nodule.facts
     if facts.earlier_category is None:
         return needs(SYSTEM, ["earlier_category"], "a stable nodule steps down from its earlier category")
     if facts.earlier_category not in STEP_DOWN:

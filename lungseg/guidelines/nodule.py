@@ -24,7 +24,7 @@ def is_mass(longest_mm: float) -> bool:
 
 @dataclass(frozen=True)
 class Sizes:
-    """``longest`` is in any direction and the axes are axial. ``calcified`` only prompts for the pattern."""
+    """``longest`` is in any direction and the axes are axial. The two flags only prompt for an entry."""
 
     texture: str
     longest_mm: float
@@ -36,6 +36,7 @@ class Sizes:
     solid_short_axis_mm: float = 0.0
     side: str | None = None
     calcified: bool = False
+    looks_spiculated: bool = False
 
     def __post_init__(self) -> None:
         if self.texture not in TEXTURES:
@@ -86,6 +87,8 @@ class Nodule:
         sizes, found = self.sizes, []
         if sizes.calcified and self.facts.pattern is None:
             found.append("calcified: enter whether the pattern is benign")
+        if sizes.looks_spiculated and self.facts.spiculated is None:
+            found.append("looks spiculated: enter whether it is")
         if sizes.longest_mm > max(_ELONGATED * sizes.long_axis_mm, sizes.long_axis_mm + _ELONGATED_BY_MM):
             found.append(f"longer out of the axial plane, {rounded(sizes.longest_mm)} mm")
         return found

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from lungseg.errors import InputError
-from lungseg.guidelines import brock, fleischner, growth, lung_rads, tnm
+from lungseg.guidelines import brock, fleischner, growth, lung_rads, stage, tnm
 from lungseg.guidelines.entries import Patient
 from lungseg.guidelines.nodule import Nodule
 from lungseg.guidelines.verdict import Status, Verdict, not_applicable
@@ -16,6 +16,8 @@ STUDY_SYSTEMS = (lung_rads.SYSTEM, fleischner.SYSTEM)  # these manage a patient 
 @dataclass(frozen=True)
 class Assessment:
     verdicts: tuple[Verdict, ...]
+    by_concern: tuple[str, ...] = ()
+    """The nodules' names, the most worrying first."""
 
     def of(self, subject: str = "") -> list[Verdict]:
         """The verdicts on the nodule of that name, or on the whole study."""
@@ -28,23 +30,41 @@ class Assessment:
 def assess(nodules: Sequence[Nodule], patient: Patient | None = None, *, human: bool) -> Assessment:
     """A verdict of each system on each nodule, and of Lung-RADS and Fleischner on the study.
 
-    A study without nodules gets none: that nothing was outlined does not make it negative.
+    A tumour whose N or M is entered also gets its stage group. That nothing was outlined makes a screening negative
+    only if the scan is entered as read.
     """
+    patient = patient or Patient()
     names = [nodule.name for nodule in nodules]
     if "" in names or len(set(names)) < len(names):
         raise InputError("Each nodule needs a name of its own.")
     verdicts = [
         replace(verdict, subject=nodule.name)
         for nodule in nodules
-        for verdict in (_verdicts(nodule, patient or Patient(), nodules) if human else _refusals())
+        for verdict in (_verdicts(nodule, patient, nodules) if human else _refusals())
     ]
-    overall = [_overall([each for each in verdicts if each.system == system]) for system in STUDY_SYSTEMS if nodules]
-    return Assessment((*overall, *verdicts))
+    by_concern = _by_concern(nodules, verdicts)
+    ordered = sorted(verdicts, key=lambda verdict: by_concern.index(verdict.subject))
+    overall = [_overall([each for each in ordered if each.system == system]) for system in STUDY_SYSTEMS if nodules]
+    if human and not nodules and (negative := lung_rads.negative_screening(patient)):
+        overall = [negative]
+    return Assessment((*(lung_rads.with_modifier(each, patient) for each in overall), *verdicts), by_concern)
+
+
+def _by_concern(nodules: Sequence[Nodule], verdicts: Sequence[Verdict]) -> tuple[str, ...]:
+    """Order the names by the urgency of the guideline that applies, and within a category by the nodule's risk."""
+    urgency = {nodule.name: 0.0 for nodule in nodules}
+    for verdict in verdicts:
+        if verdict.system in (*STUDY_SYSTEMS, stage.SYSTEM):
+            urgency[verdict.subject] += verdict.rank
+    ordered = sorted(nodules, key=lambda each: (urgency[each.name], brock.concern(each)), reverse=True)
+    return tuple(nodule.name for nodule in ordered)
 
 
 def _verdicts(nodule: Nodule, patient: Patient, study: Sequence[Nodule]) -> list[Verdict]:
+    clinical_t = _clinical_t(nodule, patient, study)
     return [
-        _clinical_t(nodule, patient, study),
+        clinical_t,
+        *([stage.stage(clinical_t, nodule.facts)] if clinical_t.value and nodule.facts.has_n_or_m else []),
         lung_rads.lung_rads(nodule, patient),
         fleischner.fleischner(nodule, patient, study),
         brock.brock(nodule, patient, study),
@@ -67,7 +87,7 @@ def _refusals() -> list[Verdict]:
 
 
 def _overall(verdicts: Sequence[Verdict]) -> Verdict:
-    """That of the most urgent nodule. While any nodule lacks entries, so does the study."""
+    """That of the first among the most urgent nodules. While any nodule lacks entries, so does the study."""
     leading = max(verdicts, key=lambda verdict: (verdict.status is Status.NEEDS_ENTRIES, verdict.rank))
     if not leading.value and all(verdict.reason == leading.reason for verdict in verdicts):
         return replace(leading, subject="")

@@ -72,7 +72,7 @@ def _as_primary(nodule: Nodule, study: Sequence[Nodule]) -> Verdict:
         {None: "invasion not entered", "none": "no invasion"}.get(nodule.facts.invasion, ""),
         _unrelated(nodule, study),
     )
-    is_cancer = nodule.facts.role or separate or nodule.facts.invasion in INVASIONS
+    is_cancer = nodule.facts.role or separate or nodule.facts.invasion in INVASIONS or nodule.facts.has_n_or_m
     value = f"c{category} M1a" if opposite else f"c{category}"
     return Verdict(
         SYSTEM, value, reason, status=Status.GIVEN if is_cancer else Status.CONDITIONAL, rank=ORDER.index(category)

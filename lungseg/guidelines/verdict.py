@@ -20,6 +20,7 @@ class Verdict:
 
     ``number`` is the value of Brock (a probability) or of the doubling time (days), and ``rank`` orders the values of
     one system by urgency. ``missing`` names the fields of ``Patient`` and ``NoduleFacts`` that are needed.
+    ``next_step`` is what the guideline advises, if it advises anything.
     """
 
     system: str
@@ -30,6 +31,7 @@ class Verdict:
     number: float | None = None
     rank: float = 0
     missing: tuple[str, ...] = ()
+    next_step: str = ""
 
     @property
     def text(self) -> str:
