@@ -170,6 +170,7 @@ set(lungseg_SCRIPTS
   lungseg/nodules/result.py
   lungseg/nodules/search.py
   lungseg/nodules/segment.py
+  lungseg/nodules/spiculation.py
   lungseg/nodules/view.py
   lungseg/progress.py
   lungseg/records.py
@@ -218,6 +219,7 @@ set(lungseg_RESOURCES
   lungseg/models/outline.npz
   lungseg/models/radiographs.npz
   lungseg/models/recovery.npz
+  lungseg/models/spiculation.npz
   lungseg/models/suspicion.npz
   lungseg/mrml/UI/Cohort.ui
   lungseg/mrml/UI/Export.ui

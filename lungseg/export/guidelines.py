@@ -22,7 +22,7 @@ from lungseg.guidelines import (
     tnm,
 )
 from lungseg.guidelines.entries import Entries
-from lungseg.nodules.result import Measurements, NoduleResult
+from lungseg.nodules.result import NoduleResult
 
 _TEXT_COLUMNS = {
     tnm.SYSTEM: "clinical_t",
@@ -42,7 +42,7 @@ def assess_nodules(
 ) -> Assessment:
     """All nodules of one study. ``names`` and ``facts`` have an item for each."""
     described = zip(names or default_names(nodules), nodules, facts or [NoduleFacts()] * len(nodules), strict=True)
-    study = [Nodule(name, _sizes(each.measurements), entries) for name, each, entries in described]
+    study = [Nodule(name, _sizes(each), entries) for name, each, entries in described]
     return assess(study, patient, human=all(each.measurements.human_sized for each in nodules))
 
 
@@ -98,7 +98,8 @@ def entered(entries: Entries) -> dict[str, Value]:
     return {f"entered_{name}": value for name, value in entries.entered().items()}
 
 
-def _sizes(measured: Measurements) -> Sizes:
+def _sizes(nodule: NoduleResult) -> Sizes:
+    measured = nodule.measurements
     return Sizes(
         texture=measured.nodule_type,
         longest_mm=measured.longest_diameter_mm,
@@ -110,4 +111,5 @@ def _sizes(measured: Measurements) -> Sizes:
         solid_short_axis_mm=measured.solid_short_axis_mm,
         side=measured.side,
         calcified=measured.calcification in ("complete", "central"),
+        looks_spiculated=nodule.looks_spiculated,
     )

@@ -31,6 +31,7 @@ def nodule_findings(
     ]
     rows = [
         {"segment": name, **each.measurements.as_row(), "suspicion": round(each.suspicion, 2), "method": each.method}
+        | {"looks_spiculated": each.looks_spiculated}
         | dict(more)
         for (name, each), more in zip(named, extra or [{}] * len(named), strict=True)
     ]

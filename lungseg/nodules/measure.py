@@ -19,6 +19,7 @@ from lungseg.nodules.location import locate_in_chest, side_in_lungs, touches_ple
 from lungseg.nodules.methods.mixture import histogram
 from lungseg.nodules.model import MODEL_NAME, shipped_suspicion_model
 from lungseg.nodules.result import EDITED, NODULE_TYPES, HistogramFit, Line, Measurements, NoduleResult
+from lungseg.nodules.spiculation import margin_features, shipped_spiculation_model
 
 THICKEST_SLICES_MM = 2.5
 _ANIMAL_SCALE = 0.15
@@ -81,7 +82,8 @@ def result_of(
     warnings += _warnings(lesion, measurements)
     suspicion = shipped_suspicion_model().rate(appearance(lesion, measurements))
     counts = histogram(lesion.hu[lesion.grown(min(_RIM_RADII * lesion.radius_mm, _WIDEST_RIM_MM))])
-    return NoduleResult(mask, measurements, suspicion, method, MODEL_NAME, warnings, counts, fit)
+    spiculation = shipped_spiculation_model().rate(margin_features(lesion))
+    return NoduleResult(mask, measurements, suspicion, method, MODEL_NAME, warnings, counts, fit, spiculation)
 
 
 def measure(lesion: Lesion, nodule_type: str | None = None) -> Measurements:

@@ -22,6 +22,7 @@ METHODS = {
 }
 EDITED = "edited"
 NODULE_TYPES = tuple(TEXTURES)
+SPICULATED_FROM = 0.35
 SUSPICION_NOTE = (
     "Suspicion predicts how radiologists of the LIDC study would rate the lesion's look. "
     "It is not a probability of cancer, and no guideline category depends on it."
@@ -127,6 +128,13 @@ class NoduleResult:
     grey_counts: "np.ndarray" = field(repr=False)
     """The histogram of the lesion and a rim around it."""
     method_fit: HistogramFit | None = field(default=None, repr=False)
+    spiculation: float | None = None
+    """From 0 to 1, how likely radiologists are to call the lesion spiculated. No category depends on it."""
+
+    @property
+    def looks_spiculated(self) -> bool:
+        """Whether spiculation is proposed, for the user to confirm."""
+        return (self.spiculation or 0) >= SPICULATED_FROM
 
     @cached_property
     def histogram(self) -> HistogramFit:

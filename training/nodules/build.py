@@ -9,12 +9,14 @@ from lungseg.errors import InputError
 from lungseg.modelfile import SHIPPED
 from lungseg.nodules.detection.model import DETECTOR_FILE, DETECTOR_NAME
 from lungseg.nodules.model import OUTLINE_FILE, SUSPICION_FILE, OutlineModel
+from lungseg.nodules.spiculation import SPICULATION_FILE
 from lungseg.progress import Progress
 from training.detection.data import read_donors
 from training.detection.examples import Examples, gather_examples
 from training.detection.fit import fit_detector
 from training.nodules.data import CREDIT, read_cases
 from training.nodules.outline import Effort, train_outline_model
+from training.nodules.spiculation import train_spiculation_model
 from training.nodules.suspicion import rated_lesions, train_suspicion_model
 
 COMMAND = "python -m training.nodules.build DATA"
@@ -38,6 +40,12 @@ def build_suspicion(data: Path, folder: Path, progress: Progress) -> None:
     train_suspicion_model(rated).save(folder / SUSPICION_FILE, provenance(data, "suspicion"))
 
 
+def build_spiculation(data: Path, folder: Path, progress: Progress) -> None:
+    progress(0.0, "Measuring the rated nodules' margins")
+    model = train_spiculation_model(read_cases(data, "patches"))
+    model.save(folder / SPICULATION_FILE, provenance(data, "spiculation"))
+
+
 def build_detector(data: Path, folder: Path, progress: Progress) -> None:
     parts = gather_examples(data, read_donors(data), progress)
     progress(0.9, "Training the support vector machine")
@@ -48,6 +56,7 @@ def build_detector(data: Path, folder: Path, progress: Progress) -> None:
 PARTS: dict[str, Callable[[Path, Path, Progress], None]] = {
     "outline": build_outline,
     "suspicion": build_suspicion,
+    "spiculation": build_spiculation,
     "detector": build_detector,
 }
 
