@@ -25,8 +25,8 @@ from lungseg.ct.presegment import presegment
 from lungseg.ct.recovery.cascade import Cascade
 from lungseg.ct.recovery.tissue import recover_tissue
 from lungseg.imaging.anatomy import SIDES
-from lungseg.imaging.labels import read_labels
 from lungseg.imaging.metrics import jaccard, tumour_kept
+from lungseg.imaging.read import read_image
 from training.lungs.lesions import site_landmarks
 
 TRAINING_SHAPES = 135
@@ -56,7 +56,7 @@ class Biter:
 
 
 def bitten_landmarks(case, landmarks, side, biter):
-    labels, grid = lungs_of_mask(read_labels(case.mask))
+    labels, grid = lungs_of_mask(read_image(case.mask))
     bitten = landmarks.copy()
     lung = (labels == side) & ~biter.bite(labels, grid, landmarks, side)
     bitten[MODEL.sides == side] = MODEL.templates[side - 1].register(lung, grid)

@@ -13,6 +13,7 @@ from lungseg.errors import NoLesionError as NoLesionError
 if TYPE_CHECKING:
     from lungseg.ct.from_labels import lungs_from_labels as lungs_from_labels
     from lungseg.ct.segment import segment_lungs as segment_lungs
+    from lungseg.imaging.label_files import read_labels as read_labels
     from lungseg.imaging.read import read_image as read_image
     from lungseg.nodules.detection.detect import detect_nodules as detect_nodules
     from lungseg.nodules.measure import measure_nodule as measure_nodule
@@ -29,6 +30,7 @@ _HOMES = {
     "lungs_from_labels": "lungseg.ct.from_labels",
     "measure_nodule": "lungseg.nodules.measure",
     "read_image": "lungseg.imaging.read",
+    "read_labels": "lungseg.imaging.label_files",
     "segment_lungs": "lungseg.ct.segment",
     "segment_nodule": "lungseg.nodules.segment",
     "segment_xray": "lungseg.xray.segment",

@@ -11,7 +11,7 @@ from images import assert_same, noise_ct
 
 from lungseg import cli
 from lungseg.cli import COMMANDS, main
-from lungseg.imaging.labels import read_labels
+from lungseg.imaging.read import read_image
 
 
 def lungseg(*words):
@@ -40,7 +40,7 @@ def test_the_demo_keeps_the_mass_and_writes_its_files(tmp_path, capsys):
 def test_lungs_writes_each_output_and_reports_progress_as_json(phantom_file, phantom_lungs, tmp_path, capsys):
     labels, table = tmp_path / "é new" / "a b.seg.nrrd", tmp_path / "a.json"
     assert lungseg("lungs", phantom_file, "-o", labels, "-o", table, "--progress", "json") == 0
-    assert_same(read_labels(labels), phantom_lungs.labels)
+    assert_same(read_image(labels), phantom_lungs.labels)
     volume_ml = json.loads(table.read_text())["summary"]["left_lung_ml"]
     assert volume_ml == pytest.approx(phantom_lungs.volumes_ml["left_lung"], abs=0.01)
     events = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
@@ -100,9 +100,9 @@ def test_bad_input_gets_its_cause_and_changes_no_file(phantom_file, tmp_path, mo
 
 
 def test_a_read_only_folder_is_refused_before_the_work(tmp_path, monkeypatch, capsys):
-    def refuse(**_):
+    def refuse(*_, **__):
         raise PermissionError(13, "Permission denied")
 
-    monkeypatch.setattr("tempfile.TemporaryFile", refuse)  # file modes do not stop root
+    monkeypatch.setattr("pathlib.Path.mkdir", refuse)  # file modes do not stop root
     assert lungseg("lungs", "unread.nii", "-o", tmp_path / "a.nii") == 2
     assert "a.nii: Permission denied" in capsys.readouterr().err

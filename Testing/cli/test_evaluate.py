@@ -62,3 +62,35 @@ def test_folders_pair_by_name_and_a_missing_result_fails(evaluate, tmp_path):
     assert scores["cases"][-1] == {"case": "p3", "label": "all", "error": "There is no result for this reference."}
     main(["evaluate", "ours", "truth", "-o", "scores.csv"])
     assert next(csv.DictReader((tmp_path / "scores.csv").read_text().splitlines()))["case"] == "'=p2"
+
+
+def test_sides_and_lobes_are_matched_by_their_place(evaluate, capsys):
+    swapped, lobes = lungs(), lungs()
+    swapped = sitk.ChangeLabel(swapped, {1: 2, 2: 1})
+    lobes[:, :, 5:] *= 3
+    for reference in (swapped, lobes):
+        rows = evaluate({"a.nii": lungs(2), "b.nii": reference}, "a.nii b.nii")["cases"]
+        assert {row["label"]: row["dice"] for row in rows} == {"all": 0.9, "1": 0.8, "2": 1}
+        assert "In the reference: Of the mask's labels" in capsys.readouterr().err
+    rows = evaluate({"a.nii": sitk.ChangeLabel(lobes, {1: 6, 6: 1})}, "a.nii b.nii")["cases"]
+    assert {row["label"]: row["dice"] for row in rows} == dict.fromkeys(["all", "1", "2", "3", "6"], 1)
+
+
+def test_a_heart_on_one_side_only_is_left_out_and_named(evaluate, capsys):
+    film = sitk.GetArrayFromImage(lungs())[4]
+    with_heart = film.copy()
+    with_heart[9:15, 12:18] = 3
+    pictures = {"a.png": sitk.GetImageFromArray(with_heart), "b.png": sitk.GetImageFromArray(np.uint8(film > 0) * 255)}
+    assert [row["dice"] for row in evaluate(pictures, "a.png b.png")["cases"]] == [1]
+    assert "Only the result has a heart" in capsys.readouterr().err
+
+
+def test_a_folder_of_structures_is_one_case_and_its_labels_can_be_chosen(evaluate, capsys):
+    tumour = lungs() * 0
+    tumour[4:7, 7:10, 3:6] = 1
+    images = {"a.nii": lungs(), "t.nii": tumour, "b/gtv.nii": tumour, "b/lung_left.nii": lungs() == 2}
+    (whole, *_) = evaluate(images | {"b/lung_right.nii": lungs() == 1}, "a.nii b --tumour b")["cases"]
+    assert (whole["dice"], whole["tumour_kept"]) == (1, 1)
+    evaluate({}, "t.nii b", code=2)
+    assert "Choose among: gtv, lung_left, lung_right" in capsys.readouterr().err
+    assert evaluate({}, "t.nii b --reference-label gtv")["cases"][0]["dice"] == 1

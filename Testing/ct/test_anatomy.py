@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import lungseg
-from lungseg.ct.sides import split_sides
 from lungseg.ct.threshold import air_threshold
 from lungseg.imaging.labels import image_like
 from lungseg.imaging.metrics import dice, tumour_kept
+from lungseg.imaging.sides import split_sides
 
 array = sitk.GetArrayFromImage
 

@@ -29,7 +29,8 @@ from lungseg.export.save import ENDINGS, save
 from lungseg.export.surface import mask_surface
 from lungseg.export.terminology import SEGMENTS
 from lungseg.files import written_whole
-from lungseg.imaging.labels import image_like, on_grid, read_labels
+from lungseg.imaging.labels import image_like, on_grid
+from lungseg.imaging.lung_labels import lung_sides
 from lungseg.imaging.read import read_scan
 
 ODD_NAME = "=<b>é</b>"
@@ -125,7 +126,7 @@ def test_any_boxes_come_back_from_their_layers(tmp_path_factory, corners):
 @pytest.mark.parametrize("ending", [".nii.gz", ".nii", ".nrrd", ".mha", ".seg.nrrd"])
 def test_label_maps_are_the_results_labels(coarse_phantom, phantom_lungs, tmp_path, ending):
     save(lung_findings(coarse_phantom.image, phantom_lungs), tmp_path / f"a{ending}")
-    assert_same(read_labels(tmp_path / f"a{ending}"), phantom_lungs.labels)
+    assert_same(lung_sides(lungseg.read_labels(tmp_path / f"a{ending}"))[0], phantom_lungs.labels)
 
 
 def test_nibabel_finds_the_label_where_it_belongs(findings, tmp_path):
@@ -294,7 +295,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_scrap(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.csv", "old")]
 
 
-@pytest.mark.parametrize("ending", [each for each in ENDINGS if each != ".labels.png"])
+@pytest.mark.parametrize("ending", [each for each in ENDINGS if each not in (".labels.png", ".study.zip")])
 @pytest.mark.parametrize("share", [0.1, 0.97])
 def test_a_full_disk_is_an_error_and_leaves_the_old_file(tmp_path, ending, share):
     resource = pytest.importorskip("resource")

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from images import OBLIQUE, assert_same, noise_ct, volume
 from PIL import Image
 
-from lungseg import InputError, read_image
-from lungseg.imaging.labels import read_labels
+from lungseg import InputError, read_image, read_labels
 from lungseg.imaging.notes import has_spacing, warnings_of
 from lungseg.imaging.write import write_image
 
@@ -180,7 +179,7 @@ def test_labels_may_be_stored_as_floats_but_a_ct_is_no_label_map(tmp_path):
     labels = volume(np.arange(24).reshape(2, 3, 4).astype(np.float32) % 3)
     write_image(labels, tmp_path / "labels.nii")
     write_image(noise_ct(), tmp_path / "ct.nii")
-    assert_same(read_labels(tmp_path / "labels.nii"), labels)
+    assert_same(read_labels(tmp_path / "labels.nii").mask(2), labels == 2)
     with pytest.raises(InputError, match="not a label map"):
         read_labels(tmp_path / "ct.nii")
 

@@ -8,8 +8,8 @@ import SimpleITK as sitk
 from PIL import Image
 
 from lungseg.cli import main
-from lungseg.imaging.labels import read_labels
 from lungseg.imaging.metrics import dice
+from lungseg.imaging.read import read_image
 
 
 def picture(name, convert=lambda grey: (grey // 16).astype(np.uint8)):
@@ -44,7 +44,7 @@ def test_every_kind_of_file_gives_the_same_result(film, fitted, tmp_path, capsys
     source = FILES[kind](sitk.GetArrayFromImage(film.image), tmp_path)
     assert main(["xray", str(source), "-o", str(tmp_path / "x.labels.png"), "-o", str(tmp_path / "x.json")]) == 0
     assert capsys.readouterr().err == ""
-    found, clean = (sitk.GetArrayFromImage(each) for each in (read_labels(tmp_path / "x.labels.png"), fitted.labels))
+    found, clean = (sitk.GetArrayFromImage(each) for each in (read_image(tmp_path / "x.labels.png"), fitted.labels))
     assert min(dice(found == label, clean == label) for label in (1, 2, 3)) > 0.98
     summary = json.loads((tmp_path / "x.json").read_text())["summary"]
     assert summary["cardiothoracic_ratio"] == pytest.approx(fitted.cardiothoracic_ratio, abs=0.01)

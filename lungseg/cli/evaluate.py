@@ -13,8 +13,7 @@ from lungseg.cli import FAILED
 from lungseg.cli.console import Console
 from lungseg.errors import InputError
 from lungseg.files import check_not_input, check_writable
-from lungseg.imaging.cases import MASK_ENDING, SCAN_ENDING, TUMOUR_ENDING
-from lungseg.imaging.formats import IMAGE_SUFFIXES, image_stem, opening
+from lungseg.imaging.formats import opening
 
 if TYPE_CHECKING:
     from lungseg.export.findings import Row
@@ -24,16 +23,18 @@ Case = tuple[Path | None, Path, Path | None]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "result", metavar="RESULT", type=Path, help="a label map, a folder of them, or a batch's output"
-    )
-    parser.add_argument("reference", metavar="REFERENCE", type=Path, help="a label map, or a folder of them")
+    parser.add_argument("result", metavar="RESULT", type=Path, help="a mask, a folder of them, or a batch's output")
+    parser.add_argument("reference", metavar="REFERENCE", type=Path, help="a mask, or a folder of them")
     parser.add_argument("--tumour", "--tumor", metavar="PATH", type=Path, help="a tumour mask, or a folder of them")
-    parser.add_argument("--tumour-label", metavar="N", type=int, help="the tumour's value (default: all but 0)")
+    for role in ("result", "reference", "tumour"):
+        text = f"a label of the {role} to use, by its name or value; repeat for more (default: told by name or place)"
+        parser.add_argument(f"--{role}-label", metavar="NAME", action="append", help=text)
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="a .csv or .json file for the scores")
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
+    from lungseg.imaging.cases import counted
+
     cases = _cases(args, console)
     if args.output:
         if args.output.suffix not in (".csv", ".json"):
@@ -41,15 +42,20 @@ def run(args: argparse.Namespace, console: Console) -> int:
         check_writable(args.output)
         check_not_input(args.output, [path for case in cases.values() for path in case if path])
     rows: list[Row] = []
+    notes: list[str] = []
     for done, (name, case) in enumerate(cases.items()):
         console.progress(done / len(cases), name)
         try:
-            rows += [{"case": name, **row} for row in _scored(case, args.tumour_label)]
+            scores, warnings = _scored(case, args)
+            rows += [{"case": name, **row} for row in scores]
+            notes += warnings
         except InputError as error:
-            if not args.reference.is_dir():
+            if case[1] == args.reference:
                 raise
             console.warn(f"{name}: {error}")
             rows.append({"case": name, "label": "all", "error": str(error)})
+    for note in counted(notes) if len(cases) > 1 else notes:
+        console.warn(note)
     means = _means(rows) if len(cases) > 1 else []
     for line in _aligned([*rows, *means]):
         console.say(line)
@@ -58,29 +64,33 @@ def run(args: argparse.Namespace, console: Console) -> int:
     return FAILED if any("error" in row for row in rows) else 0
 
 
-def _scored(case: Case, tumour_label: int | None) -> list["Row"]:
-    from lungseg.imaging.comparison import compare_label_maps
-    from lungseg.imaging.labels import read_labels
+def _scored(case: Case, args: argparse.Namespace) -> tuple[Sequence["Row"], list[str]]:
+    from lungseg.imaging.comparison import compare_labels
+    from lungseg.imaging.dicom_labels import is_dicom_mask
+    from lungseg.imaging.label_files import stored_labels
+    from lungseg.imaging.label_names import lesions_of
 
-    result, reference, tumour = case
-    if result is None:
+    if case[0] is None:
         raise InputError("There is no result for this reference.")
-    lesion = None
-    if tumour:
-        lesion = read_labels(tumour)
-        lesion = lesion != 0 if tumour_label is None else lesion == tumour_label
-    return list(compare_label_maps(read_labels(result), read_labels(reference), lesion))
+    paths = {role: path for role, path in zip(("result", "reference", "tumour"), case, strict=True) if path}
+    labels, lattice = {}, None
+    # Contours and frames are laid on the voxels of the other mask, so that one is read first.
+    for role in sorted(paths, key=lambda role: (is_dicom_mask(paths[role]), role)):
+        stored, names = stored_labels(paths[role], lattice), getattr(args, f"{role}_label")
+        labels[role], lattice = stored.only(names) if names else stored, lattice or stored.grid
+    tumour = labels.get("tumour")
+    return compare_labels(labels["result"], labels["reference"], tumour and lesions_of(tumour))
 
 
 def _cases(args: argparse.Namespace, console: Console) -> dict[str, Case]:
+    from lungseg.imaging.cases import holds_structures
+
     paths = [path for path in (args.result, args.reference, args.tumour) if path]
     for path in paths:
         with opening(path):
             path.stat()
-    if not any(path.is_dir() for path in paths):
-        return {_case_name(Path(args.reference.name)): (args.result, args.reference, args.tumour)}
-    if not all(path.is_dir() for path in paths):
-        raise InputError("Give files throughout, or folders throughout.")
+    if not all(path.is_dir() and not holds_structures(path) for path in paths):
+        return {_case_name(Path(args.reference.absolute().name)): (args.result, args.reference, args.tumour)}
     results = _batch_results(args.result) or _masks(args.result)
     references = _masks(args.reference)
     tumours = _masks(args.tumour, tumours=True) if args.tumour else {}
@@ -95,22 +105,26 @@ def _cases(args: argparse.Namespace, console: Console) -> dict[str, Case]:
 
 
 def _case_name(path: Path) -> str:
-    stem = image_stem(path).removesuffix(".labels")
+    from lungseg.imaging.cases import MASK_ENDING, SCAN_ENDING, TUMOUR_ENDING, case_stem
+
+    stem = case_stem(path).removesuffix(".labels")
     for ending in (MASK_ENDING, TUMOUR_ENDING, SCAN_ENDING):
         stem = ending.sub("", stem)
     return (path.parent / stem).as_posix()
 
 
 def _masks(folder: Path, *, tumours: bool = False) -> dict[str, Path]:
-    """Where some files are named as the wanted kind of mask, the others are scans or masks of something else."""
-    from lungseg.imaging.dicom_series import files_under
+    """Return each case's mask. Where some files are named as the wanted kind, the others are something else."""
+    from lungseg.imaging.cases import MASK_ENDING, TUMOUR_ENDING, case_stem, holds_structures
+    from lungseg.imaging.label_files import mask_files
 
-    files = [path for path in files_under(folder) if path.name.lower().endswith(IMAGE_SUFFIXES)]
-    of_tumours = [path for path in files if TUMOUR_ENDING.search(MASK_ENDING.sub("", image_stem(path)))]
-    named = [path for path in files if MASK_ENDING.search(image_stem(path)) and path not in of_tumours]
-    named += [path for path in files if path.name.endswith((".seg.nrrd", ".labels.png")) and path not in named]
+    folders = [path for path in sorted(folder.glob("[!.]*")) if path.is_dir() and holds_structures(path)]
+    files = [path for path in mask_files(folder) if folder / path.relative_to(folder).parts[0] not in folders]
+    of_tumours = [path for path in files if TUMOUR_ENDING.search(MASK_ENDING.sub("", case_stem(path)))]
+    named = [path for path in files if MASK_ENDING.search(case_stem(path)) and path not in of_tumours]
+    named += [path for path in files if path.name.endswith((".seg.nrrd", ".labels.png", ".dcm")) and path not in named]
     masks: dict[str, Path] = {}
-    for path in (of_tumours if tumours else []) or named or files:
+    for path in (of_tumours if tumours else []) or named + folders or files:
         if (other := masks.setdefault(_case_name(path.relative_to(folder)), path)) != path:
             raise InputError(f"{other.name} and {path.name} are the same case. Keep one of them in {folder}.")
     return masks
@@ -124,7 +138,7 @@ def _batch_results(folder: Path) -> dict[str, Path]:
     for path in sorted(folder.glob(f"studies/*/*{RECORD_ENDING}"), reverse=True):
         record = json.loads(path.read_bytes())
         for name in record["files"]:
-            if name.endswith((".nrrd", ".nii", ".nii.gz", ".mha", ".mhd", ".labels.png")):
+            if name.endswith((".nrrd", ".nii", ".nii.gz", ".mha", ".mhd", ".labels.png", ".dcm")):
                 results[_case_name(Path(record["study"]))] = path.with_name(name)
     return results
 

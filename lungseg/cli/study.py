@@ -19,7 +19,8 @@ def add_study_options(parser: argparse.ArgumentParser) -> None:
 
 def study_from(image: "sitk.Image", args: argparse.Namespace) -> "Study":
     """Return the study that the options ask for. A batch has neither option, and starts each study afresh."""
-    from lungseg.imaging.labels import read_labels
+    from lungseg.imaging.label_files import read_labels
+    from lungseg.imaging.lung_labels import lung_sides
     from lungseg.study.study import Study
 
     saved, mask = getattr(args, "study", None), getattr(args, "lungs", None)
@@ -27,5 +28,5 @@ def study_from(image: "sitk.Image", args: argparse.Namespace) -> "Study":
     if mask:
         for output in args.output:
             check_not_input(output, [mask])
-        study.lungs = read_labels(mask)
+        study.lungs = lung_sides(read_labels(mask, image), image)[0]
     return study

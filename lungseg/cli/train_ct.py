@@ -9,6 +9,8 @@ from lungseg.shape.training import TrainingSettings
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_training_arguments(parser, "masks NAME_lungs.*, CTs NAME_ct.*, or both")
+    text = "a label of the masks that is lung, by its name or value; repeat for more (default: told by name or place)"
+    parser.add_argument("--label", metavar="NAME", action="append", default=[], help=text)
 
 
 def run(args: Namespace, console: Console) -> None:

@@ -26,13 +26,15 @@ def add_training_arguments(parser: ArgumentParser, contents: str) -> None:
 def run_training(
     train: Callable[..., TrainingResult[Any]], settings: TrainingSettings, unit: str, args: Namespace, console: Console
 ) -> None:
-    """``unit`` is that of the sparse error."""
+    """Train on the folder, save the model and say what it learned. ``unit`` is that of the sparse error."""
     from lungseg.imaging.cases import find_cases
 
     if args.output.suffix != ".npz":
         raise InputError(f"A model file ends in .npz, and {args.output.name} does not. Choose another name.")
     with written_whole(args.output) as scratch:  # Entered first, so that a read-only folder fails before training.
-        result = train(find_cases(args.folder), settings, console.progress, keep_names=args.keep_names)
+        result = train(
+            find_cases(args.folder, getattr(args, "label", ())), settings, console.progress, keep_names=args.keep_names
+        )
         result.model.save(scratch)
     for warning in result.warnings:
         console.warn(warning)

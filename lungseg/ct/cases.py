@@ -4,11 +4,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.ct.scale import WORKING_SPACING_MM
-from lungseg.ct.sides import split_sides
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import LEFT, RIGHT
 from lungseg.imaging.grid import Grid, bounding_box
 from lungseg.imaging.resample import to_working_grid
+from lungseg.imaging.sides import split_sides
 
 _LUNG_VOLUME_ML = (300, 12000)
 _LEAST_SIDE_SHARE = 0.15

@@ -13,12 +13,12 @@ from scipy import ndimage
 from lungseg.ct.airways import find_airways
 from lungseg.ct.scale import FINEST_HUMAN_SPACING_MM, body_of, working_array
 from lungseg.ct.settings import LungSettings
-from lungseg.ct.sides import split_sides
 from lungseg.ct.threshold import air_threshold
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import SIDES
 from lungseg.imaging.grid import Box, Grid, bounding_box
 from lungseg.imaging.masks import closed, components, connected_to, dilate, erode, fill_holes
+from lungseg.imaging.sides import split_sides
 from lungseg.threads import side_by_side
 
 _EMPTY_HU = -965

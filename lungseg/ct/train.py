@@ -14,7 +14,7 @@ from lungseg.ct.model import LungModel, shipped_model
 from lungseg.ct.presegment import presegment
 from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.errors import InputError
-from lungseg.imaging.cases import TrainingCase, check_enough
+from lungseg.imaging.cases import TrainingCase, check_enough, counted
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.imaging.resample import to_working_grid
@@ -33,6 +33,7 @@ class Example:
     name: str
     landmarks: np.ndarray
     profiles: np.ndarray | None
+    warnings: tuple[str, ...] = ()
 
 
 def train_lung_model(
@@ -63,7 +64,8 @@ def train_lung_model(
     provenance = training_record("lungseg train-ct", settings, names, notes, keep_names=keep_names)
     landmarks = np.stack([example.landmarks for example in examples])
     model = learn_model(landmarks, shipped.templates, profiles, settings, provenance, span(progress, 0.85, 1))
-    return TrainingResult(model, names, case_errors(model.sparse_error_mm), (*skipped, *notes))
+    taken = counted(text for example in examples for text in example.warnings)
+    return TrainingResult(model, names, case_errors(model.sparse_error_mm), (*skipped, *taken, *notes))
 
 
 def measure_cases(
@@ -87,11 +89,11 @@ def _example_or_reason(case: TrainingCase, templates: list[LungTemplate]) -> Exa
 
 
 def _example(case: TrainingCase, templates: list[LungTemplate]) -> Example:
-    mask, ct = case.read()
+    mask, ct, warnings = case.read()
     if ct is None:
         if mask is None:
             raise InputError("it has neither a mask nor a CT")
-        return Example(case.name, register_lungs(templates, *lungs_of_mask(mask)), None)
+        return Example(case.name, register_lungs(templates, *lungs_of_mask(mask)), None, warnings)
     ct = check_ct(ct)[0]
     if mask is None:
         scan = presegment(ct)
@@ -104,4 +106,4 @@ def _example(case: TrainingCase, templates: list[LungTemplate]) -> Example:
         hu, grid = to_working_grid(ct, WORKING_SPACING_MM)
         if Grid.of(ct).holds(landmarks, -5).mean() < 0.9:
             raise InputError("its mask does not lie on its CT")
-    return Example(case.name, landmarks, grey_profiles(hu, grid, landmarks, joint_mesh(templates)))
+    return Example(case.name, landmarks, grey_profiles(hu, grid, landmarks, joint_mesh(templates)), warnings)

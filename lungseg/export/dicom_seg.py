@@ -3,12 +3,12 @@
 import copy
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import highdicom
 import numpy as np
 import pydicom
-import SimpleITK as sitk
 from pydicom.sr.coding import Code as DicomCode
 from pydicom.valuerep import format_number_as_ds
 
@@ -18,8 +18,10 @@ from lungseg.export.dicom_source import frame_reference, long_string, source_hea
 from lungseg.export.findings import Findings, Segment
 from lungseg.export.terminology import LUNG, SIDES, Code
 from lungseg.files import written_whole
+from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.dicom_series import Series
-from lungseg.imaging.labels import as_volume, placed
+from lungseg.imaging.grid import Grid
+from lungseg.imaging.labels import as_volume
 
 SERIES_NUMBER = 900
 _NOT_OF_A_SLICE = ("SOPClassUID", "NumberOfFrames")
@@ -68,10 +70,10 @@ def _stand_ins(header: pydicom.Dataset, findings: Findings, series: Series) -> I
         source.update({element.tag: element for element in header if element.keyword not in _NOT_OF_A_SLICE})
         source.SOPClassUID, source.SOPInstanceUID = pydicom.uid.CTImageStorage, f"2.25.{number}"
         source.Columns, source.Rows = series.layout.size
-        source.ImagePositionPatient = _decimals(grid.GetOrigin())
-        source.ImageOrientationPatient = _decimals(np.reshape(grid.GetDirection(), (3, 3)).T[:2].ravel())
-        source.PixelSpacing = _decimals(grid.GetSpacing()[1::-1])
-        source.SliceThickness, source.SpacingBetweenSlices = _decimals([grid.GetSpacing()[2]] * 2)
+        source.ImagePositionPatient = _decimals(grid.origin_lps)
+        source.ImageOrientationPatient = _decimals(grid.axes_lps[:0:-1].ravel())
+        source.PixelSpacing = _decimals(grid.spacing_mm[1:])
+        source.SliceThickness, source.SpacingBetweenSlices = _decimals([grid.spacing_mm[0]] * 2)
         yield source
 
 
@@ -94,24 +96,23 @@ def _refer_to_source(segmentation: pydicom.Dataset, references: Sequence[pydicom
 def _frames(findings: Findings, series: Series) -> np.ndarray:
     """Return the masks in an array of source frames, rows, columns and segments."""
     frames = np.zeros((len(findings.segments), len(series.frames), *series.layout.size[::-1]), np.uint8)
-    masks = [as_volume(segment.mask) for segment in findings.segments]
-    for index, grid in enumerate(_grids(findings, series)):
-        for number, mask in enumerate(masks):
-            box, inside = placed(mask, grid)
-            frames[number, index][box[1:]] = inside[0]
+    for number, segment in enumerate(findings.segments):
+        mask = as_volume(segment.mask)
+        for index, grid in enumerate(_grids(findings, series)):
+            depths = grid.to_indices(Grid.of(mask).corners_lps)[:, 0]
+            if depths.min() - 1 < 0 < depths.max() + 1:
+                inside = BoxMask.of(mask, grid)
+                frames[number, index][inside.box[1:]] = inside.voxels[0]
     return np.moveaxis(frames, 0, -1)
 
 
-def _grids(findings: Findings, series: Series) -> Iterator[sitk.Image]:
+def _grids(findings: Findings, series: Series) -> list[Grid]:
+    """Return the grid of each source frame."""
+    whole = Grid.of(as_volume(findings.image))
     if not series.is_stack:
-        yield as_volume(findings.image)
-        return
-    grid = sitk.Image(*series.layout.size, 1, sitk.sitkUInt8)
-    grid.SetSpacing(findings.image.GetSpacing())
-    grid.SetDirection(findings.image.GetDirection())
-    for frame in series.frames:
-        grid.SetOrigin(frame.position_lps)
-        yield grid
+        return [whole]
+    shape = (1, *series.layout.size[::-1])
+    return [replace(whole, shape=shape, origin_lps=np.array(frame.position_lps)) for frame in series.frames]
 
 
 def _description(number: int, segment: Segment) -> highdicom.seg.SegmentDescription:

@@ -1,69 +1,137 @@
-"""Scoring a label map against a reference that may lie on another grid."""
+"""Scoring masks against a reference that may lie on another grid, and be numbered or named otherwise."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
 
 from lungseg.errors import InputError
 from lungseg.imaging import metrics
-from lungseg.imaging.formats import MAX_VOXELS
-from lungseg.imaging.labels import as_volume, index_bounds, on_grid
+from lungseg.imaging.anatomy import HEART, SIDES
+from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.labels import EMPTY, Labels, Structure, covering
+from lungseg.imaging.lung_labels import HOW_TO_CHOOSE, LungMatch, match_lungs
 from lungseg.imaging.notes import has_spacing
 
+Pairs = dict[str, tuple[BoxMask, BoxMask]]
+Scores = dict[str, str | float]
+_ROLES = ("result", "reference")
 
-def compare_label_maps(
-    found: sitk.Image, reference: sitk.Image, tumour: sitk.Image | None = None
-) -> Iterator[dict[str, str | float]]:
-    """One row for all labels together, then one for each if both maps have several."""
-    found, reference = as_volume(found), as_volume(reference)
+
+def compare_labels(found: Labels, reference: Labels, tumour: Labels | None = None) -> tuple[list[Scores], list[str]]:
+    """Return a row for all parts together, then one for each if both have several, and warnings about the matching."""
     in_pixels = False
-    if reference.GetDepth() == 1:
-        in_pixels = not (has_spacing(found) or has_spacing(reference))
-        found, reference = _as_pictures(found, reference)
-    grid = _covering(reference, found)
-    found, reference = on_grid(found, grid), on_grid(reference, grid)
-
-    def row(label: object, first: sitk.Image, second: sitk.Image) -> dict[str, str | float]:
-        scores = metrics.compare(first, second).items()
-        return {"label": str(label)} | {key.replace("_mm", "_px") if in_pixels else key: v for key, v in scores}
-
-    yield row("all", found, reference) | (_tumour_scores(found, reference, as_volume(tumour)) if tumour else {})
-    found_labels, reference_labels = _labels_in(found), _labels_in(reference)
-    if len(found_labels) > 1 and len(reference_labels) > 1:
-        for label in reference_labels:
-            yield row(label, found == label, reference == label)
-
-
-def _as_pictures(found: sitk.Image, reference: sitk.Image) -> tuple[sitk.Image, sitk.Image]:
-    """A PNG has no geometry, so radiograph masks match pixel by pixel."""
-    if found.GetSize() != reference.GetSize():
-        raise InputError(f"The result has {found.GetSize()} pixels and the reference {reference.GetSize()}.")
-    found, reference = sitk.Image(found), sitk.Image(reference)
-    source, target = (reference, found) if has_spacing(reference) else (found, reference)
-    target.CopyInformation(source)
-    return found, reference
-
-
-def _covering(reference: sitk.Image, found: sitk.Image) -> sitk.Image:
-    """The reference's grid, widened: Slicer crops masks, and what was found beyond the crop still counts."""
-    start, stop = index_bounds(found, reference)
-    before, after = np.maximum(-start, 0), np.maximum(stop - reference.GetSize(), 0)
-    apart = (stop <= 0).any() or (start >= reference.GetSize()).any()
-    if apart or np.prod(before + after + reference.GetSize(), dtype=float) > MAX_VOXELS:
+    if 1 in reference.grid.shape and (reference.grid.shape[0] == 1 or 2 in (found.dimension, reference.dimension)):
+        found, reference, in_pixels = _as_pictures(found, reference)
+        tumour = tumour and replace(tumour, grid=reference.grid)
+    # Slicer crops masks, and what was found beyond the crop still counts.
+    grid = covering(reference.grid, [found.grid])
+    ends = reference.grid.to_indices(found.grid.corners_lps)
+    if (ends.max(axis=0) < -0.5).any() or (ends.min(axis=0) + 0.5 > reference.grid.shape).any():
         raise InputError("The result and the reference lie in different places. Check that they are of one scan.")
-    return sitk.ConstantPad(reference, before.tolist(), after.tolist())
+    pairs, warnings = _matched(found.on_grid(grid), reference.on_grid(grid))
+    rows: list[Scores] = []
+    for label, masks in pairs.items():
+        lesion = tumour.on_grid(grid).union() if tumour and label == "all" else None
+        first, second, *rest = _in_one_box([*masks, *([lesion] if lesion else [])])
+        scores = metrics.compare(*(grid.to_image(each) for each in (first, second)))
+        if rest:  # Clinical lung contours tend to leave the tumour out, so the overlap is also given with it added.
+            scores["tumour_kept"] = metrics.tumour_kept(first, rest[0])
+            scores["jaccard_with_tumour"] = metrics.jaccard(first, second | rest[0])
+        rows.append(
+            {"label": label, **{key.replace("_mm", "_px") if in_pixels else key: v for key, v in scores.items()}}
+        )
+    notes = [
+        f"In the {role}: {text}" for role, it in zip(_ROLES, (found, reference), strict=True) for text in it.warnings
+    ]
+    return rows, notes + warnings
 
 
-def _tumour_scores(found: sitk.Image, reference: sitk.Image, tumour: sitk.Image) -> dict[str, float]:
-    """Clinical lung contours tend to leave the tumour out, so the overlap is also given with it added."""
-    lungs, contour, lesion = (sitk.GetArrayFromImage(each) != 0 for each in (found, reference, on_grid(tumour, found)))
-    return {
-        "tumour_kept": metrics.tumour_kept(lungs, lesion),
-        "jaccard_with_tumour": metrics.jaccard(lungs, contour | lesion),
+def _as_pictures(found: Labels, reference: Labels) -> tuple[Labels, Labels, bool]:
+    """Match radiograph masks pixel by pixel, since a PNG has no geometry. Tell too if no pixel size is known."""
+    spaced = [
+        each for each in (reference, found) if has_spacing(each.grid.place(sitk.Image([2, 2, 1], sitk.sitkUInt8)))
+    ]
+    if found.grid.shape == reference.grid.shape:
+        grid = (spaced or [reference])[0].grid
+        return replace(found, grid=grid), replace(reference, grid=grid), not spaced
+    if found.dimension == reference.dimension == 2 or len(spaced) == 1:
+        sizes = [each.grid.shape[:0:-1] for each in (found, reference)]
+        raise InputError(f"The result has {sizes[0]} pixels and the reference {sizes[1]}.")
+    return found, reference, not spaced
+
+
+def _in_one_box(masks: list[BoxMask]) -> list[np.ndarray]:
+    box = BoxMask.union(masks)
+    whole = [BoxMask(np.zeros_like(box.voxels), box.box) for _ in masks]
+    for canvas, mask in zip(whole, masks, strict=True):
+        canvas.add(mask)
+    return [each.voxels for each in whole]
+
+
+def _matched(found: Labels, reference: Labels) -> tuple[Pairs, list[str]]:
+    both = dict(zip(_ROLES, (found, reference), strict=True))
+    lungs: dict[str, LungMatch] = {}
+    for role, labels in both.items():
+        try:
+            lungs[role] = match_lungs(labels)
+        except InputError:
+            continue
+    if len(lungs) == 2:
+        return _matched_lungs(lungs)
+    is_empty = not all(any(each.size for each in labels.structures) for labels in both.values())
+    for role, labels in both.items():
+        # Lungs against something else can be scored only if neither side has other organs to choose from.
+        has_more = len(labels.structures) > (
+            len(lungs[role].parts) + (HEART in lungs[role].masks) if role in lungs else 3
+        )
+        if lungs and has_more and not labels.is_chosen and not is_empty:
+            raise InputError(
+                f"Cannot tell which labels of the {role} to score. {HOW_TO_CHOOSE}. Choose among: {labels.choices}."
+            )
+    pairs, warnings = _matched_parts(found.structures, reference.structures)
+    if not pairs and not lungs and not is_empty:
+        warnings += [
+            f"All labels of the {role} count as one mask: {labels.choices}."
+            for role, labels in both.items()
+            if len(labels.structures) > 1 and not labels.is_chosen
+        ]
+    return {"all": (found.union(), reference.union())} | pairs, warnings
+
+
+def _matched_lungs(lungs: dict[str, LungMatch]) -> tuple[Pairs, list[str]]:
+    found, reference = lungs.values()
+    warnings = [f"In the {role}: {text}" for role, match in lungs.items() for text in match.warnings]
+    hearts = [role for role, match in lungs.items() if HEART in match.masks]
+    if len(hearts) == 1:
+        warnings.append(f"Only the {hearts[0]} has a heart, so the lungs alone were scored.")
+    labels = [*SIDES, HEART] if len(hearts) == 2 else SIDES
+    pairs = {str(label): (found.masks.get(label, EMPTY), reference.masks.get(label, EMPTY)) for label in labels}
+    whole = tuple(BoxMask.union(masks) for masks in zip(*pairs.values(), strict=True))
+    if min(len(found.parts), len(reference.parts)) > len(SIDES):
+        pairs, more = _matched_parts(found.parts, reference.parts)
+        warnings += more
+    elif min(len(found.parts), len(reference.parts)) == 1:
+        pairs = {label: pair for label, pair in pairs.items() if label == str(HEART)}
+    return {"all": (whole[0], whole[1])} | pairs, warnings
+
+
+def _matched_parts(found: Sequence[Structure], reference: Sequence[Structure]) -> tuple[Pairs, list[str]]:
+    """Pair each part of the reference with the one of its name, or else with the one that overlaps it most."""
+    if min(len(found), len(reference)) < 2:
+        return {}, []
+    overlaps = {
+        (wanted, each): np.inf
+        if wanted.given_name and wanted.given_name.casefold() == each.given_name.casefold()
+        else np.count_nonzero(np.logical_and(*wanted.mask.overlap(each.mask)))
+        for wanted in reference
+        for each in found
     }
-
-
-def _labels_in(image: sitk.Image) -> list[int]:
-    voxels = sitk.GetArrayViewFromImage(image)
-    return np.flatnonzero(np.bincount(voxels[voxels != 0])).tolist()
+    partners: dict[Structure, Structure] = {}
+    for wanted, each in sorted(filter(overlaps.get, overlaps), key=overlaps.__getitem__, reverse=True):
+        if wanted not in partners and each not in partners.values():
+            partners[wanted] = each
+    moved = [f"{each.name} with {wanted.name}" for wanted, each in partners.items() if each.name != wanted.name]
+    warnings = [f"Labels of the result and the reference were paired by overlap: {', '.join(moved)}."] if moved else []
+    return {each.name: (partners[each].mask if each in partners else EMPTY, each.mask) for each in reference}, warnings

@@ -1,37 +1,169 @@
-"""Label maps: reading them, and moving masks between grids."""
+"""Masks with their names, and small helpers for label images."""
 
-import os
-import re
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 
 from lungseg.errors import InputError
-from lungseg.imaging.read import read_file
+from lungseg.imaging.box_mask import BoxMask, label_map
+from lungseg.imaging.formats import MAX_VOXELS
+from lungseg.imaging.grid import Grid
+from lungseg.imaging.notes import has_spacing
 
 MOST_LABELS = 255
-_LUNG_NAMES = {1: r"right[\W_]*lung|lung[\W_]*r(ight)?", 2: r"left[\W_]*lung|lung[\W_]*l(eft)?", 3: r"heart"}
+EMPTY = BoxMask(np.zeros((1, 1, 1), bool), (slice(0, 1),) * 3)
+_MOST_STRUCTURES, _LARGEST_VALUE = 1000, 2**20
+_MOST_VALUES_IN_PICTURE, _MOST_VALUES_IN_VOLUME = 32, 128
+_NAMES_LISTED = 30
+_LEAST_SHARE_ON_SCAN = 0.9
 
 
-def read_labels(path: str | os.PathLike[str]) -> sitk.Image:
-    """A label map with 0 as background.
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """One mask of a file. ``value`` is its label or segment number, and ``codes`` are those of its type and side."""
 
-    A ``.seg.nrrd`` with segments named as lungs gives 1 right lung, 2 left lung and 3 heart, and nothing else.
-    Any other gives its segments the labels 1, 2, 3 and so on, the first winning where they overlap.
+    value: int
+    mask: BoxMask
+    given_name: str = ""
+    codes: frozenset[str] = frozenset()
+
+    @property
+    def name(self) -> str:
+        return self.given_name or str(self.value)
+
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.mask.voxels))
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Named masks on one grid. They may overlap.
+
+    Attributes
+    ----------
+    warnings
+        What was doubtful about the file.
+    is_chosen
+        Whether the user picked these structures with ``only``, so that all of them count whatever they are called.
     """
-    source = Path(path)
-    if source.is_dir():
-        raise InputError(f"{source} is a folder, and a label map is one file.")
-    stored = read_file(source, palette_indices=True)
-    if stored.HasMetaDataKey("Segment0_LabelValue"):
-        return _flattened(stored)
-    voxels = sitk.GetArrayViewFromImage(stored)
-    if stored.GetDimension() > 3 or stored.GetNumberOfComponentsPerPixel() > 1:
-        raise InputError(f"{source} is 4D or in colour. Save the mask as one label map.")
-    if not 0 <= voxels.min() <= voxels.max() <= MOST_LABELS or (voxels.dtype.kind == "f" and (voxels % 1).any()):
-        raise InputError(f"{source} is not a label map: its values are not whole numbers from 0 to {MOST_LABELS}.")
-    return image_like(voxels.astype(np.uint8), stored)
+
+    structures: tuple[Structure, ...]
+    grid: Grid
+    dimension: int = 3
+    warnings: tuple[str, ...] = ()
+    is_chosen: bool = False
+
+    @classmethod
+    def of(cls, image: sitk.Image, names: Mapping[int, str] | None = None, source: object = "The image") -> "Labels":
+        """Make a structure of each value other than 0 in a label image, with its name if ``names`` has one."""
+        if image.GetDimension() > 3 or image.GetNumberOfComponentsPerPixel() > 1:
+            raise InputError(f"{source} is 4D or in colour. Save the mask as one label map.")
+        volume = as_volume(image)
+        masks = masks_by_value(sitk.GetArrayViewFromImage(volume), source)
+        structures = (Structure(value, mask, (names or {}).get(value, "")) for value, mask in masks.items())
+        return cls(tuple(structures), Grid.of(volume), image.GetDimension())
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each structure. One that has none goes by its label value, such as "3"."""
+        return tuple(each.name for each in self.structures)
+
+    @property
+    def choices(self) -> str:
+        """The names as a list for a message."""
+        more = len(self.names) - _NAMES_LISTED
+        return (", ".join(self.names[:_NAMES_LISTED]) or "none") + (f" and {more} more" if more > 0 else "")
+
+    def mask(self, name: str | int) -> sitk.Image:
+        """Return one structure as a 0/1 image on the whole grid.
+
+        Parameters
+        ----------
+        name
+            One of ``names``, in any case, or a label value.
+        """
+        return self.to_image({1: self._find(name).mask})
+
+    def only(self, names: Iterable[str | int]) -> "Labels":
+        """Return these structures alone, as when they are the lungs and nothing else tells so."""
+        return replace(self, structures=tuple(dict.fromkeys(map(self._find, names))), is_chosen=True)
+
+    def union(self) -> BoxMask:
+        return BoxMask.union([each.mask for each in self.structures] or [EMPTY])
+
+    def to_image(self, masks: Mapping[int, BoxMask]) -> sitk.Image:
+        """Paint masks of this grid that do not overlap, each with its value."""
+        image = label_map(masks, self.grid)
+        return image[:, :, 0] if self.dimension == 2 else image
+
+    def on_image(self, image: sitk.Image) -> "Labels":
+        """Return the structures on an image's grid. A picture has no geometry, so it is matched pixel by pixel."""
+        grid, own = Grid.of(as_volume(image)), self
+        if is_flat(image) and grid.shape == self.grid.shape and 2 in (self.dimension, image.GetDimension()):
+            own = replace(self, grid=grid)
+        elif self.dimension == 2 and not (is_flat(image) and has_spacing(self.to_image({}))):
+            raise InputError(f"The mask is a picture of {self.grid.shape[:0:-1]} pixels, and the image is not.")
+        moved = replace(own.on_grid(grid), dimension=image.GetDimension())
+        before, after = (sum(each.size for each in it.structures) * it.grid.voxel_mm3 for it in (own, moved))
+        if before and not after:
+            raise InputError("The mask lies outside the image. Check that it belongs to this scan.")
+        if after < _LEAST_SHARE_ON_SCAN * before:
+            note = f"{1 - after / before:.0%} of the mask is not on the image. Check that it belongs to this scan."
+            return replace(moved, warnings=(*self.warnings, note))
+        return moved
+
+    def on_grid(self, grid: Grid) -> "Labels":
+        if grid.matches(self.grid):
+            return replace(self, grid=grid)
+        moved = (replace(each, mask=BoxMask.of(each.mask.to_image(self.grid), grid)) for each in self.structures)
+        return replace(self, structures=tuple(moved), grid=grid)
+
+    def _find(self, name: str | int) -> Structure:
+        text = str(name)
+        for found in (
+            [each for each in self.structures if each.name == name],
+            [each for each in self.structures if each.name.casefold() == text.casefold()],
+            [each for each in self.structures if str(each.value) == text],
+        ):
+            if len(found) == 1:
+                return found[0]
+        raise InputError(f"The mask has no single label called {text}. Choose among: {self.choices}.")
+
+
+def masks_by_value(voxels: np.ndarray, source: object) -> dict[int, BoxMask]:
+    """Return the mask of each value other than 0. A scaled NIfTI may store 1 as 1.00002, so values are rounded."""
+    whole = np.rint(np.nan_to_num(voxels)) if voxels.dtype.kind == "f" else voxels
+    if (
+        whole.min() >= 0
+        and whole.max() <= _LARGEST_VALUE
+        and (whole is voxels or not (abs(voxels - whole) > 0.02).any())
+    ):
+        whole = whole.astype(np.uint32) if whole is not voxels else whole
+        boxes = {value: box for value, box in enumerate(ndimage.find_objects(whole), 1) if box}
+        if len(boxes) <= _MOST_STRUCTURES:
+            return {value: BoxMask(whole[box] == value, box) for value, box in boxes.items()}
+    raise InputError(f"{source} is not a label map: its values are not a few whole numbers from 0 upwards.")
+
+
+def is_label_map(image: sitk.Image) -> bool:
+    """Tell a label map from a scan or a picture, which has negative values or many more of them."""
+    voxels = sitk.GetArrayViewFromImage(image).ravel()
+    values = np.unique(voxels[:: 2 * (voxels.size // 200_000) + 1])
+    most = _MOST_VALUES_IN_PICTURE if is_flat(image) else _MOST_VALUES_IN_VOLUME
+    return bool(len(values) <= most and abs(values[0]) < 0.02)
+
+
+def covering(grid: Grid, others: Sequence[Grid]) -> Grid:
+    """Return ``grid`` widened by whole voxels until it holds the others."""
+    corners = np.rint([grid.to_indices(each.corners_lps) for each in (grid, *others)]).reshape(-1, 3)
+    shape = np.ptp(corners, axis=0) + 1
+    if not shape.prod() <= MAX_VOXELS:
+        raise InputError("The masks lie in different places. Check that they are of one scan.")
+    return replace(grid, shape=tuple(shape.astype(int).tolist()), origin_lps=grid.to_lps(corners.min(axis=0)))
 
 
 def image_like(array: np.ndarray, grid: sitk.Image) -> sitk.Image:
@@ -41,55 +173,15 @@ def image_like(array: np.ndarray, grid: sitk.Image) -> sitk.Image:
 
 
 def as_volume(image: sitk.Image) -> sitk.Image:
-    """A radiograph as a volume of one slice, as Slicer holds it."""
+    """Return a radiograph as a volume of one slice, as Slicer holds it."""
     return sitk.JoinSeries([image]) if image.GetDimension() == 2 else image
 
 
 def is_flat(image: sitk.Image) -> bool:
-    """Whether it is 2D, or one voxel thick along some axis."""
+    """Tell whether an image is 2D, or one voxel thick along some axis."""
     return image.GetDimension() == 2 or 1 in image.GetSize()
 
 
 def on_grid(mask: sitk.Image, grid: sitk.Image) -> sitk.Image:
-    """A mask or label map on the voxels of another image."""
+    """Return a mask or label map on the voxels of another image."""
     return sitk.Resample(mask, grid, sitk.Transform(), sitk.sitkNearestNeighbor, 0, mask.GetPixelID())
-
-
-def index_bounds(image: sitk.Image, grid: sitk.Image) -> tuple[np.ndarray, np.ndarray]:
-    """The first index and the one past the last that an image covers on another's grid, which may not reach them."""
-    corners = [
-        grid.TransformPhysicalPointToContinuousIndex(image.TransformContinuousIndexToPhysicalPoint(corner.tolist()))
-        for corner in np.array(list(np.ndindex((2,) * image.GetDimension()))) * image.GetSize() - 0.5
-    ]
-    return np.rint(np.min(corners, axis=0) + 0.5).astype(int), np.rint(np.max(corners, axis=0) + 0.5).astype(int)
-
-
-def placed(mask: sitk.Image, grid: sitk.Image) -> tuple[tuple[slice, ...], np.ndarray]:
-    """The box of ``grid``'s array that a mask covers, and the mask there. Costs only the size of that box."""
-    start, stop = index_bounds(mask, grid)
-    start = np.clip(start, 0, np.array(grid.GetSize()) - 1)
-    stop = np.clip(stop, start + 1, grid.GetSize())
-    size, origin = tuple((stop - start).tolist()), grid.TransformIndexToPhysicalPoint(start.tolist())
-    wanted = (*size, *origin, *grid.GetSpacing(), *grid.GetDirection())
-    if not np.allclose(wanted, (*mask.GetSize(), *mask.GetOrigin(), *mask.GetSpacing(), *mask.GetDirection()), 0, 1e-4):
-        mask = sitk.Resample(
-            mask, size, sitk.Transform(), sitk.sitkNearestNeighbor, origin, grid.GetSpacing(), grid.GetDirection()
-        )
-    return tuple(map(slice, start.tolist(), stop.tolist()))[::-1], sitk.GetArrayViewFromImage(mask) != 0
-
-
-def _flattened(stored: sitk.Image) -> sitk.Image:
-    layers = sitk.GetArrayViewFromImage(stored).reshape(*stored.GetSize()[::-1], -1)
-    count = sum(bool(re.fullmatch(r"Segment\d+_LabelValue", key)) for key in stored.GetMetaDataKeys())
-    lungs = {
-        index: label
-        for index in range(count)
-        for label, pattern in _LUNG_NAMES.items()
-        if re.fullmatch(pattern, stored.GetMetaData(f"Segment{index}_Name").strip(), re.IGNORECASE)
-    }
-    chosen = lungs if {1, 2} & set(lungs.values()) else {index: index + 1 for index in range(min(count, MOST_LABELS))}
-    labels = np.zeros(layers.shape[:-1], np.uint8)
-    for index, label in reversed(chosen.items()):
-        layer, value = (int(stored.GetMetaData(f"Segment{index}_{key}")) for key in ("Layer", "LabelValue"))
-        labels[layers[..., layer] == value] = label
-    return image_like(labels, stored)

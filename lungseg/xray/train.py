@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from PIL import Image
 
 from lungseg.errors import InputError
-from lungseg.imaging.cases import TrainingCase, check_enough
+from lungseg.imaging.cases import TrainingCase, check_enough, counted
 from lungseg.progress import Progress, span
 from lungseg.shape.model import ShapeModel, case_errors
 from lungseg.shape.procrustes import align
@@ -63,17 +63,20 @@ def copies_for_appearance(films: int) -> int:
 def read_examples(
     cases: Sequence[TrainingCase], progress: Progress | None = None
 ) -> tuple[list[str], list[Example], list[str]]:
-    """The names and examples of the usable cases, and why each other one was skipped."""
+    """Return the names and examples of the usable cases, and warnings about their labels and about the others."""
     report, names, examples, skipped = span(progress), [], [], []
+    taken: list[str] = []
     for done, case in enumerate(cases):
         report(done / len(cases), f"Placing landmarks, case {done + 1} of {len(cases)}")
         try:
-            examples.append(_example(done, *case.read()))
+            mask, image, warnings = case.read()
+            examples.append(_example(done, mask, image))
+            taken += warnings
             names.append(case.name)
         except InputError as error:
             skipped.append(case.skipped(error))
     check_enough(len(examples), skipped)
-    return names, examples, skipped
+    return names, examples, skipped + counted(taken)
 
 
 def _example(number: int, mask: sitk.Image | None, image: sitk.Image | None) -> Example:

@@ -20,7 +20,6 @@ from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.ct.train import Example, measure_cases
 from lungseg.imaging.anatomy import SIDES
 from lungseg.imaging.cases import TrainingCase
-from lungseg.imaging.labels import read_labels
 from lungseg.imaging.read import read_image
 from lungseg.modelfile import SHIPPED
 from lungseg.shape.procrustes import generalised_procrustes
@@ -60,7 +59,7 @@ class TrainingData:
 
 def first_templates(cases: Sequence[TrainingCase]) -> list[LungTemplate]:
     """The surface of the average mask, twice moved to the mean of its own registrations."""
-    lungs = [lungs_of_mask(read_labels(str(case.mask))) for case in cases]
+    lungs = [lungs_of_mask(read_image(str(case.mask))) for case in cases]
     templates = [average_template([labels == side for labels, _ in lungs], WORKING_SPACING_MM) for side in SIDES]
     for _ in range(2):
         mean = generalised_procrustes(np.stack([register_lungs(templates, *case) for case in lungs])).mean(axis=0)
@@ -87,7 +86,7 @@ def build_shape_model(data: TrainingData) -> tuple[LungModel, np.ndarray]:
 def cascade_examples(data: TrainingData, model: LungModel, landmarks: np.ndarray) -> list[PaintedScan]:
     """Painted chests for every shape, each fitted by a model that has not seen that shape."""
     files = [(str(case.image), str(case.image).replace("_ct.nii", "_nodules.nii")) for case in data.scans]
-    donors = [Donor.of(read_image(scan), read_labels(marked), model.templates) for scan, marked in files]
+    donors = [Donor.of(read_image(scan), read_image(marked), model.templates) for scan, marked in files]
 
     def painted(fold: int) -> list[PaintedScan]:
         held_out = np.arange(len(landmarks)) % _FOLDS == fold

@@ -11,9 +11,6 @@ from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
 
-import numpy as np
-import SimpleITK as sitk
-
 from lungseg import __version__
 from lungseg.cli import command_module
 from lungseg.cli.cohort.studies import RECORD_ENDING, Study
@@ -24,6 +21,7 @@ from lungseg.export.save import save
 from lungseg.export.tables import plain, study_row, write_json
 from lungseg.files import SCRATCH_PREFIX
 from lungseg.imaging.formats import opening
+from lungseg.imaging.labels import is_label_map
 from lungseg.imaging.read import read_scan, read_series
 from lungseg.modelfile import SHIPPED
 from lungseg.progress import span
@@ -32,7 +30,6 @@ RECORD_VERSION = 1
 THUMBNAIL_ENDING = ".thumbnail.jpg"
 DONE, SKIPPED, FAILED, NOT_RUN = "done", "skipped", "failed", "not run"
 _MASK_NAME = re.compile(r"mask|label|(\b|_)(seg(mentation)?|lung|tumou?r|nodule|lesion|roi|gtv?)s?\.", re.IGNORECASE)
-_MOST_MASK_VALUES = 32
 _BYTES_PER_VOXEL, _WORKER_BYTES = 8, 700_000_000
 
 
@@ -104,7 +101,7 @@ class Task:
         self._clear()
         fingerprint = self._fingerprint()
         scan = read_series(self.study.series) if self.study.series else read_scan(self.study.files[0])
-        if _MASK_NAME.search(self.study.place) and _is_label_map(scan.image):
+        if _MASK_NAME.search(self.study.place) and is_label_map(scan.image):
             outcome, written = Outcome(SKIPPED, "This is a mask, by its name and its values."), []
         else:
             findings = command_module(self.recipe.job).analyse(scan.image, self.recipe.settings, span(None))
@@ -148,9 +145,3 @@ class Task:
 def _digest_of(path: Path) -> str:
     with opening(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _is_label_map(image: sitk.Image) -> bool:
-    voxels = sitk.GetArrayViewFromImage(image)
-    few_values = len(np.unique(voxels.ravel()[:: voxels.size // 50_000 + 1])) <= _MOST_MASK_VALUES
-    return bool(few_values and voxels.min() == 0)
