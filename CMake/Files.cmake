@@ -48,7 +48,6 @@ set(lungseg_SCRIPTS
   lungseg/ct/scale.py
   lungseg/ct/segment.py
   lungseg/ct/settings.py
-  lungseg/ct/sides.py
   lungseg/ct/threshold.py
   lungseg/ct/train.py
   lungseg/errors.py
@@ -89,11 +88,15 @@ set(lungseg_SCRIPTS
   lungseg/imaging/cases.py
   lungseg/imaging/comparison.py
   lungseg/imaging/dicom_image.py
+  lungseg/imaging/dicom_labels.py
   lungseg/imaging/dicom_series.py
   lungseg/imaging/formats.py
   lungseg/imaging/grid.py
   lungseg/imaging/hounsfield.py
+  lungseg/imaging/label_files.py
+  lungseg/imaging/label_names.py
   lungseg/imaging/labels.py
+  lungseg/imaging/lung_labels.py
   lungseg/imaging/masks.py
   lungseg/imaging/metrics.py
   lungseg/imaging/nifti_file.py
@@ -101,6 +104,7 @@ set(lungseg_SCRIPTS
   lungseg/imaging/picture_file.py
   lungseg/imaging/read.py
   lungseg/imaging/resample.py
+  lungseg/imaging/sides.py
   lungseg/imaging/volume_file.py
   lungseg/imaging/write.py
   lungseg/learning/__init__.py

@@ -11,7 +11,8 @@ from images import assert_same, noise_ct
 
 from lungseg import cli
 from lungseg.cli import COMMANDS, main
-from lungseg.imaging.read import read_image
+from lungseg.imaging.label_files import read_labels
+from lungseg.imaging.lung_labels import lung_sides
 
 
 def lungseg(*words):
@@ -40,7 +41,7 @@ def test_the_demo_keeps_the_mass_and_writes_its_files(tmp_path, capsys):
 def test_lungs_writes_each_output_and_reports_progress_as_json(phantom_file, phantom_lungs, tmp_path, capsys):
     labels, table = tmp_path / "é new" / "a b.seg.nrrd", tmp_path / "a.json"
     assert lungseg("lungs", phantom_file, "-o", labels, "-o", table, "--progress", "json") == 0
-    assert_same(read_image(labels), phantom_lungs.labels)
+    assert_same(lung_sides(read_labels(labels))[0], phantom_lungs.labels)
     volume_ml = json.loads(table.read_text())["summary"]["left_lung_ml"]
     assert volume_ml == pytest.approx(phantom_lungs.volumes_ml["left_lung"], abs=0.01)
     events = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
