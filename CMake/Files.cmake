@@ -16,6 +16,7 @@ set(lungseg_SCRIPTS
   lungseg/cli/evaluate.py
   lungseg/cli/job.py
   lungseg/cli/lungs.py
+  lungseg/cli/measure.py
   lungseg/cli/nodule.py
   lungseg/cli/nodules.py
   lungseg/cli/study.py
@@ -177,7 +178,6 @@ set(lungseg_SCRIPTS
   lungseg/nodules/spiculation.py
   lungseg/nodules/view.py
   lungseg/progress.py
-  lungseg/records.py
   lungseg/shape/__init__.py
   lungseg/shape/mesh.py
   lungseg/shape/model.py
@@ -188,6 +188,8 @@ set(lungseg_SCRIPTS
   lungseg/shape/training.py
   lungseg/study/__init__.py
   lungseg/study/archive.py
+  lungseg/study/from_masks.py
+  lungseg/study/records.py
   lungseg/study/state.py
   lungseg/study/study.py
   lungseg/threads.py

@@ -15,7 +15,7 @@ import lungseg
 from lungseg.cli import main
 from lungseg.ct.phantom import MASS_CENTRE
 from lungseg.export.study import study_findings
-from lungseg.records import from_json, to_json
+from lungseg.study.records import from_json, to_json
 
 NODULE = (82, 48, -30)
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "lungs": "segment the lungs in a CT, tumours included",
     "nodule": "outline a nodule or mass from one point, measure it and stage it",
     "nodules": "find the nodules and masses in a CT, and outline and measure each candidate",
+    "measure": "measure the lungs or lesions in a mask of your own, and stage the lesions",
     "xray": "outline lung fields and heart in a radiograph, and measure the cardiothoracic ratio",
     "train-xray": "train a radiograph model on your own masks and radiographs",
     "train-ct": "train a shape model of the lungs on your own masks or CTs",

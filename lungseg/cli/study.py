@@ -9,24 +9,33 @@ from lungseg.files import check_not_input
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
+    from lungseg.imaging.labels import Labels
     from lungseg.study.study import Study
 
 
 def add_study_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--study", metavar="FILE", type=Path, help="a .study.zip of this CT to go on with")
     parser.add_argument("--lungs", metavar="MASK", type=Path, help="your own lungs or lobes, in any mask format")
+    text = "a label of that mask that is lung, by its name or value; repeat for more (default: told by name or place)"
+    parser.add_argument("--lungs-label", metavar="NAME", action="append", help=text)
 
 
 def study_from(image: "sitk.Image", args: argparse.Namespace) -> "Study":
     """Return the study that the options ask for. A batch has neither option, and starts each study afresh."""
-    from lungseg.imaging.label_files import read_labels
-    from lungseg.imaging.lung_labels import lung_sides
     from lungseg.study.study import Study
 
     saved, mask = getattr(args, "study", None), getattr(args, "lungs", None)
     study = Study.open(saved, image) if saved else Study(image)
     if mask:
-        for output in args.output:
-            check_not_input(output, [mask])
-        study.lungs = lung_sides(read_labels(mask, image), image)[0]
+        study.lungs = labels_from(mask, args.lungs_label, image, args.output)
     return study
+
+
+def labels_from(path: Path, names: list[str] | None, image: "sitk.Image", outputs: list[Path]) -> "Labels":
+    """Read the chosen labels of a mask, which no output may replace."""
+    from lungseg.imaging.label_files import mask_files, read_labels
+
+    for output in outputs:
+        check_not_input(output, mask_files(path) if path.is_dir() else [path])
+    labels = read_labels(path, image)
+    return labels.only(names) if names else labels

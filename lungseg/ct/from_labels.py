@@ -11,14 +11,16 @@ from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid, bounding_box, within
 from lungseg.imaging.hounsfield import AERATED_HU, SOLID_HU, check_ct
+from lungseg.imaging.labels import Labels
+from lungseg.imaging.lung_labels import match_lungs
 from lungseg.imaging.masks import dilate, erode
 
-LungsChoice: TypeAlias = LungResult | sitk.Image
+LungsChoice: TypeAlias = LungResult | Labels | sitk.Image
 _COARSE_VOXEL_MM = 2.5
 _VESSEL_RADIUS_VOXELS = 2
 
 
-def lungs_from_labels(image: sitk.Image, labels: sitk.Image) -> LungResult:
+def lungs_from_labels(image: sitk.Image, labels: Labels | sitk.Image) -> LungResult:
     """Make lungs like those of ``segment_lungs`` from any mask of them.
 
     Parameters
@@ -45,13 +47,14 @@ def as_lungs(image: sitk.Image, lungs: LungsChoice) -> LungResult:
 
 def plain_lungs(image: sitk.Image, lungs: LungsChoice) -> LungResult:
     """Do as ``as_lungs`` does, but spend no time on the solid tissue in a mask."""
-    warnings, grid = check_ct(image)[1], Grid.of(image)
+    (hu_image, warnings), grid = check_ct(image), Grid.of(image)
     if isinstance(lungs, LungResult):
         result = lungs.on_grid(grid)
-    elif isinstance(lungs, sitk.Image) and lungs.GetDimension() == 3 and lungs.GetNumberOfComponentsPerPixel() == 1:
-        whole = {key: BoxMask.of(lungs == side, grid) for side, key in LUNG_KEYS.items()}
-        masks = {key: mask.tight() for key, mask in whole.items() if mask.voxels.any()}
-        result = LungResult(grid, masks, IMPORTED, IMPORTED, warnings)
+    elif isinstance(lungs, Labels | sitk.Image):
+        labels = (lungs if isinstance(lungs, Labels) else Labels.of(lungs, source="The lung mask")).on_image(image)
+        match = match_lungs(labels, hu_image)
+        masks = {key: match.masks[side].tight() for side, key in LUNG_KEYS.items() if side in match.masks}
+        result = LungResult(grid, masks, IMPORTED, IMPORTED, (*warnings, *labels.warnings, *match.warnings))
     else:
         raise InputError("'lungs' must be the result of segment_lungs or read_labels, or a 3D label map.")
     if not result.masks.keys() & LUNG_KEYS.values():

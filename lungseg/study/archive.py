@@ -16,7 +16,7 @@ from lungseg.files import written_whole
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.hounsfield import clean_hu
 from lungseg.nodules.crop import UprightScan
-from lungseg.records import DAMAGE, from_json, to_json
+from lungseg.study.records import DAMAGE, from_json, to_json
 from lungseg.study.state import StudyState
 
 ENDING = ".study.zip"

@@ -1,6 +1,6 @@
 """What a study holds beside its scan. It is frozen, so an earlier state is an undo step. Points are LPS millimetres.
 
-A study file stores these classes field by field, through ``lungseg.records``.
+A study file stores these classes field by field, through ``lungseg.study.records``.
 """
 
 from dataclasses import dataclass, field, replace

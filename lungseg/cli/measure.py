@@ -1,0 +1,51 @@
+"""``lungseg measure``"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lungseg.cli.clinical import add_nodule_options, add_patient_options, facts_from, patient_from
+from lungseg.cli.console import Console
+from lungseg.cli.job import add_job_arguments, run_job
+from lungseg.cli.study import add_study_options, labels_from, study_from
+from lungseg.errors import InputError
+from lungseg.progress import Progress
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+    from lungseg.export.findings import Findings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_job_arguments(parser)
+    text = "lungs, lobes or lesions: a label map, .seg.nrrd, DICOM SEG, RTSTRUCT or a folder with one file a structure"
+    parser.add_argument("mask", metavar="MASK", type=Path, help=text)
+    text = "a label to measure, by its name or value; repeat for more (default: told by name or place)"
+    parser.add_argument("--label", metavar="NAME", action="append", help=text)
+    add_study_options(parser)
+    add_nodule_options(parser)
+    add_patient_options(parser)
+
+
+def run(args: argparse.Namespace, console: Console) -> None:
+    facts, patient = facts_from(args).entered(), patient_from(args).entered()
+
+    def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
+        from lungseg.export.study import study_findings
+        from lungseg.study.from_masks import add_masks
+
+        study = study_from(image, args)
+        progress(0.3, "Measuring the mask")
+        known = len(study.lesions)
+        warnings = add_masks(study, labels_from(args.mask, args.label, image, args.output))
+        if facts and len(added := study.lesions[known:]) != 1:
+            raise InputError(f"Entries about a nodule need a mask of one lesion, and this one has {len(added)}.")
+        if facts:
+            study.enter_facts(study.lesions[-1].number, **facts)
+        study.enter_patient(**patient)
+        findings = study_findings(study)
+        return replace(findings, warnings=list(dict.fromkeys([*warnings, *findings.warnings])))
+
+    run_job(analyse, args, console)

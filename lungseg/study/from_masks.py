@@ -1,0 +1,78 @@
+"""Taking the lungs and lesions of a user's mask into a study."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+import SimpleITK as sitk
+
+from lungseg.ct.from_labels import lungs_from_labels
+from lungseg.ct.result import LungResult
+from lungseg.errors import InputError
+from lungseg.imaging.anatomy import is_small_animal
+from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.label_names import meaning
+from lungseg.imaging.labels import Labels, Structure
+from lungseg.imaging.masks import components, dilate
+from lungseg.study.study import Study
+
+_LEAST_LUNG_ML = 150.0
+_LARGEST_UNNAMED_LESION_ML = 600.0
+_MOST_LESIONS = 200
+
+
+def add_masks(study: Study, labels: Labels) -> tuple[str, ...]:
+    """Make a mask's lungs the study's, add each separate piece of its lesions, and return warnings.
+
+    Names and codes decide which is which. Where they tell nothing, the mask is either lungs or lesions.
+    """
+    filled = [each for each in labels.structures if each.size]
+    if not filled:
+        raise InputError("The mask is empty, so there is nothing to measure.")
+    organs = {each: meaning(each).organ for each in filled}
+    lesions = [each for each in filled if organs[each] == "lesion"]
+    if {"lung", "lobe"} & set(organs.values()):
+        lungs: LungResult | None = lungs_from_labels(study.image, Labels(tuple(filled), labels.grid))
+        lesions += [each for each in filled if labels.is_chosen and organs[each] is None]
+    else:
+        lungs = None if lesions else _unnamed_lungs(study.image, labels)
+        lesions = [] if lungs else filled if labels.is_chosen else lesions or _unnamed_lesions(labels, filled)
+    pieces = [piece for each in lesions for piece in _pieces(each, labels)]
+    if len(pieces) > _MOST_LESIONS:
+        raise InputError(f"The mask has {len(pieces)} separate pieces, and at most {_MOST_LESIONS} are measured.")
+    if lungs:
+        study.lungs = lungs
+    for name, mask in pieces:
+        study.add_outline(mask, name)
+    others = [each.name for each in filled if lesions and each not in lesions and organs[each] in (None, "heart")]
+    note = f"These labels are not named as lungs or lesions, and were left out: {', '.join(others)}."
+    return (*labels.warnings, *([note] if others else []))
+
+
+def _unnamed_lungs(image: sitk.Image, labels: Labels) -> LungResult | None:
+    """Return the lungs if the mask is laid out like them, and is too large for a ground-glass lesion."""
+    with suppress(InputError):
+        lungs = lungs_from_labels(image, labels)
+        sides_ml = [lungs.volumes_ml[key] for key in ("right_lung", "left_lung")]
+        is_aerated = lungs.volumes_ml["recovered"] < sum(sides_ml) / 2
+        if is_aerated and (sum(sides_ml) >= _LEAST_LUNG_ML or (is_small_animal(image.GetSpacing()) and all(sides_ml))):
+            return lungs
+    return None
+
+
+def _unnamed_lesions(labels: Labels, filled: list[Structure]) -> list[Structure]:
+    largest_ml = max(each.size for each in filled) * labels.grid.voxel_mm3 / 1000
+    if largest_ml > _LARGEST_UNNAMED_LESION_ML or any(meaning(each).organ for each in filled):
+        raise InputError(
+            f"Cannot tell which labels are lungs or lesions. Name them with --label. Choose among: {labels.choices}."
+        )
+    return filled
+
+
+def _pieces(structure: Structure, labels: Labels) -> Iterator[tuple[str, sitk.Image]]:
+    """Yield each piece with its name, the largest first. A diameter across two nodules would mean nothing."""
+    whole = structure.mask.tight()
+    numbers, sizes = components(dilate(whole.voxels))
+    for rank, number in enumerate(np.argsort(-sizes, kind="stable")[:-1][: _MOST_LESIONS + 1], 1):
+        name = f"{structure.given_name} {rank}" if structure.given_name and len(sizes) > 2 else structure.given_name
+        yield name, BoxMask(whole.voxels & (numbers == number), whole.box).tight().to_image(labels.grid)
