@@ -8,6 +8,7 @@ set(lungseg_SCRIPTS
   lungseg/cli/clinical.py
   lungseg/cli/cohort/__init__.py
   lungseg/cli/cohort/cluster.py
+  lungseg/cli/cohort/earlier.py
   lungseg/cli/cohort/local.py
   lungseg/cli/cohort/studies.py
   lungseg/cli/cohort/task.py

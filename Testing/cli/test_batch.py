@@ -1,6 +1,8 @@
 import csv
+import hashlib
 import json
 import multiprocessing
+import os
 import re
 import shutil
 import subprocess
@@ -88,7 +90,7 @@ def cohort(chest, tmp_path_factory):
     }
     folder = fill(tmp_path_factory.mktemp("cohort"), images | {"film.png": chest[:, :, 5] > 0})
     (folder / "cut.nii.gz").write_bytes((folder / "a/ct.nii.gz").read_bytes()[:9000])
-    dicom_files.write(dicom_files.ct_slices(chest), folder / "MULLER_T" / "2020-01-02" / "chest")
+    fill(folder, {"c.mha": chest})
     assert batch(folder, folder / "out", "--threshold-only", "--workers", "2") == 1
     return folder
 
@@ -122,22 +124,107 @@ def test_an_outlier_comes_before_the_ordinary(tmp_path):
     assert (re.findall("<h3>(.*?)</h3>", page)[0], page.count("Unusual")) == ("900", 1)
 
 
-def test_the_patient_is_named_only_when_asked_for_and_a_rerun_resumes(cohort, tmp_path):
-    written = [path for path in (cohort / "out").rglob("*") if path.suffix in (".csv", ".json", ".html")]
-    text = "".join(f"{path}{re.sub(r'base64,[^>]+', '', path.read_text(encoding='utf-8'))}" for path in written)
-    assert [secret for secret in (*dicom_files.SECRETS, "MULLER", "2020-01-02") if secret in text] == []
-    output = shutil.copytree(cohort / "out", tmp_path / "out")
-    before = stamps(output)
-    assert batch(cohort, output, "--threshold-only", "--identify") == 1
-    assert stamps(output) == before
-    (row,) = (row for row in summary(output).values() if row["PatientID"] == "ID4711")
-    assert row["path"] == "MULLER_T/2020-01-02/chest"
-
-
-def test_changed_inputs_and_settings_are_recomputed_and_edits_are_kept(chest, tmp_path, monkeypatch):
+@pytest.fixture
+def in_process(monkeypatch):
     monkeypatch.setattr(
         "lungseg.cli.cohort.local.run_locally", lambda tasks, *_: ((each, each.run()) for each in tasks)
     )
+
+
+def everything_in(output):
+    files = [path for path in output.rglob("*") if path.is_file()]
+    return re.sub(r"base64,[^>]+", "", "".join(f"{path.relative_to(output)}{path.read_bytes()}" for path in files))
+
+
+def test_the_patient_is_named_only_when_asked_for_and_a_rerun_resumes(chest, tmp_path, in_process, capsys):
+    folder, output = fill(tmp_path / "in", {"Mueller-T/converted.nii": chest}), tmp_path / "out"
+    paths = dicom_files.write(dicom_files.ct_slices(chest), tmp_path / "export" / "Mueller")
+    shutil.copytree(tmp_path / "export", folder / "2020-01-02")
+    shutil.make_archive(folder / "Mueller", "zip", tmp_path / "export")
+    os.truncate(paths[0], 2000)
+    shutil.make_archive(folder / "Mueller cut", "zip", tmp_path / "export")
+    (folder / "Mueller-T" / "Mueller.dcm").write_bytes(bytes(100))
+    assert batch(folder, output, *QUICK) == 1
+    assert sorted(statuses(output).values()) == ["done"] * 3 + ["failed"] * 2
+    text = everything_in(output) + "".join(capsys.readouterr())
+    assert [secret for secret in (*dicom_files.SECRETS[1:], "Mueller", "2020-01-02") if secret in text] == []
+    before = stamps(output)
+    assert batch(folder, output, *QUICK, "--identify") == 1
+    assert stamps(output) == before
+    (row,) = (row for row in summary(output).values() if row["PatientID"] == "ID4711")
+    assert row["path"] == "2020-01-02/Mueller"
+    truth = fill(tmp_path / "truth", {"Mueller-T/converted_lungs.nii": chest < -400})
+    assert main(["evaluate", str(output), str(truth)]) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "is_coded"),
+    [
+        ("notes.txt", b"Scanned in spring", False),
+        ("b.json", b'{"PatientName": "A"}', True),
+        ("b.nrrd", b"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 1 1 2\nencoding: raw\n0010|0010:=A\n\n12", True),
+        ("IM1", bytes(300), True),
+        ("b.png", b"", True),
+        ("b.nii.gz", b"no image", True),
+        ("letter.pdf", b"%PDF\0", True),
+    ],
+)
+def test_one_file_that_may_identify_a_patient_codes_every_name(tmp_path, name, content, is_coded):
+    fill(tmp_path, {"a/ct.mhd": noise_ct()})
+    (tmp_path / name).write_bytes(content)
+    studies, _ = find_studies(tmp_path, tmp_path / "out", radiographs=False, progress=span(None))
+    assert {study.name.startswith("coded-") for study in studies} == {is_coded}
+
+
+def test_another_cohort_is_refused_and_a_moved_one_resumes(chest, tmp_path, in_process, capsys):
+    folder, output = fill(tmp_path / "in", {"a.nii": chest}), tmp_path / "out"
+    assert batch(folder, output, *QUICK) == 0
+    before = everything_in(output)
+    for name in ("a.nii", "b.nii"):
+        assert batch(fill(tmp_path / name, {name: chest[:, :, :42]}), output, *QUICK) == 2
+        assert "another cohort" in capsys.readouterr().err
+    assert batch(folder.rename(tmp_path / "moved"), output, *QUICK) == 0
+    assert everything_in(output) == before
+
+
+def test_a_summary_of_another_job_or_of_other_studies_is_kept(chest, film, tmp_path, in_process, capsys):
+    folder, output = fill(tmp_path / "in", {"a.nii": chest, "x.png": film}), tmp_path / "out"
+    tables = []
+    for options in (QUICK, ["--job", "xray", "--format", "json"], QUICK):
+        assert batch(folder, output, *options) == 0
+        tables.append((output / "summary.csv").read_bytes())
+    (folder / "a.nii").rename(folder / "b.nii")
+    assert batch(folder, output, *QUICK) == 0
+    assert [(output / f"earlier-{number}-summary.csv").read_bytes() for number in (1, 2, 3)] == tables
+    assert "kept as earlier-3-summary.csv" in capsys.readouterr().err
+
+
+def test_results_of_the_first_release_are_taken_over_under_their_code(chest, tmp_path, in_process, capsys):
+    folder, output = fill(tmp_path / "in", {"Doe.nii": chest}), tmp_path / "out"
+    old = output / "studies" / f"Doe.nii-{hashlib.sha256(b'Doe.nii').hexdigest()[:10]}"
+    fill(old, {"lungs.seg.nrrd": chest < -400})
+    outcome = {"status": "done", "message": "", "row": {}, "warnings": []}
+    record = {"study": "Doe.nii", "fingerprint": "0", "files": {"lungs.seg.nrrd": "edited since"}, "outcome": outcome}
+    (old / "lungs.record.json").write_text(json.dumps({"format_version": 1} | record))
+    assert main(["evaluate", str(output), str(fill(tmp_path / "truth", {"Doe_lungs.nii": chest < -400}))]) == 0
+    (folder / "Doe.json").write_text('{"PatientID": "1"}')
+    assert batch(folder, output, *QUICK) == 0
+    assert "results of 1 studies are replaced" in capsys.readouterr().err
+    assert len(list(output.glob("studies/coded-*/edited-1-lungs.seg.nrrd"))) == 1
+    assert "Doe.nii" not in everything_in(output)
+
+
+def test_a_name_that_is_not_utf8_is_a_study_like_any_other(chest, tmp_path, in_process):
+    folder = fill(tmp_path / "in", {"a.nrrd": chest})
+    try:
+        (folder / "a.nrrd").rename(folder / os.fsdecode(b"s\xe9rie.nrrd"))
+    except (OSError, UnicodeError):
+        pytest.skip("This file system allows only Unicode names.")
+    assert batch(folder, tmp_path / os.fsdecode(b"\xe9"), *QUICK, "--identify", "--format", "mha") == 0
+    assert statuses(tmp_path / os.fsdecode(b"\xe9")) == {"s?rie.nrrd": "done"}
+
+
+def test_changed_inputs_and_settings_are_recomputed_and_edits_are_kept(chest, tmp_path, in_process):
     folder, output = fill(tmp_path / "in", {"a.nii": chest, "b.nii": chest, "c.nii": chest}), tmp_path / "out"
     assert batch(folder, output, *QUICK) == 0
     before = stamps(output)
@@ -185,8 +272,10 @@ def test_memory_bounds_the_number_of_workers(tmp_path):
 def test_radiographs(film, tmp_path):
     folder = fill(tmp_path / "in", {"a.png": film, "ct.nii": noise_ct()})
     dicom_files.write([dicom_files.radiograph(sitk.GetArrayFromImage(film), ImagerPixelSpacing=[0.7, 0.7])], folder)
-    assert batch(folder, tmp_path / "out", "--job", "xray", "--workers", "1", "--format", "labels.png") == 0
-    rows = summary(tmp_path / "out")
+    assert (
+        batch(folder, tmp_path / "out", "--job", "xray", "--workers", "1", "--format", "labels.png", "--identify") == 0
+    )
+    rows = {row["path"]: row for row in summary(tmp_path / "out").values()}
     assert set(rows) == {"a.png", "IM0"}
     assert rows["a.png"]["cardiothoracic_ratio"] == rows["IM0"]["cardiothoracic_ratio"]
     assert (rows["a.png"]["heart_width_mm"], float(rows["IM0"]["heart_width_mm"]) > 50) == ("", True)

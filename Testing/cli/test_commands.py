@@ -107,3 +107,12 @@ def test_a_read_only_folder_is_refused_before_the_work(tmp_path, monkeypatch, ca
     monkeypatch.setattr("pathlib.Path.mkdir", refuse)  # file modes do not stop root
     assert lungseg("lungs", "unread.nii", "-o", tmp_path / "a.nii") == 2
     assert "a.nii: Permission denied" in capsys.readouterr().err
+
+
+def test_each_output_of_nodules_is_a_file_or_a_folder_by_its_name(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr("lungseg.cli.nodules.run_job", lambda _, args, __: asked.extend(args.output))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old.run").mkdir()
+    assert lungseg("nodules", "ct", "-o", "a.nii.gz", "-o", "a.csv", "-o", "1.2.840", "-o", "old.run") == 0
+    assert [path.parts[0] for path in asked] == ["a.nii.gz", "a.csv", *["1.2.840"] * 4, *["old.run"] * 4]

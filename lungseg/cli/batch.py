@@ -24,6 +24,10 @@ SUMMARY, CONTACT_SHEET = "summary.csv", "index.html"
 WORKER_DIED = (
     "The worker was killed, perhaps for lack of memory. Run the batch again, with a lower --memory if need be."
 )
+CODED = (
+    "The studies have codes for names, because their paths may name patients. To see which is which, run the same "
+    f"command with --identify. It reuses the results, and adds the paths to {SUMMARY}."
+)
 _SEARCH_SHARE = 0.03
 
 
@@ -77,7 +81,8 @@ def run(args: argparse.Namespace, console: Console) -> int:
 
 
 def _tasks(args: argparse.Namespace, console: Console) -> list["Task"]:
-    from lungseg.cli.cohort.studies import find_studies
+    from lungseg.cli.cohort.earlier import take_over
+    from lungseg.cli.cohort.studies import code, find_studies
     from lungseg.cli.cohort.task import Recipe, Task
 
     folder, output = args.folder.resolve(), args.output.resolve()
@@ -98,13 +103,16 @@ def _tasks(args: argparse.Namespace, console: Console) -> list["Task"]:
         raise InputError(f"{args.folder} holds no {kind}. {hint}")
     if others:
         console.say(f"{others} images are left out because they are not a {kind}.")
-    if not args.identify and any("coded-" in study.name for study in studies):
-        console.say("Paths that hold a patient's name, ID or dates are coded. --identify lists them in the summary.")
-    return [Task(study, recipe, output / "studies" / study.folder_name) for study in studies]
+    if not args.identify and studies[0].is_coded:
+        console.say(CODED)
+    tasks = [Task(study, recipe, output / "studies" / study.folder_name, code(str(folder))) for study in studies]
+    for warning in take_over(tasks, output, (SUMMARY, CONTACT_SHEET)):
+        console.warn(warning)
+    return tasks
 
 
 def _settings(args: argparse.Namespace) -> dict[str, object]:
-    """The job's own options, without those of the batch, which change no result."""
+    """Return the job's own options, without those of the batch, which change no result."""
     parser = argparse.ArgumentParser()
     command_module(args.job).add_settings(parser)
     return {key: getattr(args, key) for key in vars(parser.parse_args([]))}
@@ -142,9 +150,10 @@ def _write_overview(args: argparse.Namespace, results: list[tuple["Task", "Outco
     for task, outcome in results:
         study, is_done = task.study, outcome.status == status.DONE
         row: dict[str, Value] = {"study": study.name, "status": outcome.status, "message": outcome.message}
-        row |= {"results_folder": f"studies/{study.folder_name}" if is_done else "", **outcome.row}
+        row |= {"results_folder": f"studies/{study.folder_name}" if is_done else "", **outcome.row, "job": args.job}
         if args.identify:
-            row |= {"path": study.place, **(study.series.layout.identity if study.series else {})}
+            row |= {"path": study.place}
+            row |= {"series": study.series.layout.number, **study.series.layout.identity} if study.series else {}
         rows.append(row)
         if outcome.status != status.SKIPPED:
             problem = "" if is_done else outcome.message or "Not run: the batch was stopped."

@@ -1,10 +1,9 @@
 """``lungseg evaluate``"""
 
 import argparse
-import json
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -83,16 +82,16 @@ def _scored(case: Case, args: argparse.Namespace) -> tuple[Sequence["Row"], list
 
 
 def _cases(args: argparse.Namespace, console: Console) -> dict[str, Case]:
-    from lungseg.imaging.cases import holds_structures
+    from lungseg.imaging.cases import case_name, holds_structures
 
     paths = [path for path in (args.result, args.reference, args.tumour) if path]
     for path in paths:
         with opening(path):
             path.stat()
     if not all(path.is_dir() and not holds_structures(path) for path in paths):
-        return {_case_name(Path(args.reference.absolute().name)): (args.result, args.reference, args.tumour)}
-    results = _batch_results(args.result) or _masks(args.result)
+        return {case_name(Path(args.reference.absolute().name)): (args.result, args.reference, args.tumour)}
     references = _masks(args.reference)
+    results = _batch_results(args.result, references) or _masks(args.result)
     tumours = _masks(args.tumour, tumours=True) if args.tumour else {}
     if not results.keys() & references.keys():
         raise InputError(
@@ -104,18 +103,9 @@ def _cases(args: argparse.Namespace, console: Console) -> dict[str, Case]:
     return {name: (results.get(name), path, tumours.get(name)) for name, path in sorted(references.items())}
 
 
-def _case_name(path: Path) -> str:
-    from lungseg.imaging.cases import MASK_ENDING, SCAN_ENDING, TUMOUR_ENDING, case_stem
-
-    stem = case_stem(path).removesuffix(".labels")
-    for ending in (MASK_ENDING, TUMOUR_ENDING, SCAN_ENDING):
-        stem = ending.sub("", stem)
-    return (path.parent / stem).as_posix()
-
-
 def _masks(folder: Path, *, tumours: bool = False) -> dict[str, Path]:
     """Return each case's mask. Where some files are named as the wanted kind, the others are something else."""
-    from lungseg.imaging.cases import MASK_ENDING, TUMOUR_ENDING, case_stem, holds_structures
+    from lungseg.imaging.cases import MASK_ENDING, TUMOUR_ENDING, case_name, case_stem, holds_structures
     from lungseg.imaging.label_files import mask_files
 
     folders = [path for path in sorted(folder.glob("[!.]*")) if path.is_dir() and holds_structures(path)]
@@ -125,21 +115,24 @@ def _masks(folder: Path, *, tumours: bool = False) -> dict[str, Path]:
     named += [path for path in files if path.name.endswith((".seg.nrrd", ".labels.png", ".dcm")) and path not in named]
     masks: dict[str, Path] = {}
     for path in (of_tumours if tumours else []) or named + folders or files:
-        if (other := masks.setdefault(_case_name(path.relative_to(folder)), path)) != path:
+        if (other := masks.setdefault(case_name(path.relative_to(folder)), path)) != path:
             raise InputError(f"{other.name} and {path.name} are the same case. Keep one of them in {folder}.")
     return masks
 
 
-def _batch_results(folder: Path) -> dict[str, Path]:
-    from lungseg.cli.cohort.studies import RECORD_ENDING
+def _batch_results(folder: Path, names: Iterable[str]) -> dict[str, Path]:
+    """Return the masks in a batch's output. A coded study gets the one of ``names`` that its own path had."""
+    from lungseg.cli.cohort.studies import RECORD_ENDING, code
+    from lungseg.cli.cohort.task import read_record
+    from lungseg.imaging.cases import case_name
 
-    results = {}
-    # Of several jobs' results for one study, the first by name counts: lungs before nodules.
+    results, decoded = {}, {code(name): name for name in names}
+    # Of several jobs' results for one study, the first by name counts, so lungs come before nodules.
     for path in sorted(folder.glob(f"studies/*/*{RECORD_ENDING}"), reverse=True):
-        record = json.loads(path.read_bytes())
-        for name in record["files"]:
+        record = read_record(path)
+        for name in record.get("files", ()):
             if name.endswith((".nrrd", ".nii", ".nii.gz", ".mha", ".mhd", ".labels.png", ".dcm")):
-                results[_case_name(Path(record["study"]))] = path.with_name(name)
+                results[decoded.get(record.get("case", "")) or case_name(Path(record["study"]))] = path.with_name(name)
     return results
 
 

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 Analyse = Callable[["sitk.Image", argparse.Namespace, Progress], "Findings"]
 
 
-def add_job_arguments(parser: argparse.ArgumentParser, metavar: str = "CT") -> None:
-    parser.add_argument("image", metavar=metavar, type=Path, help="an image file or a DICOM folder")
+def add_job_arguments(parser: argparse.ArgumentParser, metavar: str = "CT", more: str = "") -> None:
+    parser.add_argument("image", metavar=metavar, type=Path, help="an image file, or a folder or zip of DICOM")
     parser.add_argument(
         "-o",
         "--output",
@@ -32,7 +32,7 @@ def add_job_arguments(parser: argparse.ArgumentParser, metavar: str = "CT") -> N
         default=[],
         help="a file to write; repeat for more. Its ending sets the format: .seg.nrrd (Slicer), .nii.gz .nii .nrrd "
         ".mha .labels.png (label map), .dcm (DICOM SEG), .stl, .csv .json (measurements), .png (overlay), "
-        ".html (report), .study.zip (a CT's study, to go on with)",
+        ".html (report), .study.zip (a CT's study, to go on with)" + more,
     )
     parser.add_argument("--series", metavar="N", help="the number or UID of the series, if a DICOM folder has several")
 

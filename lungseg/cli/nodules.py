@@ -1,11 +1,13 @@
 """``lungseg nodules``"""
 
 import argparse
+import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lungseg.cli.console import Console
-from lungseg.cli.job import run_job
+from lungseg.cli.job import add_job_arguments, run_job
 from lungseg.cli.study import add_study_options, study_from
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, score_cutoff
 from lungseg.progress import Progress
@@ -19,17 +21,21 @@ OUTPUTS = ("nodules.csv", "nodules.json", "nodules.seg.nrrd", "report.html")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("image", metavar="CT", type=Path, help="an image file or a DICOM folder")
-    parser.add_argument("-o", "--output", metavar="DIR", type=Path, help=f"the folder for {', '.join(OUTPUTS)}")
-    parser.add_argument("--series", metavar="N", help="the number or UID of the series, if a DICOM folder has several")
+    add_job_arguments(parser, more=f". A folder gets {', '.join(OUTPUTS)}")
     add_study_options(parser)
     add_settings(parser)
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
     score_cutoff(args.sensitivity)
-    args.output = [args.output / name for name in OUTPUTS] if args.output else []
+    args.output = [path for word in args.output for path in _files(word)]
     run_job(analyse, args, console)
+
+
+def _files(path: Path) -> list[Path]:
+    """Return the files that one ``-o`` asks for. It is a folder if it is one already, or has no ending of letters."""
+    is_folder = os.path.isdir(path) or not re.fullmatch(r"\.[a-zA-Z]{2,5}", path.suffix)
+    return [path / name for name in OUTPUTS] if is_folder else [path]
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:

@@ -96,6 +96,14 @@ def case_stem(path: Path) -> str:
     return path.stem if path.suffix.lower() in (".dcm", ".zip") else image_stem(path)
 
 
+def case_name(path: Path) -> str:
+    """Return a relative path without the extension and the endings by which the files of one case differ."""
+    stem = case_stem(path).removesuffix(".labels")
+    for ending in (MASK_ENDING, TUMOUR_ENDING, SCAN_ENDING):
+        stem = ending.sub("", stem)
+    return (path.parent / stem).as_posix()
+
+
 def holds_structures(folder: Path) -> bool:
     """Tell whether a folder has one file a structure, which shows in a name such as ``lung_upper_lobe_left.nii.gz``."""
     stems = (image_stem(path) for pattern in ("*.*", "segmentations/*.*") for path in folder.glob(pattern))

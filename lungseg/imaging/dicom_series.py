@@ -251,7 +251,8 @@ def _describe(path: Path, header: pydicom.Dataset, index: int, group: pydicom.Da
         return () if value is None else (float(value),) if isinstance(value, float) else tuple(map(float, value))
 
     def texts(*keywords: str) -> tuple[str, ...]:
-        return tuple(str(frame_value(header, group, "FrameContentSequence", each) or "") for each in keywords)
+        values = (frame_value(header, group, "FrameContentSequence", keyword) for keyword in keywords)
+        return tuple("" if value is None else str(value) for value in values)
 
     modality, uid, description = texts("Modality", "SeriesInstanceUID", "SeriesDescription")
     position = numbers("PlanePositionSequence", "ImagePositionPatient")

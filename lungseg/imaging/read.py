@@ -1,6 +1,7 @@
 """Reading a CT or a radiograph from a file or a DICOM folder."""
 
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -130,12 +131,17 @@ def _read_zip(source: Path, wanted: str | int | None) -> Scan:
             archive.extractall(folder)
         scan = _read_dicom(Path(folder), wanted)
     except BaseException as error:
+        inside = sorted(Path(folder).rglob("*"), key=str, reverse=True)
         shutil.rmtree(folder, ignore_errors=True)
         if isinstance(error, zipfile.BadZipFile | zlib.error | EOFError):
             raise damaged(source) from error
         if isinstance(error, RuntimeError):
             raise InputError(f"{source} is encrypted, or packed in a rare way. Unpack it first.") from error
-        raise InputError(str(error).replace(folder, str(source))) if isinstance(error, InputError) else error from None
+        if not isinstance(error, InputError):
+            raise
+        # The names inside an archive may be patients'.
+        names = "|".join(re.escape(str(path)) for path in [*inside, folder])
+        raise InputError(re.sub(names, lambda _: str(source), str(error))) from None
     weakref.finalize(scan.series, shutil.rmtree, folder, ignore_errors=True)
     return replace(scan, files=(source,))
 

@@ -4,28 +4,30 @@ import hashlib
 import math
 import os
 import re
-import unicodedata
-from collections import Counter, defaultdict
+import zipfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lungseg.errors import InputError
 from lungseg.imaging.dicom_series import Series, files_under, find_series
-from lungseg.imaging.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, format_of
+from lungseg.imaging.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, SIGNATURES, format_of
 from lungseg.imaging.nifti_file import nifti_header
 from lungseg.imaging.read import files_of
 from lungseg.imaging.volume_file import read_volume_file
 from lungseg.progress import Progress
 
 RECORD_ENDING = ".record.json"
-_SHORTEST_IDENTIFIER = 3
 _SECONDARY_CAPTURE = ("OT", "SC", "")
+_IDENTITY_FIELD = re.compile(rb"patient.{0,3}(name|id|birth)|0010.?00[123]0|accession", re.IGNORECASE)
+_SEARCHED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Study:
-    """``name`` is ``place``, its path in the batch's folder, with any part that names the patient coded."""
+class CohortStudy:
+    """One scan of a batch. ``place`` is its path in the batch's folder, and ``name`` is what the results call it."""
 
     name: str
     place: str
@@ -33,18 +35,20 @@ class Study:
     files: tuple[Path, ...]
     voxels: int
     series: Series | None = None
+    is_coded: bool = False
 
     @property
     def folder_name(self) -> str:
-        """Readable, and unique even where file systems ignore case."""
+        """A readable name that is unique even where file systems ignore case."""
         readable = re.sub(r"[^\w.-]+", "_", self.name)[-60:].strip("._-")
-        return f"{readable}-{self.code}"
+        return self.name if self.is_coded else f"{readable}-{self.code}"
 
 
-def find_studies(folder: Path, output: Path, *, radiographs: bool, progress: Progress) -> tuple[list[Study], int]:
-    """The studies for a CT or a radiograph job, and how many images of other kinds there were.
+def find_studies(folder: Path, output: Path, *, radiographs: bool, progress: Progress) -> tuple[list[CohortStudy], int]:
+    """Return the studies for a CT or a radiograph job, and how many images of other kinds there were.
 
-    A file that is too damaged to tell its kind counts as a study, so that it fails by name.
+    A file that is too damaged to tell its kind counts as a study, so that it fails. Archives name their folders after
+    patients, in spellings that cannot be guessed. So all names are codes once any file may belong to a known patient.
     """
     files = list(files_under(folder, skip=output))
     earlier_results = {path.parent for path in files if path.name.endswith(RECORD_ENDING)}
@@ -54,20 +58,46 @@ def find_studies(folder: Path, output: Path, *, radiographs: bool, progress: Pro
     studies = list(_series_studies(wanted, folder))
     others = len(found) - len(wanted)
     dicom = {path for series in found for path in series.files}
-    damaged = set(unreadable)
-    beside = defaultdict(list)
-    for series in found:
-        beside[series.frames[0].path.parent].append(series)
-    for path in files:
-        if path in damaged or (path not in dicom and path.name.lower().endswith(IMAGE_SUFFIXES)):
-            size = _size(path)
-            if size is None or (math.prod(size[2:]) == 1) == radiographs:
-                place = path.relative_to(folder).as_posix()
-                name = _without_identity(place, beside[path.parent])
-                studies.append(Study(name, place, _code(place), files_of(path), math.prod(size or ())))
-            else:
-                others += 1
+    sizes = {path: _size(path) for path in files if path not in dicom and path.name.lower().endswith(IMAGE_SUFFIXES)}
+    sizes |= dict.fromkeys([*unreadable, *filter(_is_dicom_zip, files)])
+    for path, size in sizes.items():
+        if size is None or (math.prod(size[2:]) == 1) == radiographs:
+            place = path.relative_to(folder).as_posix()
+            voxels = math.prod(size) if size else os.path.getsize(path) if os.path.isfile(path) else 0
+            studies.append(
+                CohortStudy(place.encode(errors="replace").decode(), place, code(place), files_of(path), voxels)
+            )
+        else:
+            others += 1
+    images = {file for path in sizes for file in files_of(path)}
+    is_unreadable = any(size is None or 0 in size for size in sizes.values())
+    if found or is_unreadable or any(_may_identify(path, path in images) for path in files):
+        studies = [replace(study, name=f"coded-{study.code}", is_coded=True) for study in studies]
     return sorted(studies, key=lambda study: (study.place, study.code)), others
+
+
+def code(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:10]
+
+
+def _may_identify(path: Path, is_image: bool) -> bool:
+    """Tell whether a file has a field for the patient's identity, or is neither an image nor text that can be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(_SEARCHED_BYTES)
+            return bool(_IDENTITY_FIELD.search(start)) or not (is_image or (start and b"\0" not in start))
+    return True
+
+
+def _is_dicom_zip(path: Path) -> bool:
+    """Tell whether a zip holds DICOM, or may hold it because it cannot be read."""
+    if path.suffix.lower() != ".zip":
+        return False
+    with suppress(Exception), zipfile.ZipFile(path) as archive:  # zipfile has many errors for a damaged archive.
+        starts = (archive.open(member).read(132) for member in archive.infolist())
+        return any(re.match(SIGNATURES["DICOM"], start, re.DOTALL) for start in starts)
+    return True
 
 
 def _counted(files: Sequence[Path], progress: Progress) -> Iterator[Path]:
@@ -81,53 +111,24 @@ def _is_picture(series: Series) -> bool:
     return series.is_radiograph or (not series.is_stack and series.layout.modality in _SECONDARY_CAPTURE)
 
 
-def _size(path: Path) -> tuple[int, ...] | None:
-    try:
+def _size(path: Path) -> Sequence[int] | None:
+    """Return the size that a file's header states, or else zeros for a picture and None for any other file."""
+    with suppress(InputError):
         content = format_of(path)
-        if content == "picture" or path.suffix.lower() in PICTURE_SUFFIXES:
+        if content == "picture":
             return (1, 1)
         if content in ("NRRD", "MetaImage"):
             return read_volume_file(path, content, size_only=True).GetSize()
-        return tuple(nifti_header(path)[1]) if content in ("NIfTI", "gzip") else None
-    except InputError:
-        return None
+        if content in ("NIfTI", "gzip"):
+            return nifti_header(path)[1]
+    return (0, 0) if path.suffix.lower() in PICTURE_SUFFIXES else None
 
 
-def _series_studies(found: Sequence[Series], folder: Path) -> Iterator[Study]:
-    places = [Path(os.path.commonpath(series.files)).relative_to(folder).as_posix() for series in found]
-    totals = Counter(places)
-    for series, place in zip(found, places, strict=True):
-        layout = series.layout
-        name = _without_identity(place, [series])
-        code = _code(f"{place} {layout.uid} {layout.size} {layout.orientation} {series.frames[0].phase[0]}")
-        if place == "." or totals[place] > 1:
-            name = f"{name} series {layout.number} ({code})".removeprefix(". ")
-        yield Study(name, place, code, series.files, math.prod(layout.size) * len(series.frames), series)
-
-
-def _without_identity(place: str, found: Sequence[Series]) -> str:
-    """Archives name their folders after the patient, the ID or the date. The headers tell which parts those are."""
-    if not found:
-        return place
-    identifiers = {text for series in found for text in _identifiers(series) if len(text) >= _SHORTEST_IDENTIFIER}
-    return "/".join(
-        f"coded-{_code(part + found[0].layout.uid)}" if any(text in _letters(part) for text in identifiers) else part
-        for part in place.split("/")
-    )
-
-
-def _identifiers(series: Series) -> Iterator[str]:
-    for keyword, value in series.layout.identity.items():
-        yield from map(_letters, re.split(r"[\^=, ]", value) if keyword == "PatientName" else [value])
-        if keyword.endswith("Date"):
-            year, month, day = value[:4], value[4:6], value[6:8]
-            yield from (month + day + year, day + month + year)
-
-
-def _letters(text: str) -> str:
-    """Letters and digits alone, without case or accents."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", text.casefold()))
-
-
-def _code(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:10]
+def _series_studies(found: Sequence[Series], folder: Path) -> Iterator[CohortStudy]:
+    seen: Counter[str] = Counter()
+    for series in found:
+        layout, place = series.layout, Path(os.path.commonpath(series.files)).relative_to(folder).as_posix()
+        text = f"{place} {layout.uid} {layout.size} {layout.orientation} {series.frames[0].phase[0]}"
+        seen[text] += 1
+        own = code(text if seen[text] == 1 else f"{text} {seen[text]}")
+        yield CohortStudy(place, place, own, series.files, math.prod(layout.size) * len(series.frames), series)

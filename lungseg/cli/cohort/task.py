@@ -13,13 +13,14 @@ from pathlib import Path
 
 from lungseg import __version__
 from lungseg.cli import command_module
-from lungseg.cli.cohort.studies import RECORD_ENDING, Study
+from lungseg.cli.cohort.studies import RECORD_ENDING, CohortStudy, code
 from lungseg.errors import InputError
 from lungseg.export.contact_sheet import write_thumbnail
 from lungseg.export.findings import Value
 from lungseg.export.save import save
 from lungseg.export.tables import plain, study_row, write_json
 from lungseg.files import SCRATCH_PREFIX
+from lungseg.imaging.cases import case_name
 from lungseg.imaging.formats import opening
 from lungseg.imaging.labels import is_label_map
 from lungseg.imaging.read import read_scan, read_series
@@ -63,9 +64,12 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Task:
-    study: Study
+    """One job on one study. ``folder`` takes its results, and ``cohort`` is the code of the batch's input folder."""
+
+    study: CohortStudy
     recipe: Recipe
     folder: Path
+    cohort: str = ""
 
     @property
     def memory_bytes(self) -> int:
@@ -75,8 +79,8 @@ class Task:
         return self.folder / f"{self.recipe.job}{ending}"
 
     def recorded(self) -> Outcome | None:
-        """The outcome of an earlier run, if its inputs and settings still hold and its files are there."""
-        record = self._record()
+        """Return the outcome of an earlier run, if its inputs and settings still hold and its files are there."""
+        record = read_record(self.output(RECORD_ENDING))
         with suppress(OSError, KeyError, TypeError):
             if record["fingerprint"] == self._fingerprint() and all(
                 (self.folder / name).exists() for name in record["files"]
@@ -84,8 +88,16 @@ class Task:
                 return Outcome(**record["outcome"])
         return None
 
+    def names(self) -> dict[str, str]:
+        """Return what a record calls its study. By ``case``, ``evaluate`` pairs it with a reference even if coded."""
+        return {"study": self.study.name, "case": code(case_name(Path(self.study.place)))}
+
+    def inputs(self) -> str:
+        """Return a digest of the input files' names, sizes and times."""
+        return code(repr(self._stamps()))
+
     def run(self) -> Outcome:
-        """Never raises for a fault of the study, and names no path in what it returns."""
+        """Do the work. A fault of the study becomes its outcome, whose message holds no path."""
         try:
             return self._run()
         except Exception as error:
@@ -93,13 +105,15 @@ class Task:
             for number, path in reversed(list(enumerate(self.study.files, 1))):
                 stand_in = f"Slice {number}" if self.study.series and self.study.series.is_stack else "The file"
                 message = re.sub(re.escape(str(path)) + r"(?![\w.-]*\w)", stand_in, message)
-            return Outcome(FAILED, message.replace(str(self.study.files[0].parent), self.study.name))
+            message = message.replace(str(self.study.files[0].parent), self.study.name)
+            return Outcome(FAILED, message.partition("\n")[0])  # A list of series may follow, with free text in it.
 
     def _run(self) -> Outcome:
         if self.recipe.version != __version__:
             raise InputError(f"The worker has lungseg {__version__}, not {self.recipe.version}. Install the same one.")
         self._clear()
-        fingerprint = self._fingerprint()
+        record = {"format_version": RECORD_VERSION, **self.names(), "cohort": self.cohort}
+        record |= {"inputs": self.inputs(), "fingerprint": self._fingerprint()}
         scan = read_series(self.study.series) if self.study.series else read_scan(self.study.files[0])
         if _MASK_NAME.search(self.study.place) and is_label_map(scan.image):
             outcome, written = Outcome(SKIPPED, "This is a mask, by its name and its values."), []
@@ -110,14 +124,13 @@ class Task:
                 save(findings, path, scan)
             write_thumbnail(findings, written[-1])
             outcome = Outcome(DONE, "", plain(study_row(findings)), list(findings.warnings))
-        record = {"format_version": RECORD_VERSION, "study": self.study.name, "fingerprint": fingerprint}
         files = {path.name: _digest_of(path) for path in written}
         write_json(record | {"files": files, "outcome": asdict(outcome)}, self.output(RECORD_ENDING))
         return outcome
 
     def _clear(self) -> None:
         """Remove the earlier run's results, which no longer hold. One that was edited since is kept, renamed."""
-        for name, digest in self._record().get("files", {}).items():
+        for name, digest in read_record(self.output(RECORD_ENDING)).get("files", {}).items():
             path = self.folder / Path(name).name
             if path.exists() and _digest_of(path) != digest:
                 free = (self.folder / f"edited-{number}-{path.name}" for number in count(1))
@@ -127,19 +140,24 @@ class Task:
         for scrap in self.folder.glob(f"{SCRATCH_PREFIX}*"):
             shutil.rmtree(scrap, ignore_errors=True)
 
-    def _record(self) -> dict:
-        try:
-            return dict(json.loads(self.output(RECORD_ENDING).read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return {}
-
     def _fingerprint(self) -> str:
+        return hashlib.sha256(repr((self.recipe.digest, self._stamps())).encode()).hexdigest()
+
+    def _stamps(self) -> list[tuple[str, int, int]]:
         stamps = []
         for path in self.study.files:
-            with opening(path):
+            with suppress(OSError):  # Reading the study then names the cause.
                 status = path.stat()
-            stamps.append((path.name, status.st_size, status.st_mtime_ns))
-        return hashlib.sha256(repr((self.recipe.digest, stamps)).encode()).hexdigest()
+                stamps.append((path.name, status.st_size, status.st_mtime_ns))
+        return stamps
+
+
+def read_record(path: Path) -> dict:
+    """Return a study's record, or an empty one if it is missing or damaged."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def _digest_of(path: Path) -> str:
