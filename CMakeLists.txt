@@ -18,11 +18,12 @@ include(${Slicer_USE_FILE})
 
 include(CMake/Files.cmake)
 
-# The library is installed as a package beside the modules, where both import it.
+# The library is installed as a package beside the modules, where both import it. The licence and the manual keep
+# their places relative to it.
 slicerMacroBuildScriptedModule(
   NAME LungSegLibrary
   SCRIPTS ${lungseg_SCRIPTS}
-  RESOURCES ${lungseg_RESOURCES}
+  RESOURCES ${lungseg_RESOURCES} ${manual_RESOURCES}
   )
 
 add_subdirectory(LungASMSeg)

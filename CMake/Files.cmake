@@ -119,10 +119,14 @@ set(lungseg_SCRIPTS
   lungseg/mrml/child.py
   lungseg/mrml/cohort_section.py
   lungseg/mrml/dialogs.py
+  lungseg/mrml/editor.py
+  lungseg/mrml/edits.py
   lungseg/mrml/export_section.py
   lungseg/mrml/images.py
   lungseg/mrml/labelmaps.py
+  lungseg/mrml/manual.py
   lungseg/mrml/markups.py
+  lungseg/mrml/module.py
   lungseg/mrml/packages.py
   lungseg/mrml/panel.py
   lungseg/mrml/parameters.py
@@ -130,10 +134,14 @@ set(lungseg_SCRIPTS
   lungseg/mrml/scene.py
   lungseg/mrml/section.py
   lungseg/mrml/segments.py
+  lungseg/mrml/shown.py
   lungseg/mrml/sources.py
   lungseg/mrml/status.py
   lungseg/mrml/surfaces.py
   lungseg/mrml/tables.py
+  lungseg/mrml/tags.py
+  lungseg/mrml/undo.py
+  lungseg/mrml/upgrade.py
   lungseg/mrml/views.py
   lungseg/nodules/__init__.py
   lungseg/nodules/appearance.py
@@ -248,6 +256,7 @@ set(LungASMSeg_SCRIPTS
   LungASMSegLib/RadiographMeasures.py
   LungASMSegLib/RadiographSection.py
   LungASMSegLib/Records.py
+  LungASMSegLib/Results.py
   LungASMSegLib/Sections.py
   LungASMSegLib/SegmentingSection.py
   LungASMSegLib/TrainingCases.py
@@ -257,6 +266,8 @@ set(LungASMSeg_SCRIPTS
   )
 
 set(LungASMSeg_RESOURCES
+  Resources/Icons/ChestRadiograph.png
+  Resources/Icons/ChestWithMass.png
   Resources/Icons/LungASMSeg.png
   Resources/UI/LungASMSegCorrection.ui
   Resources/UI/LungASMSegLungs.ui
@@ -283,14 +294,47 @@ set(LungNoduleSeg_SCRIPTS
   LungNoduleSegLib/StagingSection.py
   LungNoduleSegLib/Study.py
   LungNoduleSegLib/StudyRecord.py
+  LungNoduleSegLib/UndoSteps.py
   LungNoduleSegLib/Wording.py
   LungNoduleSegLib/__init__.py
   )
 
 set(LungNoduleSeg_RESOURCES
+  Resources/Icons/ChestWithNodules.png
   Resources/Icons/LungNoduleSeg.png
   Resources/UI/LungNoduleSegFind.ui
   Resources/UI/LungNoduleSegNodules.ui
   Resources/UI/LungNoduleSegScan.ui
   Resources/UI/LungNoduleSegStaging.ui
+  )
+
+set(manual_RESOURCES
+  CHANGELOG.md
+  LICENSE
+  README.md
+  Resources/Screenshots/LungASMSeg.png
+  Resources/Screenshots/LungASMSegInspect.png
+  Resources/Screenshots/LungASMSegModel.png
+  Resources/Screenshots/LungASMSegRadiograph.png
+  Resources/Screenshots/LungNoduleSeg.png
+  Resources/Screenshots/LungNoduleSegFind.png
+  Resources/Screenshots/LungNoduleSegStaging.png
+  docs/architecture.md
+  docs/benchmarks.md
+  docs/command-line.md
+  docs/developing-modules.md
+  docs/file-formats.md
+  docs/froc.png
+  docs/guidelines.md
+  docs/inputs.md
+  docs/lungasmseg.md
+  docs/lungnoduleseg.md
+  docs/methods-detection.md
+  docs/methods-lungs.md
+  docs/methods-nodules.md
+  docs/models.md
+  docs/python.md
+  docs/radiographs.md
+  docs/rpca-experiment.png
+  docs/training.md
   )

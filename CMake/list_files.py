@@ -18,6 +18,16 @@ def installed_files(folder: Path) -> list[Path]:
     return sorted(filter(is_installed, folder.rglob("*")), key=Path.as_posix)
 
 
+def manual_files() -> list[Path]:
+    """The licence, and the manual with its pictures and the credits for the data behind the models."""
+    pictures = sorted((ROOT / "Resources" / "Screenshots").glob("*.png"))
+    return [
+        *(ROOT / name for name in ("CHANGELOG.md", "LICENSE", "README.md")),
+        *pictures,
+        *installed_files(ROOT / "docs"),
+    ]
+
+
 def listing() -> str:
     """For the library and each module, its files as the CMakeLists.txt that installs them must name them."""
     lines = ["# Written by CMake/list_files.py."]
@@ -26,6 +36,7 @@ def listing() -> str:
         for variable, is_script in (("SCRIPTS", True), ("RESOURCES", False)):
             chosen = [f"  {name}" for name in names if name.endswith(".py") == is_script]
             lines += ["", f"set({folder.name}_{variable}", *chosen, "  )"]
+    lines += ["", "set(manual_RESOURCES", *(f"  {path.relative_to(ROOT).as_posix()}" for path in manual_files()), "  )"]
     return "\n".join(lines) + "\n"
 
 

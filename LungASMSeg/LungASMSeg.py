@@ -5,36 +5,52 @@ from pathlib import Path
 from typing import Any
 
 from slicer.i18n import tr as _
-from slicer.i18n import translate
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
 # Installed, the library lies beside this file. In a source checkout it lies one folder up.
 CHECKOUT = Path(__file__).resolve().parents[1]
 if (CHECKOUT / "lungseg").is_dir() and str(CHECKOUT) not in sys.path:
     sys.path.insert(0, str(CHECKOUT))
 
+from lungseg.mrml.module import Module, Sample, VolumeMenu  # noqa: E402
 from lungseg.mrml.panel import ModuleWidget  # noqa: E402
 
 
-class LungASMSeg(ScriptedLoadableModule):
+def _chest() -> Any:
+    from lungseg.ct.phantom import chest_phantom
+
+    return chest_phantom((1.0, 1.0, 1.25)).image
+
+
+def _radiograph() -> Any:
+    import SimpleITK as sitk
+
+    from lungseg.xray.phantom import radiograph_phantom
+
+    return sitk.JoinSeries(radiograph_phantom(opacity=True).image)
+
+
+class LungASMSeg(Module):
+    samples = (
+        Sample("ChestWithMass", "ChestWithMass.png", _chest),
+        Sample("ChestRadiograph", "ChestRadiograph.png", _radiograph),
+    )
+
     def __init__(self, parent: Any) -> None:
-        ScriptedLoadableModule.__init__(self, parent)
-        self.parent.title = _("LungASMSeg")
-        self.parent.categories = [translate("qSlicerAbstractCoreModule", "Segmentation")]
-        self.parent.dependencies = ["Markups", "Models", "Segmentations", "Tables"]
-        self.parent.contributors = ["LungSegExtension contributors"]
-        self.parent.helpText = _(
+        helpText = _(
             "<p>Segments the lungs in chest CT and keeps the tumours and other dense tissue that a threshold leaves "
             "out. Choose a CT and press <b>Apply</b>. If a spot is wrong, click on it under "
             "<b>Correct and inspect</b>.</p>"
             "<p>For a chest radiograph it outlines the lung fields and the heart, and measures the cardiothoracic "
             "ratio.</p>"
-            "<p><b>For research only. This is not a medical device; check every result.</b></p>"
         )
-        self.parent.acknowledgementText = _(
-            "The shape models were trained on public lung masks, CT scans and radiographs. "
-            "Their credits are in docs/models.md."
-        )
+        trainedOn = _("The shape models were trained on public lung masks, CT scans and radiographs.")
+        Module.__init__(self, parent, helpText, trainedOn, ["Markups", "Models", "Segmentations", "Tables"])
+        parent.title = _("LungASMSeg")
+
+
+class LungASMSegSubjectHierarchyPlugin(VolumeMenu):
+    moduleName, text, takesRadiographs = "LungASMSeg", _("Segment lungs"), True
 
 
 class LungASMSegWidget(ModuleWidget):

@@ -5,35 +5,42 @@ from pathlib import Path
 from typing import Any
 
 from slicer.i18n import tr as _
-from slicer.i18n import translate
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
 # Installed, the library lies beside this file. In a source checkout it lies one folder up.
 CHECKOUT = Path(__file__).resolve().parents[1]
 if (CHECKOUT / "lungseg").is_dir() and str(CHECKOUT) not in sys.path:
     sys.path.insert(0, str(CHECKOUT))
 
+from lungseg.mrml.module import Module, Sample, VolumeMenu  # noqa: E402
 from lungseg.mrml.panel import ModuleWidget  # noqa: E402
 
 
-class LungNoduleSeg(ScriptedLoadableModule):
+def _chest() -> Any:
+    from lungseg.ct.phantom import chest_phantom
+
+    return chest_phantom((1.0, 1.0, 1.25), mass=False).image
+
+
+class LungNoduleSeg(Module):
+    samples = (Sample("ChestWithNodules", "ChestWithNodules.png", _chest),)
+
     def __init__(self, parent: Any) -> None:
-        ScriptedLoadableModule.__init__(self, parent)
-        self.parent.title = _("LungNoduleSeg")
-        self.parent.categories = [translate("qSlicerAbstractCoreModule", "Segmentation")]
-        self.parent.dependencies = ["Markups", "Plots", "Segmentations", "SegmentEditor", "Tables"]
-        self.parent.contributors = ["LungSegExtension contributors"]
-        self.parent.helpText = _(
+        helpText = _(
             "<p>Finds, outlines, measures and stages lung nodules and masses in chest CT. Press <b>Find nodules</b> "
             "and accept (Y) or reject (N) each candidate, or press <b>Add a nodule by click</b> and click in one. "
             "Then enter the reason for the scan: each guideline says what else it needs.</p>"
             "<p>The search misses some nodules. Suspicion predicts how radiologists would rate a nodule's look; it "
             "is not a probability of cancer and changes no category.</p>"
-            "<p><b>For research only. This is not a medical device; check every result.</b></p>"
         )
-        self.parent.acknowledgementText = _(
-            "The networks were trained on the public LIDC-IDRI scans. Their credits are in docs/models.md."
-        )
+        trainedOn = _("The networks were trained on the public LIDC-IDRI scans.")
+        dependencies = ["Markups", "Plots", "Segmentations", "SegmentEditor", "Tables"]
+        Module.__init__(self, parent, helpText, trainedOn, dependencies)
+        parent.title = _("LungNoduleSeg")
+
+
+class LungNoduleSegSubjectHierarchyPlugin(VolumeMenu):
+    moduleName, text, takesRadiographs = "LungNoduleSeg", _("Find nodules"), False
 
 
 class LungNoduleSegWidget(ModuleWidget):

@@ -25,7 +25,8 @@ class CorrectionSection(Section):
 
     def setup(self) -> None:
         self._lungsSection = self.panel.section(LungsSection)
-        self._lungsSection.whenApplied.append(lambda: setattr(self.box, "collapsed", False))
+        self._lungsSection.whenApplied.append(lambda: self.setOpen(True))
+        self._lungsSection.whenUndone.append(lambda: self.later(self._correctIfNeeded))
         self._points = PointWatcher(self, self._correctIfNeeded)
         self._placeButtons = [
             PlaceButton(button, partial(self._pointList, role))
@@ -74,11 +75,14 @@ class CorrectionSection(Section):
         self._points.watch(lungs and lungs.GetNodeReference(role) for role in ROLES)
         if not set(before) <= set(self._points.lists):
             self.exit()
-            self.status.say("")
+            if not self.panel.busy and lungs is not None:
+                self.status.say("")
 
     def _undo(self) -> None:
         history = self._points.history
-        points = next(points for points in reversed([*self._points.lists, *history]) if points_lps(points))
+        points = next(filter(points_lps, reversed([*self._points.lists, *history])), None)
+        if points is None:
+            return
         if points in history:
             del history[len(history) - 1 - history[::-1].index(points) :]
         remove_last_point(points)
@@ -115,5 +119,5 @@ class CorrectionSection(Section):
             self.run(lambda progress: make(lungs, progress).SetDisplayVisibility(True))
         elif lungs.GetNodeReference(role):
             lungs.GetNodeReference(role).SetDisplayVisibility(False)
-        if role == FITTED_MODEL:  # the two surfaces would hide each other
+        if role == FITTED_MODEL and lungs.GetDisplayNode():  # the two surfaces would hide each other
             lungs.GetDisplayNode().SetVisibility3D(not self.ui.surfaceCheck.checked)

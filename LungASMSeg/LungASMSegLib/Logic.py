@@ -13,20 +13,23 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from LungASMSegLib.Colours import GREEN, MAGENTA, PALE, RED
 from LungASMSegLib.LastFit import LastFit
 from LungASMSegLib.Records import LungRecord, Segmentation, Volume
+from LungASMSegLib.Results import BeforeApply, segmentsOf
 from lungseg.ct.result import PARTS, SHAPE_MODEL, LungResult
 from lungseg.ct.result import THRESHOLD_ONLY as THRESHOLD
 from lungseg.ct.segment import segment_lungs
 from lungseg.ct.settings import LungSettings
 from lungseg.errors import InputError
-from lungseg.export.findings import Findings, Segment
+from lungseg.export.findings import Findings
 from lungseg.export.lungs import lung_findings
 from lungseg.export.terminology import SEGMENTS
 from lungseg.mrml import segments
 from lungseg.mrml.images import image_from_volume
 from lungseg.mrml.points import new_point_list, points_lps
-from lungseg.mrml.scene import add_node, all_or_nothing, link, require_present
+from lungseg.mrml.scene import add_node, all_or_nothing, file_beside, link_part, remove_parts, while_present
+from lungseg.mrml.shown import as_shown
 from lungseg.mrml.surfaces import colour_by, write_mesh
 from lungseg.mrml.tables import write_table
+from lungseg.mrml.undo import History
 from lungseg.progress import Progress
 
 # Roles under which a lung segmentation refers to the nodes that belong to it.
@@ -35,7 +38,9 @@ LUNG_POINTS = "LungSeg.LungPoints"
 NOT_LUNG_POINTS = "LungSeg.NotLungPoints"
 FITTED_MODEL = "LungSeg.FittedModel"
 THRESHOLD_ONLY = "LungSeg.ThresholdOnly"
+ROLES = (VOLUMES_TABLE, LUNG_POINTS, NOT_LUNG_POINTS, FITTED_MODEL, THRESHOLD_ONLY)
 
+LAST_LABEL = 2  # of the lungs in a label map
 SAME_POINT_MM = 0.01
 
 
@@ -45,6 +50,8 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         self.notes: list[str] = []
         """What became of the user's edits in the last call."""
         self.lastFit = LastFit(segment_lungs, LungSettings)
+        self.history = History()
+        """``history.undo(lungs)`` takes the last ``segmentLungs`` back."""
 
     def segmentLungs(
         self,
@@ -63,10 +70,12 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         output = None if segments.holds_other_results(output, volume) else output
         record = LungRecord.new(model, settings or LungSettings())
         self.lastFit.forget()
-        output = self._update(volume, output, record, progress)
+        before = BeforeApply.of(output, LungRecord, PARTS)
+        lungs = self._update(volume, output, record, progress)
+        self.history.add(before.step(lungs, ROLES, lambda: any(_points(lungs)), lambda _undone: _afterUndo(lungs)))
         if show3D:
-            segments.show_in_3d(output)
-        return output
+            segments.show_in_3d(lungs)
+        return lungs
 
     def showOnly(self, lungs: Segmentation) -> None:
         """Show these lungs and hide all others, which would otherwise be drawn over a scan that is not theirs."""
@@ -82,7 +91,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         if lungs.GetNodeReference(role) is None:
             volume, _record = LungRecord.origin(lungs)
             name, colour = (_("{name}: lung"), GREEN) if role == LUNG_POINTS else (_("{name}: not lung"), RED)
-            link(lungs, role, new_point_list(name.format(name=volume.GetName()), colour, volume))
+            link_part(lungs, role, new_point_list(name.format(name=volume.GetName()), colour, volume))
         return lungs.GetNodeReference(role)
 
     def needsCorrection(self, lungs: Segmentation) -> bool:
@@ -99,7 +108,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
     def fittedModel(self, lungs: Segmentation, progress: Progress | None = None) -> slicer.vtkMRMLModelNode:
         """The fitted shape model as a model node, with its abnormal landmarks in red."""
         volume, record = LungRecord.origin(lungs)
-        result = _corrected(self.lastFit.get(volume, record, progress), record)
+        result = _corrected(self.lastFit.get(volume, record, while_present(progress, lungs)), record)
         if result.surface is None:
             raise InputError(_("No shape model was fitted to these lungs, so there is none to show."))
         with all_or_nothing(lungs, lungs.GetNodeReference(FITTED_MODEL)):
@@ -108,7 +117,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
                 node.SetAndObserveTransformNodeID(lungs.GetTransformNodeID())
                 node.GetDisplayNode().SetVisibility2D(True)
                 node.GetDisplayNode().SetSliceIntersectionThickness(2)
-                link(lungs, FITTED_MODEL, node)
+                link_part(lungs, FITTED_MODEL, node)
             _writeFittedModel(lungs, result)
         return lungs.GetNodeReference(FITTED_MODEL)
 
@@ -116,17 +125,18 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         """What thresholding alone finds, as a second segmentation that is drawn as an outline."""
         volume, record = LungRecord.origin(lungs)
         settings = replace(LungSettings(**record.settings), recover_tissue=False)
-        result = segment_lungs(image_from_volume(volume), settings=settings, progress=progress)
-        require_present(volume, lungs)
+        result = segment_lungs(
+            image_from_volume(volume), settings=settings, progress=while_present(progress, volume, lungs)
+        )
         node = lungs.GetNodeReference(THRESHOLD_ONLY)
         with all_or_nothing(node):
             node = node or segments.new_segmentation(volume, _("{name} threshold only").format(name=volume.GetName()))
-            self.notes = segments.write_segments(node, _segments(result, PARTS[:2]))
+            self.notes = segments.write_segments(node, segmentsOf(result.boxes, result.boxes, PARTS[:2]))
             for segmentId in segments.segment_ids(node).values():
                 node.GetSegmentation().GetSegment(segmentId).SetColor(MAGENTA)
             node.GetDisplayNode().SetVisibility2DFill(False)
             node.GetDisplayNode().SetSliceIntersectionThickness(2)
-            link(lungs, THRESHOLD_ONLY, node)
+            link_part(lungs, THRESHOLD_ONLY, node)
         return node
 
     def updateVolumes(self, lungs: Segmentation) -> None:
@@ -135,7 +145,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
             _writeVolumes(lungs, LungRecord.origin(lungs)[0])
 
     def findings(self, lungs: Segmentation) -> Findings:
-        """The segments as they are now, edits included, for ``lungseg.export.save.save``."""
+        """The segments as they are now, with the user's edits and own segments, for ``lungseg.export.save.save``."""
         volume, record = LungRecord.origin(lungs)
         ids = {kind: id_ for kind, id_ in segments.segment_ids(lungs).items() if kind in PARTS}
         masks = {kind: segments.read_mask(lungs, id_) for kind, id_ in ids.items()}
@@ -149,12 +159,18 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         )
         found = lung_findings(image_from_volume(volume), cast(LungResult, current), LungSettings(**record.settings))
         points = {"lung_points": len(record.lungPointsLps), "not_lung_points": len(record.notLungPointsLps)}
-        return replace(found, settings={**found.settings, **points})
+        return as_shown(
+            replace(found, settings={**found.settings, **points}),
+            lungs,
+            [ids[part.kind] for part in found.segments],
+            lambda segmentId: {"volume_ml": round(segments.volume_ml(lungs, segmentId), 2)},
+            LAST_LABEL,
+        )
 
     def _update(
         self, volume: Volume, lungs: Segmentation | None, record: LungRecord, progress: Progress | None
     ) -> Segmentation:
-        fit = self.lastFit.get(volume, record, progress)
+        fit = self.lastFit.get(volume, record, while_present(progress, lungs))
         lungPoints, notLungPoints = _points(lungs)
         record = replace(record, lungPointsLps=lungPoints, notLungPointsLps=notLungPoints)
         result = _corrected(fit, record)
@@ -162,7 +178,8 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         with all_or_nothing(lungs, *parts):
             lungs = lungs or segments.new_segmentation(volume, _("{name} lungs").format(name=volume.GetName()))
             segments.attach(lungs, volume)
-            self.notes = segments.write_segments(lungs, _segments(result, PARTS))
+            file_beside(volume, lungs)
+            self.notes = segments.write_segments(lungs, segmentsOf(result.boxes, fit.boxes, PARTS))
             _writeVolumes(lungs, volume)
             _writeFittedModel(lungs, result)
             replace(record, modelName=result.model_name, warnings=list(result.warnings)).storeIn(lungs)
@@ -180,22 +197,25 @@ def _corrected(fit: LungResult, record: LungRecord) -> LungResult:
     return fit.corrected(lung_points=record.lungPointsLps, not_lung_points=record.notLungPointsLps)
 
 
-def _segments(result: LungResult, kinds: tuple[str, ...]) -> dict[str, Segment | None]:
-    return {kind: Segment(kind, result.boxes[kind]) if kind in result.boxes else None for kind in kinds}
+def _afterUndo(lungs: Segmentation) -> None:
+    """The two inspection nodes show the fit that was taken back. They are made again when asked for."""
+    if lungs.GetNodeReference(FITTED_MODEL) is not None:
+        lungs.GetDisplayNode().SetVisibility3D(True)
+    remove_parts(lungs, (FITTED_MODEL, THRESHOLD_ONLY))
+    _writeVolumes(lungs, LungRecord.origin(lungs)[0])
 
 
 def _writeVolumes(lungs: Segmentation, volume: Volume) -> None:
-    ids = segments.segment_ids(lungs)
+    segmentation = lungs.GetSegmentation()
     rows = [
         {
-            _("Segment"): lungs.GetSegmentation().GetSegment(ids[kind]).GetName(),
-            _("Volume [ml]"): round(segments.volume_ml(lungs, ids[kind]), 1),
+            _("Segment"): segmentation.GetSegment(segmentId).GetName(),
+            _("Volume [ml]"): round(segments.volume_ml(lungs, segmentId), 1),
         }
-        for kind in PARTS
-        if kind in ids
+        for segmentId in segmentation.GetSegmentIDs()
     ]
     name = _("{name} lung volumes").format(name=volume.GetName())
-    link(lungs, VOLUMES_TABLE, write_table(lungs.GetNodeReference(VOLUMES_TABLE), name, rows))
+    link_part(lungs, VOLUMES_TABLE, write_table(lungs.GetNodeReference(VOLUMES_TABLE), name, rows))
 
 
 def _writeFittedModel(lungs: Segmentation, result: LungResult) -> None:

@@ -3,6 +3,7 @@
 from slicer.i18n import tr as _
 
 from LungASMSegLib.Logic import VOLUMES_TABLE
+from LungASMSegLib.RadiographLogic import isRadiograph
 from LungASMSegLib.Records import LungRecord, Segmentation, Volume
 from LungASMSegLib.SegmentingSection import SegmentingSection
 from lungseg.ct.settings import LungSettings
@@ -31,6 +32,7 @@ class LungsSection(SegmentingSection):
     def setup(self) -> None:
         super().setup()
         self._centre3d = False
+        self.whenUndone.append(self.showIn3dSoon)
         set_choices(self.ui.thresholdBox, {"otsu": _("Otsu"), "iterative": _("Iterative")}, LungSettings.threshold)
 
     @property
@@ -38,8 +40,7 @@ class LungsSection(SegmentingSection):
         return LungSettings(self.ui.thresholdBox.currentData, self.ui.medianCheck.checked, self.ui.recoverCheck.checked)
 
     def inputObstacle(self) -> str:
-        chosen = self.ui.inputSelector.currentNode()
-        return "" if chosen else _("Load a chest CT first, with Add Data or the DICOM module.")
+        return "" if self.volume else _("Load a chest CT first, with Add Data or the DICOM module.")
 
     def segment(self, volume: Volume, output: Segmentation | None, progress: Progress) -> Segmentation:
         return self.logic.segmentLungs(
@@ -51,6 +52,12 @@ class LungsSection(SegmentingSection):
         if isNew:
             self._bringIntoView(result)
         self.showIn3dSoon()
+
+    def startOn(self, volume: Volume) -> None:
+        if not isRadiograph(volume):
+            self.choose(volume)
+            self.setOpen(True)
+            self.apply()
 
     def showIn3dSoon(self) -> None:
         """Build the 3D surface once the slices have been drawn."""

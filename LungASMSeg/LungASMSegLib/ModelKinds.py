@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from LungASMSegLib.SegmentingSection import SegmentingSection
 from lungseg.ct import model as ct
-from lungseg.mrml.panel import ModuleWidget
+from lungseg.mrml.section import Panel
 from lungseg.xray import model as xray
 
 MM_PER_PERCENT = 3.0  # draws a radiograph's chest about life size
@@ -61,12 +61,12 @@ KINDS = {
         lambda model: model.sparse_error,
         "%",
         _ribbons,
-        ("scikit-image>=0.24", "scikit-learn>=1.7"),
+        ("scikit-image>=0.26", "scikit-learn>=1.9"),
     ),
 }
 LABELS = {key: kind.label for key, kind in KINDS.items()}
 
 
-def modelUsers(panel: ModuleWidget) -> dict[str, SegmentingSection]:
+def modelUsers(panel: Panel) -> dict[str, SegmentingSection]:
     """By kind, the section that segments with it."""
     return {section.modelKind: section for section in panel.sections if isinstance(section, SegmentingSection)}

@@ -70,7 +70,7 @@ class ModelSection(Section):
         name = path.name if path else _("Built-in model")
         summary = _("{name}: {cases} cases, {modes} modes.")
         self.status.say(summary.format(name=name, cases=len(self._errors), modes=modes))
-        self.box.collapsed = False
+        self.setOpen(True)
         if self.panel.isEntered:
             self.enter()
 

@@ -1,6 +1,7 @@
 """Follows point lists that the user edits in the views."""
 
 from collections.abc import Callable, Iterable
+from itertools import product
 from typing import TypeAlias
 
 import slicer
@@ -27,18 +28,14 @@ class PointWatcher:
             return
         self.lists, self._dragging = present, False
         self.history = [points for points in self.history if points in present]
-        handlers: dict[int, Callable[..., None]] = {
-            Markups.PointPositionDefinedEvent: self._onPlaced,
-            Markups.PointStartInteractionEvent: self._onGrabbed,
-            Markups.PointEndInteractionEvent: self._onReleased,
-            Markups.PointRemovedEvent: self._onReleased,
-            Markups.PointModifiedEvent: self._reportSoon,
+        events: dict[Callable[..., None], tuple[int, ...]] = {
+            self._onPlaced: (Markups.PointPositionDefinedEvent,),
+            self._onGrabbed: (Markups.PointStartInteractionEvent,),
+            self._onReleased: (Markups.PointEndInteractionEvent, Markups.PointRemovedEvent),
+            self._reportSoon: (Markups.PointModifiedEvent,),
         }
-        for handler in handlers.values():
-            self._section.removeObservers(handler)
-        for points in present:
-            for event, handler in handlers.items():
-                self._section.addObserver(points, event, handler)
+        for handler, kinds in events.items():
+            self._section.observe(handler, product(present, kinds))
         self._reportSoon()
 
     def _onPlaced(self, points: Markups, _event: object) -> None:

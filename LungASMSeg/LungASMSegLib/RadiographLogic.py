@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +14,18 @@ from LungASMSegLib.Colours import GREEN, RED
 from LungASMSegLib.LastFit import LastFit
 from LungASMSegLib.RadiographMeasures import LINES, TABLE, masksOf, measure, writeMeasures
 from LungASMSegLib.Records import RadiographRecord, Segmentation, Volume
-from lungseg.export.findings import Findings, Segment
+from LungASMSegLib.Results import BeforeApply, segmentsOf
+from lungseg.export.findings import Findings, Row
 from lungseg.export.terminology import SEGMENTS
 from lungseg.export.xray import measured_findings
 from lungseg.imaging.formats import format_of
 from lungseg.mrml import segments
 from lungseg.mrml.images import image_from_volume
-from lungseg.mrml.markups import SAME_POINT_MM, keeping_active_list, place_points
+from lungseg.mrml.markups import SAME_POINT_MM, place_points
 from lungseg.mrml.points import new_point_list, swap_ras_lps
-from lungseg.mrml.scene import all_or_nothing, link
+from lungseg.mrml.scene import all_or_nothing, file_beside, link_part, while_present
+from lungseg.mrml.shown import as_shown
+from lungseg.mrml.undo import History
 from lungseg.progress import Progress
 from lungseg.xray.layout import ORGANS
 from lungseg.xray.result import XrayResult
@@ -43,6 +47,8 @@ class RadiographLogic:
         self.notes: list[str] = []
         """What became of the user's edits in the last call."""
         self.lastFit = LastFit(segment_xray, XraySettings)
+        self.history = History()
+        """``history.undo(fields)`` takes the last ``segment`` back."""
 
     def segment(
         self,
@@ -60,7 +66,14 @@ class RadiographLogic:
         output = None if segments.holds_other_results(output, volume) else output
         record = RadiographRecord.new(model, settings or XraySettings())
         self.lastFit.forget()
-        return self._update(volume, output, record, self.movedLandmarks(output), progress)
+        before, points = BeforeApply.of(output, RadiographRecord, ORGANS), _landmarkList(output)
+        normal = (
+            [points.GetNthControlPointSelected(i) for i in range(points.GetNumberOfControlPoints())] if points else []
+        )
+        fields = self._update(volume, output, record, self.movedLandmarks(output), progress)
+        roles, restored = (TABLE, LANDMARKS, *LINES), partial(_afterUndo, fields, normal)
+        self.history.add(before.step(fields, roles, lambda: bool(self.movedLandmarks(fields)), restored))
+        return fields
 
     def showOnly(self, fields: Segmentation) -> None:
         """Hide the results of other radiographs, which all lie in the same plane."""
@@ -83,12 +96,14 @@ class RadiographLogic:
         self._update(volume, fields, record, [] if reset else self.movedLandmarks(fields), progress)
 
     def findings(self, fields: Segmentation) -> Findings:
-        """The segments as they are now, edits included, for ``lungseg.export.save.save``."""
+        """The segments as they are now, with the user's edits and own segments, for ``lungseg.export.save.save``."""
         volume, record = RadiographRecord.origin(fields)
         warnings = [*record.warnings, *(f"{SEGMENTS[organ].name} was edited by hand." for organ in _changed(fields))]
         settings, masks = XraySettings(**record.settings), masksOf(fields)
         found = measured_findings(image_from_volume(volume), masks, *measure(masks, record), record.modelName, settings)
-        return replace(found, warnings=warnings, settings={**found.settings, "moved_landmarks": len(record.moved)})
+        found = replace(found, warnings=warnings, settings={**found.settings, "moved_landmarks": len(record.moved)})
+        ids = [segments.segment_ids(fields)[part.kind] for part in found.segments]
+        return as_shown(found, fields, ids, lambda segmentId: _area(fields, segmentId, record), len(ORGANS))
 
     def _update(
         self,
@@ -98,19 +113,19 @@ class RadiographLogic:
         moved: list[int],
         progress: Progress | None,
     ) -> Segmentation:
-        result, points = self.lastFit.get(volume, record, progress), _landmarkList(fields)
+        result = fit = self.lastFit.get(volume, record, while_present(progress, fields))
+        points = _landmarkList(fields)
         if points is not None and moved and points.GetNumberOfControlPoints() == len(result.landmarks_lps):
             result = result.refitted({i: swap_ras_lps(points.GetNthControlPointPositionWorld(i)) for i in moved})
         else:
             moved = []
         parts = [fields.GetNodeReference(role) for role in (TABLE, LANDMARKS)] if fields else []
-        with all_or_nothing(fields, *parts), keeping_active_list():
+        with all_or_nothing(fields, *parts):
             known = segments.segment_ids(fields) if fields else {}
             fields = fields or segments.new_segmentation(volume, _("{name} lung fields").format(name=volume.GetName()))
             segments.attach(fields, volume)
-            self.notes = segments.write_segments(
-                fields, {organ: Segment(organ, box) for organ, box in result.boxes.items()}
-            )
+            file_beside(volume, fields)
+            self.notes = segments.write_segments(fields, segmentsOf(result.boxes, fit.boxes, ORGANS))
             for organ, segmentId in segments.segment_ids(fields).items():
                 if organ not in known:  # the film must show through
                     fields.GetDisplayNode().SetSegmentOpacity2DFill(segmentId, OUTLINE_FILL)
@@ -126,6 +141,24 @@ class RadiographLogic:
             ).storeIn(fields)
             writeMeasures(fields)
         return fields
+
+
+def _area(fields: Segmentation, segmentId: str, record: RadiographRecord) -> Row:
+    sizes = measure({ORGANS[0]: segments.read_mask(fields, segmentId)}, record)[0]
+    areaCm2 = round(sizes.areas_cm2[ORGANS[0]], 1) if sizes.areas_cm2 else None
+    return {"area_cm2": areaCm2, "area_px": sizes.areas_px[ORGANS[0]]}
+
+
+def _afterUndo(fields: Segmentation, normal: list[bool], undone: RadiographRecord | None) -> None:
+    """Put the landmarks where the earlier fit had them. Those that the user dragged stay, to be fitted through."""
+    points, record = _landmarkList(fields), RadiographRecord.origin(fields)[1]
+    if points is not None:
+        with slicer.util.NodeModify(points):
+            for index, (position, isNormal) in enumerate(zip(record.landmarks, normal, strict=False)):
+                points.SetNthControlPointSelected(index, isNormal)
+                if undone is None or index not in undone.moved:
+                    points.SetNthControlPointPosition(index, *position)
+    writeMeasures(fields)
 
 
 def _hasScreenSpacing(volume: Volume) -> bool:
@@ -168,7 +201,7 @@ def _writeLandmarks(fields: Segmentation, volume: Volume, result: XrayResult) ->
         points.GetDisplayNode().SetColor(*RED)
         points.GetDisplayNode().SetGlyphScale(LANDMARK_SCALE)
         points.SetDisplayVisibility(False)
-        link(fields, LANDMARKS, points)
+        link_part(fields, LANDMARKS, points)
     with slicer.util.NodeModify(points):
         points.SetFixedNumberOfControlPoints(False)
         place_points(points, result.landmarks_lps.tolist())

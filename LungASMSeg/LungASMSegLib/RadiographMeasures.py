@@ -7,8 +7,8 @@ from slicer.i18n import tr as _
 from LungASMSegLib.Records import RadiographRecord, Segmentation
 from lungseg.export.terminology import SEGMENTS
 from lungseg.mrml import segments
-from lungseg.mrml.markups import keeping_active_list, new_line, place_points
-from lungseg.mrml.scene import link
+from lungseg.mrml.markups import new_line, place_points
+from lungseg.mrml.scene import link_part
 from lungseg.mrml.tables import write_table
 from lungseg.xray.group_rule import group_at_ratio
 from lungseg.xray.layout import ORGANS
@@ -44,14 +44,13 @@ def writeMeasures(fields: Segmentation) -> None:
     for (role, (title, colour)), ends in zip(LINES.items(), (sizes.heart_line_lps, sizes.chest_line_lps), strict=True):
         line = fields.GetNodeReference(role)
         if line is None or not line.GetLocked():  # a line that the user unlocked is theirs
-            with keeping_active_list():
-                line = new_line(title.format(name=name), colour)
+            line = new_line(title.format(name=name), colour)
             line.SetAndObserveTransformNodeID(fields.GetTransformNodeID())
-            link(fields, role, line)
+            link_part(fields, role, line)
         place_points(line, ends.tolist())
     rows = [{_("Measure"): title, _("Value"): value} for title, value in _tableRows(sizes, group).items()]
     title = _("{name} measurements").format(name=name)
-    link(fields, TABLE, write_table(fields.GetNodeReference(TABLE), title, rows))
+    link_part(fields, TABLE, write_table(fields.GetNodeReference(TABLE), title, rows))
 
 
 def _tableRows(sizes: Sizes, group: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import slicer
 from slicer.i18n import tr as _
 
 from LungASMSegLib.CorrectionSection import CorrectionSection
@@ -59,7 +60,7 @@ class RadiographSection(SegmentingSection):
         super().setup()
         self.logic = RadiographLogic()
         self._lungsSection = self.panel.section(LungsSection)
-        self._volumesSeen: tuple[object, object] = (None, None)
+        self._seenIds: tuple[str | None, ...] = (None, None)
         self._landmarks = PointWatcher(self, self._refitIfNeeded)
         chosen = {group: _("My choice: {group}").format(group=label) for group, label in GROUP_LABELS.items()}
         set_choices(self.ui.groupingBox, ROUTES | chosen, XraySettings.grouping)
@@ -82,7 +83,7 @@ class RadiographSection(SegmentingSection):
         )
 
     def inputObstacle(self) -> str:
-        isChosen = isRadiograph(self.ui.inputSelector.currentNode())
+        isChosen = isRadiograph(self.volume)
         return "" if isChosen else _("Choose a frontal chest radiograph. Load one with Add Data or the DICOM module.")
 
     def segment(self, volume: Volume, output: Segmentation | None, progress: Progress) -> Segmentation:
@@ -99,37 +100,53 @@ class RadiographSection(SegmentingSection):
         self.enable(self.ui.resetButton, "" if self.logic.movedLandmarks(fields) else _("No landmark was dragged."))
         self.ui.landmarksCheck.checked = any(points.GetDisplayVisibility() for points in self._landmarks.lists)
         show_rows(self.ui.measuresTable, read_table(fields and fields.GetNodeReference(TABLE)))
-        if self._volumes() != self._volumesSeen:
+        if self._volumeIds() != self._seenIds:
             self.later(self._followInput, 0)  # a volume that is being loaded has no pixels yet
+
+    def sceneClosing(self) -> None:
+        super().sceneClosing()
+        self._seenIds = (None, None)
+
+    def startOn(self, volume: Volume) -> None:
+        self._seenIds = self._volumeIds()
+        self._openFor(volume)
+        if isRadiograph(volume):
+            self.choose(volume)
+            self.apply()
 
     def enter(self) -> None:
         if self.result is not None:
             writeMeasures(self.result)  # the user may come from the Segment Editor
             self.refresh()
 
-    def _volumes(self) -> tuple[object, object]:
-        """The newest volume on offer, and the one chosen for the CT section."""
+    def _volumeIds(self) -> tuple[str | None, ...]:
+        """Of the newest volume on offer, and of the one chosen for the CT section."""
         count = self.ui.inputSelector.nodeCount()
         newest = self.ui.inputSelector.nodeFromIndex(count - 1) if count else None
-        return newest, self._lungsSection.ui.inputSelector.currentNode()
+        return tuple(volume and volume.GetID() for volume in (newest, self._lungsSection.volume))
 
     def _followInput(self) -> None:
-        """Open the section that suits the volume which was just loaded or chosen, and close the other."""
-        before, self._volumesSeen = self._volumesSeen, self._volumes()
-        volume = next(
-            (now for now, then in zip(self._volumesSeen, before, strict=True) if now and now is not then), None
-        )
-        if volume is not None and isRadiograph(volume):
-            if self.result is None or any(before):  # a reopened scene keeps its choice
-                self.ui.inputSelector.setCurrentNode(volume)
-            self.box.collapsed = False
-            self._lungsSection.box.collapsed = self.panel.section(CorrectionSection).box.collapsed = True
-        elif volume is not None and not self.box.collapsed:
-            if isRadiograph(self._volumesSeen[1]):
-                self._lungsSection.ui.inputSelector.setCurrentNode(volume)
-            self.box.collapsed, self._lungsSection.box.collapsed = True, False
-            views.restore_layout()
+        """Turn to the volume that was just loaded or chosen."""
+        before, self._seenIds = self._seenIds, self._volumeIds()
+        if new := [now for now, then in zip(self._seenIds, before, strict=True) if now and now != then]:
+            volume = slicer.mrmlScene.GetNodeByID(new[0])
+            if isRadiograph(volume) and (self.result is None or any(before)):  # a reopened scene keeps its choice
+                self.choose(volume)
+            self._openFor(volume)
         self.refresh()
+
+    def _openFor(self, volume: Volume) -> None:
+        """Open the section that suits a volume, and close the other."""
+        if isRadiograph(volume):
+            self.setOpen(True)
+            self._lungsSection.setOpen(False)
+            self.panel.section(CorrectionSection).setOpen(False)
+        elif self.isOpen:
+            if isRadiograph(self._lungsSection.volume):
+                self._lungsSection.choose(volume)
+            self.setOpen(False)
+            self._lungsSection.setOpen(True)
+            views.restore_layout()
 
     def _showLandmarks(self, visible: bool) -> None:
         for points in self._landmarks.lists:

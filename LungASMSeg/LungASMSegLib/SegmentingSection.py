@@ -12,11 +12,12 @@ from lungseg.mrml import segments
 from lungseg.mrml.dialogs import typed_path
 from lungseg.mrml.parameters import set_choices
 from lungseg.mrml.section import Section
+from lungseg.mrml.undo import UndoButton
 from lungseg.progress import Progress
 
 
 class SegmentingSection(Section):
-    """Its .ui file has the two selectors, ``applyButton``, and ``modelBox`` and ``modelPath`` in ``advancedBox``."""
+    """Its .ui file has the two selectors, Apply and Undo, and ``modelBox`` and ``modelPath`` in ``advancedBox``."""
 
     modelKind: str
     """A key of ``ModelKinds.KINDS``."""
@@ -39,17 +40,21 @@ class SegmentingSection(Section):
 
     def setup(self) -> None:
         self.whenApplied: list[Callable[[], None]] = []
+        self.whenUndone: list[Callable[[], None]] = []
         self._volume: Volume | None = None
         self._reported: object = None
         set_choices(self.ui.modelBox, {"shipped": _("Built in"), "file": _("From a file")})
         self.ui.inputSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._onVolumeChosen)
-        self.ui.applyButton.connect("clicked()", lambda: self.run(self._apply))
+        self.ui.applyButton.connect("clicked()", self.apply)
+        self._undo = UndoButton(self, self.ui.undoButton, lambda: self.result, self._onUndone)
 
     def refresh(self) -> None:
-        self._volume = self.ui.inputSelector.currentNode()
+        self._volume = self.volume
+        self.logic.lastFit.forgetIfDeleted()
+        self._undo.refresh()
         self.ui.modelPath.enabled = self.ui.modelPathLabel.enabled = self._usesModelFile
         self.enable(self.ui.applyButton, self.inputObstacle() or self.modelObstacle, hint=True)
-        if (self.result, self.recordClass.of(self.result)) != self._reported and not self.status.running:
+        if self._state() != self._reported and not self.status.running:
             self.report("")
 
     def results(self) -> dict[str, Callable[[], Findings]]:
@@ -59,10 +64,21 @@ class SegmentingSection(Section):
         super().sceneClosing()
         self.logic.lastFit.forget()
 
+    def apply(self) -> None:
+        if not (self.inputObstacle() or self.modelObstacle):
+            self.run(self._apply)
+
+    def choose(self, volume: Volume) -> None:
+        self.ui.inputSelector.setCurrentNode(volume)
+
+    @property
+    def volume(self) -> Volume | None:
+        return self.ui.inputSelector.currentNode()
+
     def report(self, message: str) -> None:
         """Say ``message``, above the warnings of the result."""
         record = self.recordClass.of(self.result)
-        self._reported = self.result, record
+        self._reported = self._state()
         self.status.say(message, record.warnings if record else ())
 
     @property
@@ -91,15 +107,28 @@ class SegmentingSection(Section):
     def _usesModelFile(self) -> bool:
         return self.ui.modelBox.currentData == "file"
 
+    def _state(self) -> object:
+        return self.result and self.result.GetID(), self.recordClass.of(self.result)
+
     def _onVolumeChosen(self, volume: Volume | None) -> None:
-        if volume is not self._volume:  # Slicer also sends the signal when the volume is renamed
+        if (
+            self.panel.isSettled and volume is not self._volume
+        ):  # Slicer also sends the signal when the volume is renamed
             self._volume = volume
             self.ui.outputSelector.setCurrentNode(self.recordClass.newestOf(volume))
 
+    def _onUndone(self, message: str) -> None:
+        self.report(message)
+        for listener in self.whenUndone:
+            listener()
+
     def _apply(self, progress: Progress) -> None:
-        volume, output = self.ui.inputSelector.currentNode(), self.ui.outputSelector.currentNode()
-        result = self.segment(volume, output, progress)
-        self.ui.inputSelector.setCurrentNode(volume)
+        volume, output = self.volume, self.ui.outputSelector.currentNode()
+        try:
+            result = self.segment(volume, output, progress)
+        finally:
+            self._reported = self._state()  # or the message about a deleted node would be wiped at once
+        self.choose(volume)
         self.ui.outputSelector.setCurrentNode(result)
         for listener in self.whenApplied:
             listener()

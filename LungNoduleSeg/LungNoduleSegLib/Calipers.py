@@ -6,7 +6,8 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungNoduleSegLib.Study import Nodule
-from lungseg.mrml.markups import keeping_active_list, new_line, place_points
+from lungseg.mrml.markups import new_line, place_points
+from lungseg.mrml.scene import file_beside
 
 ROLE, OWNER = "LungSeg.Calipers", "LungSeg.Caliper"
 # By field of Measurements: the name, the colour, and whether it lies in a slice.
@@ -27,7 +28,7 @@ def update(segmentation: slicer.vtkMRMLSegmentationNode, nodules: Sequence[Nodul
         if not line.GetLocked():
             line.RemoveAttribute(OWNER)
     spare = {line.GetAttribute(OWNER): line for line in linesOf(segmentation)}
-    with slicer.util.RenderBlocker(), keeping_active_list():
+    with slicer.util.RenderBlocker():
         for nodule in nodules:
             for field, (name, colour, isInSlice) in LINES.items() if nodule.result else ():
                 owner = f"{nodule.key} {field}"
@@ -50,4 +51,5 @@ def _newLine(
         display.SetVisibility2D(isInSlice)
         display.SetOccludedVisibility(True)
     segmentation.AddNodeReferenceID(ROLE, line.GetID())
+    file_beside(segmentation, line)
     return line

@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
+from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.export.terminology import SEGMENTS
 from lungseg.mrml.points import PlaceButton, Point, new_point_list, points_lps
-
-if TYPE_CHECKING:
-    from LungNoduleSegLib.NodulesSection import NodulesSection
+from lungseg.mrml.section import Section
 
 
 class ClickCatcher:
     """Each button has a point list of its own, which is emptied after the click and is not saved."""
 
-    def __init__(self, section: "NodulesSection", actions: Mapping[qt.QPushButton, Callable[[Point], object]]) -> None:
-        self._section, self._actions = section, list(actions.items())
+    def __init__(
+        self, section: Section, scan: ScanSection, actions: Mapping[qt.QPushButton, Callable[[Point], object]]
+    ) -> None:
+        self._section, self._scan, self._actions = section, scan, list(actions.items())
         self._lists: dict[int, slicer.vtkMRMLMarkupsNode] = {}
         self._buttons = [PlaceButton(button, partial(self._list, index)) for index, button in enumerate(actions)]
         for button in actions:
@@ -40,12 +40,14 @@ class ClickCatcher:
             slicer.mrmlScene.RemoveNode(points)
 
     def _list(self, index: int) -> slicer.vtkMRMLMarkupsNode:
-        scan, points = self._section.scan, self._lists.get(index)
+        scan, points = self._scan, self._lists.get(index)
         if points is None or not slicer.mrmlScene.IsNodePresent(points):
             points = self._lists[index] = new_point_list(_("Nodule click"), SEGMENTS["nodule"].rgb, scan.volume)
             for node in filter(None, (points, points.GetDisplayNode(), points.GetStorageNode())):
                 node.SetSaveWithScene(False)
-            self._section.addObserver(points, points.PointPositionDefinedEvent, self._onPlaced)
+            self._section.observe(
+                self._onPlaced, [(each, each.PointPositionDefinedEvent) for each in self._lists.values()]
+            )
         scan.show()
         self._section.status.say("")
         self._section.later(scan.prepare, 0)
@@ -61,5 +63,5 @@ class ClickCatcher:
         for index, points in list(self._lists.items()):
             if placed := points_lps(points):
                 points.RemoveAllControlPoints()
-                for point in placed if self._section.scan.study else ():
+                for point in placed if self._scan.study else ():
                     self._actions[index][1](point)

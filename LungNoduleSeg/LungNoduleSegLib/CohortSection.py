@@ -11,4 +11,4 @@ class NoduleCohortSection(CohortSection):
 
     def arguments(self, job: str) -> list[str]:
         """What was entered about the open study's patient is not passed on."""
-        return ["--sensitivity", f"{self.panel.section(FindSection).ui.sensitivitySlider.value:g}"]
+        return ["--sensitivity", f"{self.panel.section(FindSection).sensitivity:g}"]

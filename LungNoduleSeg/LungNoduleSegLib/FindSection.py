@@ -27,18 +27,22 @@ class FindSection(Section):
     def setup(self) -> None:
         self.scan, self.nodules = self.panel.section(ScanSection), self.panel.section(NodulesSection)
         self._table = RowTable(self.ui.candidateTable, self._goTo)
-        self.nodules.onSelect = self.leaveCandidate
+        self.nodules.whenSelected.append(self.leaveCandidate)
         self._ring, self._volume = Ring(), None
         self._rank: int | None = None
         self.ui.sensitivitySlider.value = DEFAULT_SENSITIVITY
         self.ui.findButton.connect("clicked()", lambda: self.run(self._find))
         self.ui.acceptButton.connect("clicked()", lambda: self.run(self._accept))
-        self.ui.rejectButton.connect("clicked()", self._reject)
+        self.ui.rejectButton.connect("clicked()", lambda: self.attempt(self._reject))
+
+    @property
+    def sensitivity(self) -> float:
+        return self.ui.sensitivitySlider.value
 
     @property
     def candidates(self) -> list[Candidate]:
         """Of several that lie in one nodule, only the best."""
-        found = self.logic.candidates(self.scan.volume, self.ui.sensitivitySlider.value) if self.scan.study else []
+        found = self.logic.candidates(self.scan.volume, self.sensitivity) if self.scan.study else []
         best = {each.nodule.key: each for each in reversed(found) if each.nodule}
         return [each for each in found if each.nodule is None or best[each.nodule.key] is each]
 
@@ -51,7 +55,8 @@ class FindSection(Section):
         record, candidates = study and study.record, self.candidates
         if self.scan.volume is not self._volume:
             self._volume, self._rank = self.scan.volume, None
-            self.status.say("", record.searchWarnings if record else ())
+            if record:
+                self.status.say("", record.searchWarnings)
         isSearched = bool(record and record.candidates is not None)
         self.ui.findButton.text = _("Search again") if isSearched else _("Find nodules")
         self.ui.reviewBox.visible = isSearched
@@ -67,9 +72,14 @@ class FindSection(Section):
     def results(self) -> dict[str, Callable[[], Findings]]:
         """All nodules, also those added by a click, with a word on the candidates that are still listed."""
         study = self.scan.study
-        if study is None or (study.record.candidates is None and not study.nodules()):
+        if study is None or (study.record.candidates is None and not study.nodules() and not study.otherSegmentIds()):
             return {}
-        return {self.nodules.title: lambda: self.logic.findings(study.volume, self.ui.sensitivitySlider.value)}
+        return {self.nodules.title: lambda: self.logic.findings(study.volume, self.sensitivity)}
+
+    def startOn(self, volume: object) -> None:
+        if self.scan.study is not None:
+            self.setOpen(True)
+            self.run(self._find)
 
     def exit(self) -> None:
         self.leaveCandidate()
@@ -110,7 +120,7 @@ class FindSection(Section):
 
     def _reject(self) -> None:
         current = self._current(self.candidates)
-        if current is not None and (current.nodule is None or self.nodules.controls.delete(current.nodule)):
+        if current is not None and (current.nodule is None or self.nodules.delete(current.nodule)):
             self.logic.rejectCandidate(self.scan.volume, current.rank)
             self.status.say("")
             self._goToNext()

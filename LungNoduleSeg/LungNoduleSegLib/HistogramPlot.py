@@ -3,7 +3,7 @@
 import slicer
 from slicer.i18n import tr as _
 
-from lungseg.mrml.scene import add_node, link
+from lungseg.mrml.scene import add_node, link, link_part
 from lungseg.mrml.tables import write_table
 from lungseg.nodules.result import HistogramFit
 
@@ -33,8 +33,8 @@ def update(segmentation: slicer.vtkMRMLSegmentationNode, name: str, fit: Histogr
     ]
     table = write_table(segmentation.GetNodeReference(TABLE), _("Nodule histogram values"), rows)
     chart = segmentation.GetNodeReference(CHART) or add_node("vtkMRMLPlotChartNode", _("Nodule histogram"))
-    link(segmentation, TABLE, table)
-    link(segmentation, CHART, chart)
+    link_part(segmentation, TABLE, table)
+    link_part(segmentation, CHART, chart)
     with slicer.util.NodeModify(chart):
         chart.RemoveAllPlotSeriesNodeIDs()
         for number, (title, (_values, colour)) in enumerate(curves.items()):

@@ -2,27 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from LungNoduleSegLib import Calipers, HistogramPlot
+from LungNoduleSegLib import Calipers, HistogramPlot, UndoSteps
 from LungNoduleSegLib.Placement import ijkOf, lpsOf
 from LungNoduleSegLib.Study import Nodule, Study, studyNodes
 from LungNoduleSegLib.StudyRecord import CandidateRecord, NoduleRecord
 from lungseg.errors import InputError, NoLesionError
-from lungseg.export.findings import Findings, Segment
+from lungseg.export.findings import AlgorithmType, Findings, Segment
 from lungseg.export.guidelines import assess_nodules, staged_findings
 from lungseg.export.terminology import SEGMENTS
 from lungseg.guidelines import Assessment, NoduleFacts, Patient
 from lungseg.mrml import segments
-from lungseg.mrml.labelmaps import Labelmap
+from lungseg.mrml.editor import segments_changed
 from lungseg.mrml.points import Point
-from lungseg.mrml.scene import link
+from lungseg.mrml.scene import Deleted, link_part
+from lungseg.mrml.shown import as_shown
 from lungseg.mrml.tables import write_table
+from lungseg.mrml.tags import set_algorithm_type
+from lungseg.mrml.undo import History
 from lungseg.nodules.detection.detect import detect_nodules
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, NOTHING_FOUND, score_cutoff
 from lungseg.nodules.result import NoduleResult
@@ -58,6 +61,8 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
         ScriptedLoadableModuleLogic.__init__(self)
         self._study: Study | None = None
+        self.history = History()
+        """``history.undo(study(volume).node)`` takes the last ``redoNodule`` or ``removeNodule`` back."""
 
     def study(self, volume: Volume) -> Study:
         if self._study is None or self._study.volume is not volume:
@@ -75,17 +80,22 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
         self, volume: Volume, pointLps: Sequence[float], method: str = "auto", progress: Progress | None = None
     ) -> Nodule:
         """Outline the lesion at a point. If the point lies in a nodule, that one is returned as it is."""
+        return self._add(volume, pointLps, method, "semiautomatic", progress)
+
+    def _add(
+        self, volume: Volume, pointLps: Sequence[float], method: str, origin: AlgorithmType, progress: Progress | None
+    ) -> Nodule:
         study = self.study(volume)
         if known := study.noduleAt(pointLps):
             return known
-        result = segment_nodule(study.image(), pointLps, method, progress=progress)
+        result = segment_nodule(study.image(), pointLps, method, progress=study.whilePresent(progress))
         if known := study.noduleAt(result.measurements.centre_lps):
             message = _("The outline from here is that of {name}. If this is another lesion, click further from it.")
             raise NoLesionError(message.format(name=known.name))
         with study.changing(withSegments=True) as record:
             new = record.newNodule()
             new.clickIjk, new.method = ijkOf(volume, pointLps), method
-            _write(study, new, result)
+            _write(study, new, result, origin)
         return self._nodule(volume, new.key)
 
     def redoNodule(
@@ -111,15 +121,18 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
             raise InputError(_("That point lies in {name}. Click outside it.").format(name=other.name))
         old = nodule.record
         method, looseness = method or old.method, old.looseness if looseness is None else looseness
+        texture, progress = old.facts.get("texture"), study.whilePresent(progress)
         result = segment_nodule(
-            study.image(), point, method, looseness=looseness, nodule_type=old.facts.get("texture"), progress=progress
+            study.image(), point, method, looseness=looseness, nodule_type=texture, progress=progress
         )
+        if (now := study.nodule(key)) is None:
+            raise Deleted(nodule.name)
+        step = UndoSteps.beforeRedo(study.node, now)
         with study.changing(withSegments=True) as record:
             new = record.nodule(key)
             new.clickIjk, new.method, new.looseness = ijkOf(volume, point), method, looseness
-            segment = study.segment(nodule.segmentId)
-            segment.SetTag(segments.FINGERPRINT_TAG, Labelmap.from_segment(segment).fingerprint())  # edits are given up
-            _write(study, new, result)
+            _write(study, new, result, "semiautomatic")
+        self.history.add(step)
         return self._nodule(volume, key)
 
     def addEmptyNodule(self, volume: Volume) -> Nodule:
@@ -131,6 +144,8 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
             segment = study.segment(study.node.GetSegmentation().AddEmptySegment("", name, style.rgb))
             segment.SetTerminology(style.terminology())
             segment.SetTag(segments.KEY_TAG, new.key)
+            set_algorithm_type(segment, "manual")
+            segments_changed(study.node)
         return self._nodule(volume, new.key)
 
     def adoptSegment(self, volume: Volume, segmentId: str) -> Nodule:
@@ -140,18 +155,22 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
             new = record.newNodule()
             segment = study.segment(segmentId)
             segment.SetTag(segments.KEY_TAG, new.key)
+            segment.SetTag(segments.ALGORITHM_TYPE_TAG, segments.algorithm_type(study.node, segmentId).upper())
             segment.RemoveTag(segments.FINGERPRINT_TAG)
+            segments_changed(study.node)
         return self._nodule(volume, new.key)
 
     def removeNodule(self, volume: Volume, key: str) -> None:
         """Remove a nodule with its entries. The candidates that led to it count as rejected."""
         study, nodule = self.study(volume), self._nodule(volume, key)
         ranks = [each.rank for each in self.candidates(volume, 1.0) if each.nodule and each.nodule.key == key]
+        step = UndoSteps.beforeDelete(study.node, nodule)
         with study.changing() as record:
-            study.node.RemoveSegment(nodule.segmentId)
+            segments.remove_segment(study.node, nodule.segmentId)
             record.nodules.remove(record.nodule(key))
             for rank in ranks:
                 _candidate(record.candidates, rank).rejected = True
+        self.history.add(step)
 
     def enterPatient(self, volume: Volume, **entries: Any) -> None:
         """Set fields of ``lungseg.guidelines.Patient`` for this study. None takes one back."""
@@ -167,7 +186,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
     def findCandidates(self, volume: Volume, progress: Progress | None = None) -> list[Candidate]:
         """Search the CT. Decisions on candidates of an earlier search carry over."""
         study = self.study(volume)
-        detection = detect_nodules(study.image(), progress=progress)
+        detection = detect_nodules(study.image(), progress=study.whilePresent(progress))
         with study.changing() as record:
             earlier = [(lpsOf(volume, each.pointIjk), each) for each in record.candidates or ()]
             record.candidates, record.searchWarnings = [], list(detection.warnings)
@@ -196,8 +215,8 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
     ) -> Nodule:
         study = self.study(volume)
         chosen = _candidate(study.record.candidates, rank)
-        nodule = study.nodule(chosen.noduleKey) or self.addNodule(
-            volume, lpsOf(volume, chosen.pointIjk), method, progress
+        nodule = study.nodule(chosen.noduleKey) or self._add(
+            volume, lpsOf(volume, chosen.pointIjk), method, "automatic", progress
         )
         with study.changing() as record:
             chosen = _candidate(record.candidates, rank)
@@ -215,9 +234,21 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
         return assess_nodules(results, **entries)
 
     def findings(self, volume: Volume, sensitivity: float = DEFAULT_SENSITIVITY) -> Findings:
-        """The nodules as they are now, edits included, for ``lungseg.export.save.save``."""
+        """The nodules as they are now, with the user's edits and own segments, for ``lungseg.export.save.save``."""
+        study, found = self.study(volume), self._noduleFindings(volume, sensitivity)
+        if study.node is None:
+            return found
+        return as_shown(
+            found,
+            study.node,
+            [each.segmentId for each in study.nodules() if each.result],
+            lambda segmentId: {"volume_mm3": round(1000 * segments.volume_ml(study.node, segmentId), 1)},
+            len(found.segments),
+        )
+
+    def _noduleFindings(self, volume: Volume, sensitivity: float = DEFAULT_SENSITIVITY) -> Findings:
         study, (results, entries) = self.study(volume), self._measuredWithEntries(volume)
-        warnings = [f"{each.name} is left out. {each.problem}" for each in study.nodules() if each.problem]
+        warnings = [f"{each.name} is not measured. {each.problem}" for each in study.nodules() if each.problem]
         record, candidates = study.record, self.candidates(volume, sensitivity)
         warnings += [*study.overlaps(), *record.searchWarnings]
         if record.candidates is not None and not candidates and not results:
@@ -238,7 +269,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
         Calipers.update(node, nodules)
         if nodules or node.GetNodeReference(TABLE):
             name = _("{name} nodule measurements").format(name=volume.GetName())
-            link(node, TABLE, write_table(node.GetNodeReference(TABLE), name, self.findings(volume).rows))
+            link_part(node, TABLE, write_table(node.GetNodeReference(TABLE), name, self._noduleFindings(volume).rows))
         if nodules:
             segments.show_in_3d(node)
 
@@ -285,11 +316,11 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
         }
 
 
-def _write(study: Study, record: NoduleRecord, result: NoduleResult) -> None:
+def _write(study: Study, record: NoduleRecord, result: NoduleResult, origin: AlgorithmType) -> None:
     record.modelName, record.warnings = result.model_name, list(result.warnings)
     kind = _kind(result)
     segment = Segment(kind, result.mask, NAMES[kind].format(number=record.number), result.measurements.side)
-    segments.write_segments(study.node, {record.key: segment})
+    segments.write_segments(study.node, {record.key: replace(segment, algorithm_type=origin)}, keep_edits=False)
     study.remember(record, result)
 
 

@@ -1,28 +1,33 @@
 """The controls under the table of nodules, which correct the selected one."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
 from LungNoduleSegLib import Wording
+from LungNoduleSegLib.ScanSection import ScanSection
 from LungNoduleSegLib.Study import Nodule
 from lungseg.guidelines.entries import TEXTURES
+from lungseg.mrml.dialogs import confirm
 from lungseg.mrml.parameters import set_choices
 from lungseg.mrml.points import Point
+from lungseg.mrml.section import Section
 from lungseg.nodules.result import METHODS, SUSPICION_NOTE
-
-if TYPE_CHECKING:
-    from LungNoduleSegLib.NodulesSection import NodulesSection
 
 LOOSENESS_STEP = 0.25
 
 
 class NoduleControls:
-    def __init__(self, section: "NodulesSection") -> None:
-        self._section, self._scan, self._logic, self._ui = section, section.scan, section.logic, section.ui
+    """A part of ``section``. ``selected`` gives the nodule to act on, and ``changed`` is called after a change."""
+
+    def __init__(
+        self, section: Section, scan: ScanSection, selected: Callable[[], Nodule | None], changed: Callable[[], None]
+    ) -> None:
+        self._section, self._scan, self._logic, self._ui = section, scan, section.logic, section.ui
+        self._selected, self._changed = selected, changed
         self._isFilling = False
         ui = section.ui
         set_choices(ui.methodBox, METHODS)
@@ -53,41 +58,40 @@ class NoduleControls:
         enable(ui.histogramButton, nodule.problem)
 
     def redoAt(self, pointLps: Point) -> None:
-        if nodule := self._section.selected:
+        if nodule := self._selected():
             self._redo(nodule, pointLps=pointLps)
 
     def delete(self, nodule: Nodule) -> bool:
         """Whether it was deleted. The user is asked if work of theirs would go with it."""
         question = _("Delete {name}, with your edits and entries?").format(name=nodule.name)
-        if (nodule.isEdited or nodule.record.facts) and not _confirm(question):
+        if (nodule.isEdited or nodule.record.facts) and not confirm(question):
             return False
         self._logic.removeNodule(self._scan.volume, nodule.key)
         self._section.status.say(_("{name} was deleted.").format(name=nodule.name))
-        self._section.changed()
+        self._changed()
         return True
 
     def _connect(self, widget: qt.QWidget, action: Callable[[Nodule], object]) -> None:
         def act() -> None:
-            if not self._isFilling and (nodule := self._section.selected):
-                action(nodule)
+            if not self._isFilling and (nodule := self._selected()):
+                self._section.attempt(lambda: action(nodule))
                 self._section.panel.refresh()
 
         widget.connect("currentIndexChanged(int)" if widget.className() == "QComboBox" else "clicked()", act)
 
     def _overruleType(self, nodule: Nodule) -> None:
         self._logic.enterFacts(self._scan.volume, nodule.key, texture=self._ui.typeBox.currentData or None)
-        self._section.changed()
+        self._changed()
 
     def _loosen(self, nodule: Nodule, step: float) -> None:
         self._redo(nodule, looseness=min(max(nodule.record.looseness + step, -1.0), 1.0))
 
     def _redo(self, nodule: Nodule, **change: Any) -> None:
         question = _("You have edited {name}. Replace your outline with a new one?").format(name=nodule.name)
-        if not nodule.isEdited or _confirm(question):
+        if not nodule.isEdited or confirm(question):
             redo, volume = self._logic.redoNodule, self._scan.volume
-            self._section.outline(
-                lambda progress: redo(volume, nodule.key, discardEdits=True, progress=progress, **change)
-            )
+            self._section.run(lambda progress: redo(volume, nodule.key, discardEdits=True, progress=progress, **change))
+            self._changed()
 
     def edit(self, nodule: Nodule) -> None:
         study = self._logic.study(self._scan.volume)
@@ -102,7 +106,3 @@ class NoduleControls:
     def _plot(self, nodule: Nodule) -> None:
         show, volume = slicer.modules.plots.logic().ShowChartInLayout, self._scan.volume
         self._section.run(lambda _progress: show(self._logic.plotHistogram(volume, nodule.key)))
-
-
-def _confirm(question: str) -> bool:
-    return slicer.util.confirmYesNoDisplay(question, textFormat=qt.Qt.PlainText)

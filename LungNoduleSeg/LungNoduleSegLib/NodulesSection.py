@@ -7,20 +7,24 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from LungNoduleSegLib import HistogramPlot, Wording
+from LungNoduleSegLib import Calipers, HistogramPlot, Wording
 from LungNoduleSegLib.ClickCatcher import ClickCatcher
 from LungNoduleSegLib.NoduleControls import NoduleControls
 from LungNoduleSegLib.RowTable import RowTable
 from LungNoduleSegLib.ScanSection import ScanSection
-from LungNoduleSegLib.Study import Nodule
+from LungNoduleSegLib.Study import Nodule, Study
+from lungseg.errors import InputError
 from lungseg.mrml import views
+from lungseg.mrml.editor import EDIT_PAUSE_MS
 from lungseg.mrml.points import Point
-from lungseg.mrml.section import Section
+from lungseg.mrml.section import Panel, Section
+from lungseg.mrml.tags import source_volume
+from lungseg.mrml.undo import UndoButton
 from lungseg.nodules.result import NoduleResult
 from lungseg.progress import Progress
 
+SURFACE = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()
 NARROWEST_VIEW_MM = 60.0  # close enough to judge the outline of a small nodule
-EDIT_PAUSE_MS = 400  # between the last stroke in Segment Editor and measuring again
 
 
 class NodulesSection(Section):
@@ -28,18 +32,24 @@ class NodulesSection(Section):
     uiFile = "UI/LungNoduleSegNodules.ui"
     collapsed = False
     errorDialogs = False  # a click that finds nothing should not have to be acknowledged
-    onSelect: Callable[[], object]
-    """Called when the user turns to a nodule."""
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        self.whenSelected: list[Callable[[], object]] = []
+        """Called when the user turns to a nodule."""
 
     def setup(self) -> None:
         self.scan = self.panel.section(ScanSection)
-        self._table = RowTable(self.ui.noduleTable, self._goTo)
+        self._table = RowTable(self.ui.noduleTable, lambda key: self.attempt(lambda: self._goTo(key)))
         self._watched: tuple[object, object] = (None, None)
-        self._framed: list[str] = []
-        self.controls = NoduleControls(self)
-        self._clicks = ClickCatcher(self, {self.ui.addButton: self._add, self.ui.redoButton: self.controls.redoAt})
-        self.ui.drawButton.connect("clicked()", self._draw)
-        self.ui.adoptButton.connect("clicked()", self._adopt)
+        self._controls = NoduleControls(self, self.scan, lambda: self.selected, self.changed)
+        actions = {self.ui.addButton: self._add, self.ui.redoButton: self._controls.redoAt}
+        self._clicks = ClickCatcher(self, self.scan, actions)
+        self._undo = UndoButton(
+            self, self.ui.undoButton, lambda: self.scan.study and self.scan.study.node, self._onUndone
+        )
+        self.ui.drawButton.connect("clicked()", lambda: self.attempt(self._draw))
+        self.ui.adoptButton.connect("clicked()", lambda: self.attempt(self._adopt))
 
     @property
     def selected(self) -> Nodule | None:
@@ -57,13 +67,14 @@ class NodulesSection(Section):
         """The outline is drawn first; lines, surfaces and the table node follow."""
         self.later(self._catchUp)
 
-    def outline(self, job: Callable[[Progress], object]) -> None:
-        self.run(job)
-        self.changed()
+    def delete(self, nodule: Nodule) -> bool:
+        """Whether it was deleted. The user is asked if work of theirs would go with it."""
+        return self._controls.delete(nodule)
 
     def refresh(self) -> None:
         for button in (self.ui.addButton, self.ui.drawButton):
             self.enable(button, self.scan.obstacle)
+        self._undo.refresh()
         for widget in (self.ui.adoptButton, self.ui.selectedBox):
             widget.enabled = not self.panel.busy
         if self.panel.busy:
@@ -75,9 +86,9 @@ class NodulesSection(Section):
         self.status.hint(_("Click inside the nodule in a slice view.") if self._clicks.isWaiting else overlaps)
         self.ui.adoptButton.visible = other is not None
         if study is not None and other is not None:
-            name = Wording.caption(study.segment(other).GetName())
-            self.ui.adoptButton.text = _("Measure “{name}” as a nodule").format(name=name)
-        self.controls.show(selected)
+            name = Wording.caption(f"“{study.segment(other).GetName()}”", _("your newest segment"))
+            self.ui.adoptButton.text = _("Measure {name} as a nodule").format(name=name)
+        self._controls.show(selected)
 
     def exit(self) -> None:
         self._clicks.stop()
@@ -103,15 +114,15 @@ class NodulesSection(Section):
             return
         if volume is not self._watched[0]:
             self._clicks.stop()
-            self.status.say("")
+            if volume is not None:
+                self.status.say("")
         self._watched = volume, segmentation
-        self.removeObservers(self._onChangedElsewhere)
         if segmentation is None:
+            self.observe(self._onChangedElsewhere, ())
             return
         kinds, moved = slicer.vtkSegmentation, slicer.vtkMRMLTransformableNode.TransformModifiedEvent
         edits = (kinds.SourceRepresentationModified, kinds.SegmentAdded, kinds.SegmentRemoved, kinds.SegmentModified)
-        for node, event in ((volume, moved), (segmentation, moved), *((segmentation, each) for each in edits)):
-            self.addObserver(node, event, self._onChangedElsewhere)
+        self.observe(self._onChangedElsewhere, [(volume, moved), *((segmentation, each) for each in (moved, *edits))])
         self.changed()
 
     def _onChangedElsewhere(self, *_event: object) -> None:
@@ -126,9 +137,9 @@ class NodulesSection(Section):
         self.panel.busy = True  # or each new node would refresh the panel
         try:
             if study is not None:
+                wasEmpty = not _isIn3dView(study)
                 self.logic.updateDisplay(study.volume)
-                if self._framed != (framed := [each.key for each in study.nodules()]):
-                    self._framed = framed
+                if wasEmpty and _isIn3dView(study):  # from then on the view is the user's
                     views.centre_3d_views()
                 if HistogramPlot.isShown(study.node) and selected and selected.result:
                     self.logic.plotHistogram(study.volume, selected.key)
@@ -139,10 +150,14 @@ class NodulesSection(Section):
     def _goTo(self, key: str) -> None:
         if self.panel.busy:
             return
-        self.select(key)
+        nodule = self.scan.study.nodule(key) if self.scan.study else None
+        if nodule is None:
+            self.status.say(_("That nodule was deleted."))
+            self.panel.refresh()
+            return
         self.status.say("")
-        self.onSelect()
-        if result := self.logic.study(self.scan.volume).nodule(key).result:
+        self._turnTo(nodule)
+        if result := nodule.result:
             self.scan.goTo(_calipersCentre(result), result.measurements.longest_diameter_mm, NARROWEST_VIEW_MM)
         self.panel.refresh()
 
@@ -151,15 +166,24 @@ class NodulesSection(Section):
             volume = self.scan.volume
             before = [each.key for each in self.logic.nodules(volume)]
             nodule = self.logic.addNodule(volume, pointLps, self.scan.method, progress)
-            self.select(nodule.key)
-            self.onSelect()
+            self._turnTo(nodule)
             self.scan.turnOutlinesOn()
             if nodule.key in before:
                 self.status.say(_("That is {name}, which is outlined already.").format(name=nodule.name))
             elif nodule.result:
                 self.scan.reveal(_calipersCentre(nodule.result), nodule.result.measurements.longest_diameter_mm)
 
-        self.outline(add)
+        self.run(add)
+        self.changed()
+
+    def _turnTo(self, nodule: Nodule) -> None:
+        self.select(nodule.key)
+        for listener in self.whenSelected:
+            listener()
+
+    def _onUndone(self, message: str) -> None:
+        self.status.say(message)
+        self.changed()
 
     def _otherSegmentId(self) -> str | None:
         """Of the newest segment that the user has added."""
@@ -169,10 +193,20 @@ class NodulesSection(Section):
     def _draw(self) -> None:
         nodule = self.logic.addEmptyNodule(self.scan.volume)
         self._goTo(nodule.key)
-        self.controls.edit(nodule)
+        self._controls.edit(nodule)
 
     def _adopt(self) -> None:
-        self._goTo(self.logic.adoptSegment(self.scan.volume, self._otherSegmentId()).key)
+        if (segmentId := self._otherSegmentId()) is None:
+            raise InputError(_("That segment was deleted."))
+        self._goTo(self.logic.adoptSegment(self.scan.volume, segmentId).key)
+
+
+def _isIn3dView(study: Study) -> bool:
+    """Whether a nodule's lines or the lungs of this CT are there already."""
+    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    others = [node for node in nodes if node is not study.node and source_volume(node) is study.volume]
+    hasLungs = any(node.GetSegmentation().ContainsRepresentation(SURFACE) for node in others)
+    return hasLungs or (study.node is not None and bool(Calipers.linesOf(study.node)))
 
 
 def _calipersCentre(result: NoduleResult) -> list[float]:

@@ -70,6 +70,9 @@ class ScanSection(Section):
             if self.volume is None:
                 self.logic.forgetStudy()
 
+    def startOn(self, volume: slicer.vtkMRMLVolumeNode) -> None:
+        self.ui.inputSelector.setCurrentNode(volume)
+
     def enter(self) -> None:
         self._lungsAreFilled = True
 

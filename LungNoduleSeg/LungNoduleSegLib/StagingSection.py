@@ -1,6 +1,7 @@
 """What the guidelines say about the selected nodule and the study, and the entries that they need."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -10,7 +11,6 @@ from LungNoduleSegLib.EntryForm import EntryForm
 from LungNoduleSegLib.NodulesSection import NodulesSection
 from LungNoduleSegLib.ScanSection import ScanSection
 from LungNoduleSegLib.Study import Nodule, Study
-from lungseg.errors import InputError
 from lungseg.guidelines import NoduleFacts, Patient, Verdict, growth
 from lungseg.guidelines.entries import ROLES
 from lungseg.mrml.section import Section
@@ -37,6 +37,7 @@ class StagingSection(Section):
     title = _("Staging and follow-up")
     uiFile = "UI/LungNoduleSegStaging.ui"
     collapsed = False
+    errorDialogs = False
 
     def setup(self) -> None:
         self.scan, self.nodules = self.panel.section(ScanSection), self.panel.section(NodulesSection)
@@ -75,7 +76,7 @@ class StagingSection(Section):
         self.noduleForm.setChoices("role", _roles(others))
         self.noduleForm.show(_answers(nodule.record.facts), asked, missing)
         for tab, (title, form) in enumerate([(_("Patient"), self.patientForm), (nodule.name, self.noduleForm)]):
-            count, title = len(missing & form.editors.keys()), Wording.caption(title)
+            count, title = len(missing & form.editors.keys()), Wording.caption(title, _("Selected nodule"))
             self.ui.formTabs.setTabText(tab, _("{title} ({n} needed)").format(title=title, n=count) if count else title)
         self._fitTabs()
 
@@ -99,11 +100,8 @@ class StagingSection(Section):
         """An entry goes to the nodule that the form showed when it was made."""
         if self._subject is None:
             return
-        try:
-            store(*self._subject)
-            self.status.say("")
-        except InputError as error:
-            self.status.fail(str(error))
+        self.status.say("")
+        self.attempt(partial(store, *self._subject))
         self.nodules.changed()
         self.panel.refresh()
 

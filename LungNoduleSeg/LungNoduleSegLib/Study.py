@@ -18,9 +18,11 @@ from lungseg.guidelines import NoduleFacts
 from lungseg.mrml import segments
 from lungseg.mrml.images import ijk_to_local, ijk_to_ras, image_from_volume, state_of
 from lungseg.mrml.labelmaps import LABELMAP
-from lungseg.mrml.scene import all_or_nothing, link, require_present
+from lungseg.mrml.scene import all_or_nothing, link, require_present, while_present
+from lungseg.mrml.shown import unique_name
 from lungseg.nodules.measure import measure_nodule
 from lungseg.nodules.result import NoduleResult
+from lungseg.progress import Progress
 
 FILL_OPACITY = 0.1  # the texture of a nodule must stay readable
 
@@ -85,6 +87,10 @@ class Study:
             self._image = state_of(self.volume), image_from_volume(self.volume)
         return self._image[1]
 
+    def whilePresent(self, progress: Progress | None) -> Progress:
+        """``progress``, which stops the job once the CT or its nodules have been deleted."""
+        return while_present(progress, self.volume, self.node)
+
     @contextmanager
     def changing(self, *, withSegments: bool = False) -> Iterator[StudyRecord]:
         """Store the record after the block. If that fails, the scene is as it was."""
@@ -113,7 +119,7 @@ class Study:
         ids, found = segments.segment_ids(node), list[Nodule]()
         for each in record.nodules:
             if each.key in ids:
-                name = _unique(node.GetSegmentation().GetSegment(ids[each.key]).GetName(), [n.name for n in found])
+                name = unique_name(node.GetSegmentation().GetSegment(ids[each.key]).GetName(), [n.name for n in found])
                 measured = self._measure(node, ids[each.key], each, state)
                 found.append(Nodule(each, ids[each.key], name, measured.isEdited, measured.result, measured.problem))
         return found
@@ -201,8 +207,3 @@ class Study:
             return result
         warnings = tuple(dict.fromkeys([*record.warnings, *result.warnings]))
         return replace(result, method=record.method, model_name=record.modelName, warnings=warnings)
-
-
-def _unique(name: str, taken: Sequence[str]) -> str:
-    name = name.strip() or _("Unnamed")
-    return next(each for each in (name, *(f"{name} ({n})" for n in range(2, len(taken) + 3))) if each not in taken)

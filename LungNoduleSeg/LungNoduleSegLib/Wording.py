@@ -68,9 +68,9 @@ def verdictsHtml(title: str, verdicts: Sequence[Verdict]) -> str:
     return "".join(lines)
 
 
-def caption(name: str) -> str:
-    """A name for a button or a tab, where a long one would widen the panel and "&" marks a shortcut."""
-    return (name if len(name) <= LONGEST_CAPTION else name[: LONGEST_CAPTION - 1] + "…").replace("&", "&&")
+def caption(name: str, instead: str) -> str:
+    """A name for a button or a tab, where "&" marks a shortcut. For one that would widen the panel, ``instead``."""
+    return name.replace("&", "&&") if len(name) <= LONGEST_CAPTION else instead
 
 
 def _category(verdict: Verdict | None) -> str:

@@ -8,7 +8,7 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 import slicer
-from host.transforms import put_under_matrix
+from host.transforms import put_under_matrix, put_under_slice_shifts
 
 from lungseg.mrml import segments
 
@@ -74,6 +74,34 @@ def test_exports_hold_the_users_edits_and_say_so(export_as, segmentation, tmp_pa
     assert "Left lung was edited by hand." in json.loads((tmp_path / "a.json").read_text())["warnings"]
 
 
+def test_exports_hold_the_users_own_segments_names_and_colours(user, export, export_as, segmentation, tmp_path):
+    parts = segmentation.GetSegmentation()
+    mine = parts.AddEmptySegment("", "<b>Mine é", (1, 0, 0))
+    parts.GetSegment(mine).SetTerminology("List~SCT^123037004^Anatomical Structure~SCT^113197003^Rib~^^~Regions~^^~^^")
+    parts.GetSegment("right_lung").SetName("Rechts")
+    parts.AddEmptySegment("", "Blank")
+    in_lung = np.argwhere(slicer.util.arrayFromSegmentBinaryLabelmap(segmentation, "right_lung"))[:40]
+    painted = user.segment_editor.stroke(segmentation, mine, tuple(in_lung.T))
+    for ending in (".nii.gz", ".json", ".seg.nrrd"):
+        export_as(ending, tmp_path / f"a{ending}")
+    user.desktop.answers.append(tmp_path / "a.html")
+    user.click(export.ui.reportButton)
+
+    assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "a.nii.gz")) == 3, painted)
+    table = (tmp_path / "a.json").read_text(encoding="utf-8")
+    assert "Rechts" in table
+    assert "Blank is empty and is left out." in json.loads(table)["warnings"]
+    report = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;Mine" in report
+    assert "<b>Mine" not in report
+    reread = slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(tmp_path / "a.seg.nrrd"))
+    last = reread.GetSegmentation().GetNthSegment(4)
+    assert (last.GetName(), last.GetColor()) == ("<b>Mine é", (1, 0, 0))
+    assert "113197003" in last.GetTerminology()
+    types = [segments.algorithm_type(reread, id_) for id_ in reread.GetSegmentation().GetSegmentIDs()]
+    assert types == ["automatic"] * 4 + ["manual"]
+
+
 def test_a_loaded_file_is_never_overwritten(user, export, export_as, segmentation, phantom_file, tmp_path):
     other = shutil.copy(phantom_file, tmp_path)
     user.load_volume(other)
@@ -99,8 +127,18 @@ def test_dicom_seg_refers_to_the_loaded_series_unless_it_was_moved(
     for number, dataset in enumerate(slices):
         dataset.save_as(tmp_path / "series" / f"{number:03}.dcm", enforce_file_format=True)
     volume = user.load_volume(tmp_path / "series" / "000.dcm")
+    put_under_slice_shifts(volume, -200, 200, [0.004, -0.005] * 50)  # as for positions with two decimals
     user.click(lungs.ui.applyButton)
+    user.segment_editor.stroke(lungs.result, "left_lung", np.s_[:2, :2, :2])
+    user.segment_editor.stroke(lungs.result, lungs.result.GetSegmentation().AddEmptySegment("", "Rib"), np.s_[9, 9, :5])
     export_as(".dcm", tmp_path / "a.dcm")
+    described = pydicom.dcmread(tmp_path / "a.dcm").SegmentSequence
+    assert {each.SegmentLabel: each.SegmentAlgorithmType for each in described} == {
+        **dict.fromkeys(("Right lung", "Airways", "Recovered tissue"), "AUTOMATIC"),
+        "Left lung": "SEMIAUTOMATIC",
+        "Rib": "MANUAL",
+    }
+    assert "AnatomicRegionSequence" not in described[-1]
     assert (
         pydicom.dcmread(tmp_path / "a.dcm").ReferencedSeriesSequence[0].SeriesInstanceUID == slices[0].SeriesInstanceUID
     )

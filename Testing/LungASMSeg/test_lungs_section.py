@@ -224,6 +224,29 @@ def test_settings_are_saved_with_the_scene_and_reset_with_it(user, lungs, volume
     assert lungs.settings == type(lungs.settings)()
 
 
+def test_a_scene_with_two_cts_opens_on_the_chosen_one_whatever_is_loaded(user, lungs, volume, segmentation):
+    for name in ("Before", "After"):
+        user.load_volume(sitk.Image(4, 4, 4, sitk.sitkInt16), name)
+    lungs.choose(slicer.util.getNode("Before"))
+    lungs.ui.thresholdBox.currentIndex = 1
+    bundle = user.save_scene()
+    user.close_scene()
+    user.load_volume(sitk.Image(4, 4, 4, sitk.sitkInt16), "Loaded first")
+    user.open_scene(bundle)
+    user.wait_until(lambda: lungs.panel.idle)
+    assert (lungs.volume.GetName(), lungs.result, lungs.settings.threshold) == ("Before", None, "iterative")
+    lungs.choose(slicer.util.getNode("chest"))
+    assert lungs.result.GetName() == "chest lungs"
+
+
+def test_a_path_that_was_cleared_stays_cleared(user, lungs, volume):
+    lungs.ui.modelBox.currentIndex, lungs.ui.modelPath.currentPath = 1, "a.npz"
+    lungs.ui.modelPath.currentPath = ""
+    assert not lungs.ui.applyButton.enabled
+    user.go_to(lungs.panel)
+    assert lungs.ui.modelPath.currentPath == ""
+
+
 def test_a_model_file_is_used_and_a_damaged_one_is_named(user, panel, lungs, volume, tmp_path):
     lungs.ui.modelBox.currentIndex = 1
     assert "model file" in lungs.ui.applyButton.toolTip

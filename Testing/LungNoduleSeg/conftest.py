@@ -1,5 +1,4 @@
 import pytest
-from host import other_modules
 from host.fixtures import user  # noqa: F401
 from host.reader import Reader
 
@@ -7,12 +6,7 @@ from lungseg.nodules.detection.result import Candidate, Detection, score_cutoff
 
 
 @pytest.fixture
-def segment_editor(monkeypatch):
-    return other_modules.install(monkeypatch)
-
-
-@pytest.fixture
-def reader(user, segment_editor, monkeypatch):  # noqa: F811
+def reader(user, monkeypatch):  # noqa: F811
     reader = Reader(user)
     later = type(reader.nodules).later
     monkeypatch.setattr(type(reader.nodules), "later", lambda section, action, delayMs=0: later(section, action, 0))

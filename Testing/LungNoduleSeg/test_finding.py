@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import slicer
-from PySide6.QtTest import QTest
+from host import gui
 
 from lungseg.nodules.detection.result import NOTHING_FOUND, Candidate, Detection
 
@@ -39,21 +39,21 @@ def test_an_accepted_nodule_takes_one_row_however_often_it_was_found(reader, vol
 
 
 def test_one_key_decides(reader, searched):
-    window = reader.panel.parent.native
+    window = reader.panel.parent
     window.activateWindow()
-    reader.user.wait_until(window.isActiveWindow)
+    reader.user.wait_until(lambda: window.isActiveWindow)
     for key, row in (("y", 0), ("n", 1)):
-        QTest.keyClick(window, key)
+        gui.type_text(window, key)
         reader.user.wait_until(lambda row=row: decisions(reader)[row] != "To review" and reader.panel.idle, 10)
     assert decisions(reader) == ["✓ Nodule 1", "✗ Rejected", "To review"]
 
 
 def test_the_focus_stays_where_it_was_during_a_job(reader, searched):
-    window, table = reader.panel.parent.native, reader.find.ui.candidateTable
+    window, table = reader.panel.parent, reader.find.ui.candidateTable
     window.activateWindow()
-    reader.user.wait_until(window.isActiveWindow)
+    reader.user.wait_until(lambda: window.isActiveWindow)
     table.setFocus()
-    QTest.keyClick(table.native, "y")
+    gui.type_text(table, "y")
     reader.user.wait_until(lambda: reader.study.nodules() and reader.panel.idle, 10)
     assert table.hasFocus()
 

@@ -123,10 +123,10 @@ def test_redo_does_not_outline_another_nodule_twice(reader, nodule, centres):
     assert "Nodule 1" in reader.nodules.status.text
 
 
-def test_edit_opens_segment_editor_on_the_nodule(reader, nodule, segment_editor):
+def test_edit_opens_segment_editor_on_the_nodule(reader, nodule):
     reader.press(reader.nodules.ui.editButton)
-    chosen = segment_editor.editor.node
-    assert segment_editor.visited == ["SegmentEditor"]
+    chosen = reader.user.segment_editor.node
+    assert reader.user.visited == ["SegmentEditor"]
     assert (chosen.GetSourceVolumeNode(), chosen.GetSelectedSegmentID()) == (reader.study.volume, nodule.segmentId)
 
 
@@ -162,7 +162,7 @@ def test_an_erased_nodule_is_not_staged_and_the_report_says_so(reader, nodule, v
     assert reader.rows(reader.nodules.ui.noduleTable)[0][2] == "Not measured"
     assert reader.lines() == {}
     assert reader.logic.assessment(volume).verdicts == ()
-    assert "Nodule 1 is left out" in reader.logic.findings(volume).warnings[0]
+    assert "Nodule 1 is not measured" in reader.logic.findings(volume).warnings[0]
 
 
 def test_a_nodule_painted_past_30_mm_becomes_a_mass(reader, nodule):
@@ -243,9 +243,9 @@ def test_a_click_beside_a_nodule_that_outlines_it_again_is_refused(reader, nodul
     assert len(reader.study.nodules()) == 1
 
 
-def test_a_nodule_can_be_drawn_by_hand_from_the_start(reader, volume, phantom, segment_editor):
+def test_a_nodule_can_be_drawn_by_hand_from_the_start(reader, volume, phantom):
     reader.press(reader.nodules.ui.drawButton)
-    reader.paint(segment_editor.editor.node.GetSelectedSegmentID(), lambda _: sitk.GetArrayFromImage(phantom.mass))
+    reader.paint(reader.user.segment_editor.node.GetSelectedSegmentID(), lambda _: sitk.GetArrayFromImage(phantom.mass))
     assert reader.rows(reader.nodules.ui.noduleTable)[0][:3] == ["Mass 1", "R", "Solid"]
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import importlib.metadata
-import os
 import re
 import sys
 import tempfile
@@ -12,11 +11,8 @@ from pathlib import Path
 
 import slicer
 import vtk
-from PySide6 import QtCore, QtWidgets
 
-from host import ctk_widgets, mrml_widgets, pythonqt, scripted_module
-from host.pythonqt import StandIn, wrap
-from host.ui_loader import QUiLoader
+from host import gui, hierarchy, other_modules
 from host.views import LayoutManager
 
 MODULE_LOGICS = {
@@ -68,20 +64,32 @@ class QFileDialog:
 
 
 class QDesktopServices:
-    @staticmethod
-    def openUrl(url):
-        desktop.opened.append(Path(url.toLocalFile()))
+    handlers = {}
+
+    @classmethod
+    def setUrlHandler(cls, scheme, receiver, slot):
+        cls.handlers[scheme] = getattr(receiver, slot)
+
+    @classmethod
+    def openUrl(cls, url):
+        if url.scheme() in cls.handlers:
+            cls.handlers[url.scheme()](url)
+        else:
+            desktop.opened.append(Path(url.toLocalFile()))
         return True
 
 
-class qSlicerApplication(StandIn, QtWidgets.QApplication):
-    PROPERTIES = {"temporaryPath": ""}
+class qSlicerApplication:
+    applicationName = "Slicer"
 
-    def __init__(self):
-        super().__init__(["Slicer"])
+    def __init__(self, qt):
         self._temporary = tempfile.TemporaryDirectory()
-        self._set("temporaryPath", self._temporary.name)
-        self._window = QtWidgets.QMainWindow(objectName="qSlicerMainWindow")
+        self.temporaryPath = self._temporary.name
+        self.processEvents, self.topLevelWidgets = qt.QApplication.processEvents, qt.QApplication.topLevelWidgets
+        self.setOverrideCursor = qt.QApplication.setOverrideCursor
+        self.restoreOverrideCursor = qt.QApplication.restoreOverrideCursor
+        self._window = qt.QMainWindow()
+        self._window.name = "qSlicerMainWindow"
         self._logic = slicer.vtkSlicerApplicationLogic()
         self._logic.SetMRMLScene(slicer.mrmlScene)
         self._logic.SetTemporaryPath(self._temporary.name)
@@ -118,13 +126,16 @@ class qSlicerApplication(StandIn, QtWidgets.QApplication):
     resumeRender = pauseRender
 
 
-class qSlicerScriptedLoadableModule(StandIn, QtCore.QObject):
-    PROPERTIES = {"title": "", "path": "", "helpText": "", "acknowledgementText": ""}
-    PROPERTIES |= {"categories": (), "dependencies": (), "contributors": ()}
-
-
-class qSlicerScriptedLoadableModuleWidget(mrml_widgets.qMRMLWidget):
-    PROPERTIES = {"isEntered": False}
+@dataclasses.dataclass(slots=True)
+class qSlicerScriptedLoadableModule:
+    path: str
+    title: str = ""
+    helpText: str = ""
+    acknowledgementText: str = ""
+    categories: tuple = ()
+    dependencies: tuple = ()
+    contributors: tuple = ()
+    icon: object = None
 
 
 @vtk.calldata_type(vtk.VTK_STRING)
@@ -132,48 +143,37 @@ def _on_vtk_error(caller, event, text):
     desktop.errors.append(RuntimeError(text))
 
 
-def _on_qt_message(kind, context, text):
-    if "propagateSizeHints" not in text:  # the offscreen platform says this at every resize
-        print(text, file=sys.stderr)
-
-
 @functools.cache
 def start():
     """Give ``slicer`` what the desktop adds to it, and make ``qt`` and ``ctk`` importable."""
-    os.environ["QT_QPA_PLATFORM"] = "offscreen"
-    QtCore.qInstallMessageHandler(_on_qt_message)
-    qt = pythonqt.qt_module(QUiLoader)
+    qt = gui.install()
     qt.QFileDialog, qt.QDesktopServices = QFileDialog, QDesktopServices
-    pythonqt.module("ctk", ctk_widgets.CLASSES)
-    for widget in mrml_widgets.CLASSES:
-        setattr(slicer, widget.__name__, pythonqt.proxy_class(widget))
-    slicer.i18n = sys.modules["slicer.i18n"] = types.ModuleType("slicer.i18n")
-    slicer.i18n.tr, slicer.i18n.translate = (lambda text: text), (lambda context, text: text)
-    slicer.ScriptedLoadableModule = sys.modules["slicer.ScriptedLoadableModule"] = scripted_module
     slicer.packaging = sys.modules["slicer.packaging"] = types.ModuleType("slicer.packaging")
     slicer.packaging.pip_ensure = _pip_ensure
     slicer.util.messageBox = _message_box
     slicer.mrmlScene, slicer.modules, slicer.selfTests = slicer.vtkMRMLScene(), types.SimpleNamespace(), {}
-    slicer.app = wrap(qSlicerApplication())
+    slicer.app = qSlicerApplication(qt)
+    hierarchy.install(slicer.mrmlScene)
+    other_modules.install(qt)
     vtk.vtkOutputWindow.GetInstance().AddObserver(vtk.vtkCommand.ErrorEvent, _on_vtk_error)
 
 
+@functools.cache
 def discover(path):
     """Do for the module file at ``path`` what Slicer does at its start, and return the Python module."""
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     source = importlib.import_module(path.stem)
-    module = wrap(qSlicerScriptedLoadableModule())
-    module.path = str(path)
+    module = qSlicerScriptedLoadableModule(str(path))
     setattr(slicer.modules, path.stem.lower(), module)
-    getattr(source, path.stem)(module)
+    getattr(getattr(source, path.stem)(module), "setup", lambda: None)()
     return source
 
 
 def open_panel(path):
     """Do what Slicer does when the module is first chosen, and return the module's widget."""
-    parent = wrap(qSlicerScriptedLoadableModuleWidget())
-    QtWidgets.QVBoxLayout(parent.native)
+    parent = gui.new_frame()
+    parent.setLayout(sys.modules["qt"].QVBoxLayout())
     parent.setMRMLScene(slicer.mrmlScene)
     widget = getattr(discover(path), path.stem + "Widget")(parent)
     widget.setup()
@@ -196,5 +196,4 @@ def close_panels(widgets):
     for widget in widgets:
         leave(widget)
         widget.cleanup()
-        widget.parent.close()
-    mrml_widgets.qMRMLNodeComboBox._release_all()
+    gui.destroy_frames([widget.parent for widget in widgets])

@@ -1,5 +1,8 @@
 """Stand-ins for CTK's widgets."""
 
+import fnmatch
+import re
+
 from PySide6 import QtCore, QtGui, QtWidgets
 
 from host.pythonqt import StandIn
@@ -20,6 +23,9 @@ class ctkCollapsibleButton(StandIn, QtWidgets.QWidget):
     def __init__(self, parent=None):
         super().__init__(parent)
         self.setContentsMargins(0, self.HEADER_HEIGHT, 0, 0)
+        self.setSizePolicy(
+            QtWidgets.QSizePolicy.Minimum, QtWidgets.QSizePolicy.Preferred
+        )  # as wide as its content likes
         self._folded = []
 
     def _changed(self, name, value):
@@ -91,12 +97,20 @@ class ctkPathLineEdit(StandIn, QtWidgets.QWidget):
         super().__init__(parent)
         self._edit = QtWidgets.QLineEdit()
         fill(self, self._edit, QtWidgets.QToolButton(text="..."))
-        self._edit.textEdited.connect(lambda text: self._set("currentPath", text))
+        self._edit.textChanged.connect(self._typed)
+
+    def _get(self, name):
+        return self._edit.text() if name == "currentPath" else super()._get(name)
+
+    def _typed(self, text):
+        """CTK is silent about text that is empty or does not match the name filters."""
+        patterns = re.findall(r"\*[^ )]*", " ".join(self._get("nameFilters"))) or ["?*"]
+        if any(fnmatch.fnmatchcase(text, pattern) for pattern in patterns):
+            self._emit("currentPathChanged(QString)", text)
 
     def _changed(self, name, value):
         if name == "currentPath":
             self._edit.setText(value)
-            self._emit("currentPathChanged(QString)", value)
 
 
 CLASSES = (ctkCollapsibleButton, ctkSliderWidget, ctkPathLineEdit)

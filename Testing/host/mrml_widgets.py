@@ -20,7 +20,11 @@ class qMRMLWidget(StandIn, QtWidgets.QWidget):
 
 
 class qMRMLNodeComboBox(qMRMLWidget):
-    """As in Slicer, a deleted node hands the selection to its neighbour, and renaming reports the node again."""
+    """As in Slicer, a deleted node hands the selection to its neighbour, and renaming reports the node again.
+
+    While a scene is closed or read, the box keeps its old nodes. It then drops them all and lists the new ones,
+    signalling as it goes, at a time when the scene no longer says that it is busy.
+    """
 
     PROPERTIES = {"nodeTypes": (), "showChildNodeTypes": True, "noneEnabled": False, "noneDisplay": "None"}
     PROPERTIES |= {"addEnabled": True, "removeEnabled": True, "renameEnabled": False}
@@ -30,6 +34,7 @@ class qMRMLNodeComboBox(qMRMLWidget):
     def __init__(self, parent=None):
         super().__init__(parent)
         self._nodes, self._current, self._name = [], None, None
+        self._relabelling = {}
         self._box = QtWidgets.QComboBox(minimumContentsLength=8)
         self._box.setSizeAdjustPolicy(QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon)
         fill(self, self._box)
@@ -44,12 +49,20 @@ class qMRMLNodeComboBox(qMRMLWidget):
         super().setMRMLScene(scene)
         self._observe(scene, scene.NodeAddedEvent, self._add, BEFORE_MODULES)
         self._observe(scene, scene.NodeAboutToBeRemovedEvent, self._remove, AFTER_MODULES)
-        for node in scene.GetNodes():
-            self._add(node)
-        self.setCurrentNode(self._current)
+        for event in (scene.EndCloseEvent, scene.EndImportEvent):
+            self._observe(scene, event, self._rebuild, 0.0)
+        self._rebuild()
 
     def currentNode(self):
         return self._current
+
+    def _rebuild(self, *_event):
+        for node in self._nodes:
+            node.RemoveObserver(self._relabelling.pop(node))
+        self._nodes = []
+        self.setCurrentNode(None)
+        for node in self._scene.GetNodes():
+            self._add(node)
 
     def nodeCount(self):
         return len(self._nodes)
@@ -69,24 +82,28 @@ class qMRMLNodeComboBox(qMRMLWidget):
 
     def _observe(self, subject, event, action, priority):
         @vtk.calldata_type(vtk.VTK_OBJECT)
-        def callback(caller, event, node):
+        def callback(caller, event, node=None):
             action(node)
 
         self._observers.append((subject, subject.AddObserver(event, callback, priority), callback))
 
     def _add(self, node):
+        if self._scene.IsImporting():
+            return
         matches = node.IsA if self._get("showChildNodeTypes") else node.GetClassName().__eq__
         if any(map(matches, self._get("nodeTypes"))) and not node.GetHideFromEditors():
             self._nodes.append(node)
-            self._observers.append((node, node.AddObserver("ModifiedEvent", self._relabel), self._relabel))
+            self._relabelling[node] = node.AddObserver("ModifiedEvent", self._relabel)
             if len(self._nodes) == 1 and not self._get("noneEnabled"):
                 self.setCurrentNode(node)
 
     def _relabel(self, *event):
-        self.setCurrentNode(self._current)
+        if self._observers:  # not after the box was released
+            self.setCurrentNode(self._current)
 
     def _remove(self, node):
-        if node in self._nodes:
+        if node in self._nodes and not self._scene.IsClosing():
+            node.RemoveObserver(self._relabelling.pop(node))
             self._emit("nodeAboutToBeRemoved(vtkMRMLNode*)", node)
             index = self._nodes.index(node)
             del self._nodes[index]
@@ -97,6 +114,10 @@ class qMRMLNodeComboBox(qMRMLWidget):
 class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
     SIGNALS = (*qMRMLNodeComboBox.SIGNALS, "checkedNodesChanged()")
     _checked = frozenset()
+
+    def _rebuild(self, *_event):
+        self._checked = frozenset()
+        super()._rebuild()
 
     def checkedNodes(self):
         return [node for node in self._nodes if node in self._checked]

@@ -1,36 +1,65 @@
-"""Stand-ins for the modules of Slicer that LungNoduleSeg hands over to: Segment Editor and Plots."""
+"""Stand-ins for the modules of Slicer that ours hand over to or appear in: Segment Editor, Plots, Sample Data, Data."""
 
+import sys
 import types
+from pathlib import Path
 
+import numpy as np
 import slicer
+from vtk.util.numpy_support import vtk_to_numpy
 
 
 class qMRMLSegmentEditorWidget:
-    """Keeps its selection in a parameter node, as the real one does."""
+    """Paints and undoes with Slicer's own logic, and keeps its selection in the same node as the real one."""
 
     def __init__(self):
-        self.node = slicer.vtkMRMLSegmentEditorNode()
-        self.node.SetScene(slicer.mrmlScene)
+        scene = slicer.mrmlScene
+        self.node = scene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+        if self.node is None:
+            self.node = slicer.vtkMRMLSegmentEditorNode()
+            self.node.SetSingletonTag("SegmentEditor")
+            scene.AddNode(self.node)
+        self._logic = slicer.vtkSlicerSegmentEditorLogic()
+        self._logic.SetMRMLScene(scene)
+        self._logic.SetSegmentEditorNode(self.node)
+        self._logic.SetMaximumNumberOfUndoStates(10)
 
     def setSegmentationNode(self, node):
-        self.node.SetAndObserveSegmentationNode(node)
+        self._logic.SetSegmentationNode(node)
 
     def setSourceVolumeNode(self, node):
         assert self.node.GetSegmentationNode(), "Segment Editor needs a segmentation before a source volume"
-        self.node.SetAndObserveSourceVolumeNode(node)
+        self._logic.SetSourceVolumeNode(node)
 
     def setCurrentSegmentID(self, segment_id):
-        self.node.SetSelectedSegmentID(segment_id)
+        self._logic.SetCurrentSegmentID(segment_id)
 
+    def setUndoEnabled(self, enabled):
+        if enabled:
+            self._logic.ClearUndoState()
 
-def install(monkeypatch):
-    """Returns the editor's widget, with the names of the modules that were gone to in ``.visited``."""
-    segment_editor = types.SimpleNamespace(editor=qMRMLSegmentEditorWidget(), visited=[])
-    monkeypatch.setattr(slicer.util, "selectModule", segment_editor.visited.append)
-    monkeypatch.setattr(slicer.util, "getModuleWidget", {"SegmentEditor": segment_editor}.__getitem__)
-    plots = types.SimpleNamespace(ShowChartInLayout=_show_chart)
-    monkeypatch.setattr(slicer.modules, "plots", types.SimpleNamespace(logic=lambda: plots), raising=False)
-    return segment_editor
+    def undo(self):
+        if self._logic.CanUndo():
+            self._logic.Undo()
+
+    def stroke(self, node, segment_id, box, erase=False):
+        """What the user does: choose a segment and paint a (k, j, i) box of the editor's grid. Returns its voxels."""
+        self.setSegmentationNode(node)
+        self.setSourceVolumeNode(node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()))
+        self.setCurrentSegmentID(segment_id)
+        self._logic.SaveStateForUndo()
+        self._logic.ResetModifierLabelmapToDefault()
+        brush = self._logic.GetModifierLabelmap()
+        voxels = vtk_to_numpy(brush.GetPointData().GetScalars()).reshape(brush.GetDimensions()[::-1])
+        voxels[box] = 1
+        brush.Modified()
+        mode = self._logic.ModificationModeRemove if erase else self._logic.ModificationModeAdd
+        self._logic.ModifySegmentByLabelmap(node, segment_id, brush, mode, True, False)
+        return np.array(voxels, bool)
+
+    def close(self):
+        self._logic.SetSegmentEditorNode(None)
+        self._logic.SetMRMLScene(None)
 
 
 def shown_chart():
@@ -43,3 +72,56 @@ def _show_chart(chart):
     view = scene.GetFirstNodeByClass("vtkMRMLPlotViewNode") or scene.AddNewNodeByClass("vtkMRMLPlotViewNode")
     view.SetMappedInLayout(True)
     view.SetPlotChartNodeID(chart.GetID())
+
+
+class SampleDataLogic:
+    @staticmethod
+    def registerCustomSampleDataSource(
+        category, sampleName, uris=None, fileNames=None, nodeNames=None, customDownloader=None, thumbnailFileName=None
+    ):
+        if not isinstance(uris, str | list | tuple):
+            raise TypeError("Sample Data takes the length of uris, even with a custom downloader")
+        source = types.SimpleNamespace(
+            sampleName=sampleName, customDownloader=customDownloader, thumbnailFileName=thumbnailFileName
+        )
+        vars(slicer.modules).setdefault("sampleDataSources", {}).setdefault(category, []).append(source)
+
+
+class qSlicerSubjectHierarchyPluginHandler:
+    plugins = []
+
+    @classmethod
+    def instance(cls):
+        return cls
+
+    @classmethod
+    def registerPlugin(cls, plugin):
+        assert plugin.name not in ("", *(each.name for each in cls.plugins)), "A plugin needs a name of its own"
+        cls.plugins.append(plugin)
+
+
+def context_menu(node):
+    """The actions that scripted plugins offer for a node in the Data module, by their text."""
+    handler, shown = qSlicerSubjectHierarchyPluginHandler, {}
+    item = slicer.mrmlScene.GetSubjectHierarchyNode().GetItemByDataNode(node)
+    for plugin in handler.plugins:
+        for action in plugin.script.itemContextMenuActions():
+            action.visible = False
+        plugin.script.showContextMenuActionsForItem(item)
+        shown |= {action.text: action for action in plugin.script.itemContextMenuActions() if action.visible}
+    return shown
+
+
+def install(qt):
+    class qSlicerSubjectHierarchyScriptedPlugin(qt.QObject):
+        def setPythonSource(self, file):
+            """Slicer finds the class by the file's name, in the module of that name."""
+            stem = Path(file).stem
+            self.script = getattr(sys.modules[stem], f"{stem}SubjectHierarchyPlugin")(self)
+            return True
+
+    slicer.qSlicerSubjectHierarchyScriptedPlugin = qSlicerSubjectHierarchyScriptedPlugin
+    slicer.qSlicerSubjectHierarchyPluginHandler = qSlicerSubjectHierarchyPluginHandler
+    sys.modules.setdefault("SampleData", types.SimpleNamespace(SampleDataLogic=SampleDataLogic))
+    plots = types.SimpleNamespace(ShowChartInLayout=_show_chart)
+    slicer.modules.plots = types.SimpleNamespace(logic=lambda: plots)

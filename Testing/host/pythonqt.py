@@ -1,7 +1,7 @@
 """PySide6 objects behind proxies that follow the rules of PythonQt on Qt 5, as Slicer's ``qt`` module does.
 
 A property is an attribute and hides its getter, unknown attributes are refused, signals are named by signature,
-slots get only as many arguments as they take, and enums are plain, unscoped integers.
+slots get only as many arguments as they take, enums are plain, unscoped integers, and an empty object is false.
 """
 
 import enum
@@ -76,6 +76,8 @@ def wrap(value):
 def unwrap(value):
     if isinstance(value, list | tuple):
         return [unwrap(item) for item in value]
+    if isinstance(value, ProxyType):
+        return value.NATIVE
     return value.native if isinstance(value, Proxy | Flag) else value
 
 
@@ -120,6 +122,13 @@ class Proxy(metaclass=ProxyType):
     def __eq__(self, other):
         return self.native == unwrap(other)
 
+    def __bool__(self):
+        """PythonQt asks the first of these that the class has. A layout without a visible widget is empty."""
+        for name, truth in (("isEmpty", False), ("isValid", True), ("isNull", False)):
+            if hasattr(self.native, name):
+                return getattr(self.native, name)() == truth
+        return True
+
     def __hash__(self):
         return id(self.native)
 
@@ -135,6 +144,8 @@ class Proxy(metaclass=ProxyType):
         native, name = self.native, self._alias(name)
         if name in getattr(native, "PROPERTIES", ()):
             native._set(name, value)
+        elif not self._is_property(name) and "NATIVE" not in vars(type(self)):  # a subclass written in Python
+            vars(self)[name] = value
         elif not self._is_property(name):
             raise AttributeError(f"{self.className()} has no '{name}', and C++ objects take no new attributes")
         elif not native.setProperty(name, unwrap(value)):
@@ -182,9 +193,12 @@ def module(name, classes):
 
 def qt_module(*stand_ins):
     """Slicer's ``qt``. Each class is listed here once it is known to exist in Qt 5.15."""
-    core = "QFile Qt QTimer QUrl"
-    gui = "QColor QImage QPainter QPen QPixmap"
-    widgets = """QAbstractItemView QApplication QCheckBox QComboBox QGridLayout QHeaderView QLabel QLineEdit QMessageBox
-        QProgressBar QPushButton QTableWidget QTableWidgetItem QVBoxLayout QWidget"""
+    core = "QFile QObject Qt QTimer QUrl"
+    gui = "QAction QColor QImage QPainter QPen QPixmap"
+    widgets = """QAbstractItemView QApplication QCheckBox QComboBox QGridLayout QHeaderView QLabel QLayout QLineEdit
+        QMainWindow QMessageBox QProgressBar QPushButton QSizePolicy QTableWidget QTableWidgetItem QTextBrowser
+        QVBoxLayout QWidget"""
     homes = {QtCore: core, QtGui: gui, QtWidgets: widgets}
-    return module("qt", [*(getattr(home, name) for home, names in homes.items() for name in names.split()), *stand_ins])
+    qt = module("qt", [*(getattr(home, name) for home, names in homes.items() for name in names.split()), *stand_ins])
+    qt.Slot = lambda *types: lambda method: method
+    return qt

@@ -3,6 +3,8 @@
 import numpy as np
 import slicer
 
+from host import gui
+
 
 class Reader:
     """A user at the LungNoduleSeg panel. Each action waits until the panel has caught up."""
@@ -45,7 +47,7 @@ class Reader:
             else:
                 assert editor.visible
                 editor.text = str(answer)
-                editor.native.editingFinished.emit()
+                gui.press_enter(editor)
                 self.settle()
 
     def pick(self, table, row):

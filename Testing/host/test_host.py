@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import ctk
 import pytest
 import qt
 import slicer
@@ -20,6 +21,37 @@ def test_a_property_is_an_attribute_that_hides_its_getter():
 def test_unknown_and_read_only_attributes_are_refused(name):
     with pytest.raises(AttributeError):
         setattr(qt.QPushButton(), name, 1)
+
+
+def test_a_layout_without_a_visible_widget_is_false():
+    parent = qt.QWidget()
+    layout, label = qt.QVBoxLayout(parent), qt.QLabel("a")
+    assert not layout
+    layout.addWidget(label)
+    parent.show()
+    assert layout
+    label.hide()
+    assert not layout
+
+
+def test_a_path_box_is_silent_about_text_that_misses_its_filter():
+    edit, heard = ctk.ctkPathLineEdit(), []
+    edit.nameFilters = ["Model (*.npz)"]
+    edit.connect("currentPathChanged(QString)", lambda text: heard.append(text))
+    for text in ("a.npz", '"b.npz"', ""):
+        edit.currentPath = text
+        assert edit.currentPath == text
+    assert heard == ["a.npz"]
+
+
+def test_a_selector_signals_after_the_scene_has_stopped_being_busy(user):
+    box, heard = slicer.qMRMLNodeComboBox(), []
+    box.nodeTypes = ["vtkMRMLTableNode"]
+    box.setMRMLScene(slicer.mrmlScene)
+    slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTableNode")
+    box.connect("currentNodeChanged(vtkMRMLNode*)", lambda: heard.append(slicer.mrmlScene.IsBatchProcessing()))
+    user.close_scene()
+    assert set(heard) == {False}
 
 
 def test_enums_are_plain_and_unscoped():
@@ -84,4 +116,4 @@ def test_a_selector_moves_on_to_the_neighbour_of_a_deleted_node(user):
 
 def test_qt_is_out_of_bounds_for_other_threads(user):
     with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="main thread"):
-        pool.submit(lambda: slicer.app.processEvents()).result()
+        pool.submit(lambda: qt.QApplication.processEvents()).result()

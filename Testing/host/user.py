@@ -2,16 +2,14 @@
 
 import sys
 import time
+import types
 from pathlib import Path
 
 import SimpleITK as sitk
 import slicer
-from PIL import Image, ImageQt
-from PySide6 import QtCore
-from PySide6.QtTest import QTest
+from PIL import Image
 
-from host import application
-from host.ctk_widgets import ctkCollapsibleButton
+from host import application, gui, other_modules
 
 CHECKOUT = Path(__file__).parents[2]
 PANEL_WIDTH = 450
@@ -24,13 +22,17 @@ class User:
         application.start()
         self.desktop = application.desktop
         self.desktop.__init__()
-        self._panels, self._excepthook = [], sys.excepthook
+        self._panels, self._excepthook = {}, sys.excepthook
+        self.visited = []  # the modules that a panel or a menu has gone to
+        slicer.util.selectModule, slicer.util.getModuleWidget = self._select_module, self._module_widget
         sys.excepthook = lambda kind, error, traceback: self.desktop.errors.append(error)
         return self
 
     def __exit__(self, *failure):
         try:
-            application.close_panels(self._panels)
+            application.close_panels(self._panels.values())
+            if editor := vars(slicer.modules).pop("SegmentEditorWidget", None):
+                editor.editor.close()
             self.close_scene()
         finally:
             sys.excepthook = self._excepthook
@@ -45,7 +47,7 @@ class User:
         """The widget of the module ``name``, from the checkout unless another ``folder`` is given."""
         self.go_to(None)
         panel = application.open_panel(Path(folder or CHECKOUT / name, name + ".py"))
-        self._panels.append(panel)
+        self._panels[name] = panel
         panel.parent.setFixedWidth(PANEL_WIDTH)
         panel.parent.show()
         slicer.app.processEvents()
@@ -53,10 +55,26 @@ class User:
 
     def go_to(self, panel):
         """Switch to a module that has been opened before, or with None to one of Slicer's own."""
-        for each in self._panels:
+        for each in self._panels.values():
             application.leave(each)
         if panel is not None:
             application.enter(panel)
+
+    @property
+    def segment_editor(self):
+        return self._module_widget("SegmentEditor").editor
+
+    def _select_module(self, name):
+        self.visited.append(name)
+        self.go_to(None if name == "SegmentEditor" else self._module_widget(name))
+
+    def _module_widget(self, name):
+        """As in Slicer, a module's widget is made when it is first asked for."""
+        if name != "SegmentEditor":
+            return self._panels.get(name) or self.open_module(name)
+        if not hasattr(slicer.modules, "SegmentEditorWidget"):
+            slicer.modules.SegmentEditorWidget = types.SimpleNamespace(editor=other_modules.qMRMLSegmentEditorWidget())
+        return slicer.modules.SegmentEditorWidget
 
     def load_volume(self, source, name=None):
         """Load a file, or a SimpleITK image by way of a file, with Slicer's own reader."""
@@ -72,18 +90,17 @@ class User:
     def reveal(self, widget):
         """Open every collapsed section around ``widget``."""
         slicer.app.processEvents()  # a panel may yet fold a section by itself
-        parent = widget.native
-        while parent is not None:
-            if isinstance(parent, ctkCollapsibleButton):
-                parent._set("collapsed", False)
-            parent = parent.parentWidget()
+        while widget is not None:
+            if widget.className() == "ctkCollapsibleButton":
+                widget.collapsed = False
+            widget = widget.parentWidget()
         slicer.app.processEvents()
 
     def click(self, button):
         self.reveal(button)
         assert button.visible, f"{button.name} is hidden"
         assert button.enabled, f"{button.name} is disabled: {button.toolTip}"
-        QTest.mouseClick(button.native, QtCore.Qt.LeftButton, pos=QtCore.QPoint(8, button.height // 2))
+        gui.click(button, 8, button.height // 2)
         self.raise_unseen_errors()
 
     def click_in_view(self, point_ras):
@@ -113,19 +130,27 @@ class User:
         for view in slicer.app.layoutManager().views.values():
             view.reset()
 
-    def save_and_reopen_scene(self):
+    def save_scene(self):
         bundle = str(Path(slicer.app.temporaryPath, "scene.mrb"))
         assert slicer.mrmlScene.WriteToMRB(bundle)
-        self.close_scene()
-        assert slicer.mrmlScene.ReadFromMRB(bundle, True)
+        return bundle
+
+    def open_scene(self, bundle):
+        """As Add Data does, this adds the bundle to whatever the scene holds."""
+        assert slicer.mrmlScene.ReadFromMRB(bundle, False)
         self.raise_unseen_errors()
+
+    def save_and_reopen_scene(self):
+        bundle = self.save_scene()
+        self.close_scene()
+        self.open_scene(bundle)
 
     def panel_picture(self, panel, min_height=0):
         for _ in range(3):  # wrapped labels settle over several layout passes
             slicer.app.processEvents()
             height = panel.parent.heightForWidth(PANEL_WIDTH)
             panel.parent.resize(PANEL_WIDTH, max(height if height > 0 else panel.parent.sizeHint.height(), min_height))
-        return ImageQt.fromqpixmap(panel.parent.native.grab()).convert("RGB")
+        return gui.picture(panel.parent)
 
     def screenshot(self, panel, path):
         """Save the panel beside the views, in 256 colours to keep the file small."""

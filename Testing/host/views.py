@@ -118,7 +118,7 @@ class LayoutManager:
     """``slicer.app.layoutManager()`` for the four-up layout."""
 
     def __init__(self, application_logic):
-        self._logic = application_logic
+        self._logic, self.resets = application_logic, 0
         self.node = slicer.vtkMRMLLayoutNode()
         self.node.SetSingletonTag("vtkMRMLLayoutNode")
         slicer.mrmlScene.AddNode(self.node)
@@ -144,4 +144,5 @@ class LayoutManager:
         return self._logic.GetSliceLogics()
 
     def resetThreeDViews(self):
-        """The 3D view frames what it shows whenever it is drawn."""
+        """Slicer turns the camera to the front and zooms out. Here a picture frames what it shows by itself."""
+        self.resets += 1

@@ -72,6 +72,16 @@ def test_a_warp_under_a_linear_transform_is_honoured(user):
     assert warped_size == pytest.approx(1.5 * size, rel=0.05)
 
 
+def test_a_warp_far_below_a_voxel_is_no_warp(user):
+    volume, shift = ball_volume(), [[1, 0, 0, 50], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+    put_under_matrix(volume, shift)
+    plain = image_from_volume(volume)
+    put_under_matrix(put_under_slice_shifts(volume, -40, 40, [0.005, -0.005] * 9), shift)
+    image = image_from_volume(volume)
+    assert (sitk.Hash(image), image.GetOrigin()) == (sitk.Hash(plain), plain.GetOrigin())
+    assert image.GetSpacing() == plain.GetSpacing()
+
+
 def test_a_warp_that_bends_the_slices_is_honoured(user):
     volume, corners = ball_volume(), [np.array(corner) * 80.0 - 40 for corner in np.ndindex(2, 2, 2)]
     spline, landmarks = vtk.vtkThinPlateSplineTransform(), (vtk.vtkPoints(), vtk.vtkPoints())

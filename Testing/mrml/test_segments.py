@@ -3,6 +3,9 @@ import pytest
 import SimpleITK as sitk
 import slicer
 from host.transforms import put_under_matrix, put_under_slice_shifts
+from host.user import User
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from lungseg import InputError
 from lungseg.export.findings import Segment
@@ -15,7 +18,7 @@ from lungseg.mrml.tables import read_table, write_table
 
 @pytest.fixture
 def volume(user):
-    return slicer.util.addVolumeFromArray(np.zeros((20, 20, 20), np.int16), np.diag([-1.0, 2.0, 3.0, 1.0]), "CT")
+    return slicer.util.addVolumeFromArray(np.zeros((20, 20, 20), np.int16), np.diag([-1.0, -2.0, 3.0, 1.0]), "CT")
 
 
 @pytest.fixture
@@ -66,14 +69,76 @@ def test_replacing_keeps_name_order_visibility_and_neighbours(user, volume, node
     assert not segments.is_edited(node, "b")
 
 
+@pytest.mark.parametrize("meanwhile", ["nothing", "reopened", "hardened"])
 @pytest.mark.parametrize("replacement", [(3, 8), None])
-def test_an_edited_segment_is_never_replaced_or_removed(volume, node, replacement):
-    painted = paint(node, "a")
+def test_edits_are_carried_over_to_the_next_result(user, volume, node, replacement, meanwhile):
+    user.segment_editor.stroke(node, "a", np.s_[0, 0, 0])
+    user.segment_editor.stroke(node, "a", np.s_[4, 4, 4], erase=True)
+    if meanwhile == "reopened":
+        user.save_and_reopen_scene()
+        node, volume = slicer.util.getNode("Result"), slicer.util.getNode("CT")
+    elif meanwhile == "hardened":
+        for each in (node, volume):
+            put_under_matrix(each, [[1, 0, 0, 5], [0, 1, 0, 0], [0, 0, 1, 6], [0, 0, 0, 1]])
+            each.HardenTransform()
     notes = segments.write_segments(node, {"a": replacement and cube(volume, *replacement)})
+    expected = np.zeros((20, 20, 20), bool)
+    expected[3:8, 3:8, 3:8], expected[0, 0, 0], expected[4, 4, 4] = bool(replacement), True, False
+    assert np.array_equal(voxels(node, "a"), expected)
+    assert notes == ["Your edits to Right lung were kept."]
+    assert len(names(node)) == 2
+    assert segments.algorithm_type(node, "a") == "semiautomatic"
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.sampled_from(["paint", "erase", "result"]), st.integers(0, 12), st.integers(1, 7))))
+def test_a_voxel_that_the_user_changed_keeps_that_value_through_all_results(steps):
+    with User():
+        volume = slicer.util.addVolumeFromArray(np.zeros((20, 20, 20), np.int16))
+        node, mine = segments.new_segmentation(volume, "Result"), np.zeros((20, 20, 20), bool)
+        segments.write_segments(node, {"a": cube(volume, 2, 9)})
+        seen = voxels(node, "a")
+        for action, start, side in steps:
+            box, now = np.zeros_like(mine), voxels(node, "a")
+            box[(slice(start, start + side),) * 3] = True
+            if action == "result":
+                mine |= now != seen
+                segments.write_segments(node, {"a": cube(volume, start, start + side)})
+                seen = voxels(node, "a")
+                assert np.array_equal(seen, np.where(mine, now, box))
+            elif (edited := now | box if action == "paint" else now & ~box).any():
+                slicer.util.updateSegmentBinaryLabelmapFromArray(edited.astype(np.uint8), node, "a")
+
+
+def test_an_edit_that_cannot_be_told_from_the_result_is_left_as_it_is(volume, node):
+    painted = paint(node, "a")
+    node.RemoveAttribute("LungSeg.Computed.a")
+    assert "left as you edited it" in segments.write_segments(node, {"a": cube(volume, 3, 8)})[0]
     assert np.array_equal(voxels(node, "a"), painted)
-    assert names(node)[0] == "Right lung (edited)"
-    assert "Right lung (edited)" in notes[0]
-    assert ("a" in segments.segment_ids(node)) == bool(replacement)
+
+
+@pytest.mark.parametrize("shifts_mm", [[0.004, -0.005] * 10, [0, 0, 9, 20]], ids=["rounded", "warped"])
+def test_segment_editor_can_paint_anywhere_in_irregular_dicom(user, volume, shifts_mm):
+    put_under_slice_shifts(volume, 0, 57, shifts_mm)
+    node, grid = segments.new_segmentation(volume, "Result"), image_from_volume(volume)
+    segments.write_segments(node, {"a": cube(volume, 2, 6)})
+    assert user.segment_editor.stroke(node, "a", np.s_[:]).shape == grid.GetSize()[::-1]
+    assert segments.read_mask(node, "a").GetOrigin() == pytest.approx(grid.GetOrigin(), abs=1e-4)
+
+
+def test_export_to_dicom_finds_the_voxels_and_the_origin_of_a_segment(node):
+    segment = node.GetSegmentation().GetSegment("a")
+    assert segment.GetRepresentation("Binary labelmap").GetPointData().GetArray("ImageScalars").GetRange() == (1, 1)
+    assert segments.tag(segment, "DICOM.SegmentAlgorithmType") == "AUTOMATIC"
+    assert segments.tag(segment, "DICOM.SegmentAlgorithmName").startswith("lungseg")
+
+
+def test_a_segmentation_of_another_volume_is_no_output(volume):
+    other = slicer.util.addVolumeFromArray(np.zeros((4, 4, 4), np.int16))
+    mine = segments.new_segmentation(other, "Mine")
+    assert not segments.holds_other_results(mine, volume)
+    mine.GetSegmentation().AddEmptySegment()
+    assert segments.holds_other_results(mine, volume)
 
 
 def test_the_same_result_leaves_an_edit_in_place(volume, node):

@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import re
 import runpy
@@ -5,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 LISTER = runpy.run_path(str(ROOT / "CMake" / "list_files.py"))
 MODULES = LISTER["module_folders"]()
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 
 def run(*command, **options):
@@ -24,7 +27,7 @@ def first_use(library_home, module_files):
     """``-S`` skips the .pth files through which an editable install would offer this checkout's library."""
     packages, file = sysconfig.get_path("purelib"), str(HERE / "first_use.py")
     script = f"import runpy, sys; sys.path.append({packages!r}); runpy.run_path({file!r}, run_name='__main__')"
-    run(sys.executable, "-S", "-P", "-c", script, library_home, *module_files)
+    run(sys.executable, "-S", "-I", "-c", script, library_home, *module_files)
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +51,7 @@ def test_cmake_lists_every_file():
 
 def test_every_file_is_installed_and_none_over_another(installed):
     expected = [path.relative_to(ROOT) for path in LISTER["installed_files"](ROOT / "lungseg")]
+    expected += [path.relative_to(ROOT) for path in LISTER["manual_files"]()]
     expected += [path.relative_to(module) for module in MODULES for path in LISTER["installed_files"](module)]
     assert sorted(path.relative_to(installed) for path in LISTER["installed_files"](installed)) == sorted(expected)
 
@@ -65,6 +69,19 @@ def test_the_installed_extension_works_on_a_bare_slicer(installed):
 
 def test_a_checkout_on_the_module_paths_works_on_a_bare_slicer():
     first_use(ROOT, [module / f"{module.name}.py" for module in MODULES])
+
+
+def test_the_licence_and_the_data_credits_are_installed(installed):
+    assert "BSD" in (installed / "LICENSE").read_text(encoding="utf-8")
+    assert "LIDC-IDRI" in (installed / "docs" / "models.md").read_text(encoding="utf-8")
+    assert PROJECT["license-files"] == ["LICENSE", "docs/models.md"]
+
+
+def test_the_tests_run_on_slicers_versions_and_nothing_older_is_claimed():
+    pins = dict(each.split("==") for each in PROJECT["optional-dependencies"]["slicer"])
+    assert {name: importlib.metadata.version(name) for name in pins} == pins
+    bounds = dict(each.split(">=") for each in PROJECT["dependencies"])
+    assert {name: pins.get(name, bound) for name, bound in bounds.items()} == bounds
 
 
 def test_the_three_descriptions_of_the_extension_agree():

@@ -34,6 +34,8 @@ class Segment:
     algorithm_type
         How the outline came about, in DICOM's terms: "automatic" without the user, "semiautomatic" from a click or
         with the user's corrections, and "manual" if the user drew it.
+    own_style
+        The colour and codes that the user gave the segment, in place of those of its kind.
     """
 
     kind: str
@@ -42,13 +44,14 @@ class Segment:
     side: str | None = None
     label: int = 0
     algorithm_type: AlgorithmType = "automatic"
+    own_style: SegmentKind | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name or self.style.name)
 
     @property
     def style(self) -> SegmentKind:
-        return SEGMENTS[self.kind]
+        return self.own_style or SEGMENTS[self.kind]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from html import escape
 from pathlib import Path
 
 from lungseg.export.findings import FOCAL_KINDS, Category, Findings, Segment
@@ -23,7 +24,7 @@ def _body(findings: Findings, painter: Painter) -> Iterator[str]:
     yield tag("h2", "Overview")
     yield group("div", (embedded(view, "Overview with the segments outlined") for view in painter.overview()), "views")
     for style in dict.fromkeys(segment.style for segment in painter.segments):
-        yield f'<span class="key" style="border-color: rgb{style.colour}">{style.name}</span>'
+        yield f'<span class="key" style="border-color: rgb{style.colour}">{escape(style.name)}</span>'
     if painter.is_radiograph:
         yield tag("p", "The picture is blurred away from the outlines, where radiographs may carry a name.")
     yield tag("h2", "Measurements")

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from lungseg import __version__
 from lungseg.errors import InputError
 from lungseg.export.findings import Findings, Segment
+from lungseg.export.terminology import OTHER
 from lungseg.files import written_whole
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
@@ -50,10 +52,11 @@ def write_segmentation(findings: Findings, path: Path) -> None:
 
 
 def write_label_map(findings: Findings, path: Path) -> None:
-    """Write the segments that have a label. Where they overlap, the first wins."""
+    """Write the segments that have a label. Where they overlap, one that the user added wins, or else the first."""
     grid = as_volume(findings.image)
     labels = np.zeros(grid.GetSize()[::-1], np.uint8)
-    for segment in reversed(findings.segments):
+    by_priority = sorted(findings.segments, key=lambda segment: segment.kind != OTHER)
+    for segment in reversed(by_priority):
         if segment.label > MOST_LABELS:
             raise InputError(f"A label map holds at most {MOST_LABELS} segments. Save a .seg.nrrd instead.")
         if segment.label:
@@ -100,6 +103,10 @@ def _vector(values: Iterable[float]) -> str:
 
 def _fields(part: _Placed, index: int) -> dict[str, str]:
     segment = part.segment
+    tags = {"DICOM.SegmentAlgorithmType": segment.algorithm_type.upper()}  # Slicer's Export to DICOM reads both
+    if segment.algorithm_type != "manual":
+        tags["DICOM.SegmentAlgorithmName"] = f"lungseg {__version__}"
+    tags["TerminologyEntry"] = segment.style.terminology(segment.side)
     return {
         "ID": f"{segment.kind}_{index + 1}",
         "Name": " ".join(segment.name.split()).replace("\\", "\\\\"),
@@ -109,5 +116,5 @@ def _fields(part: _Placed, index: int) -> dict[str, str]:
         "Layer": str(part.layer),
         "LabelValue": str(part.value),
         "Extent": " ".join(f"{axis.start} {axis.stop - 1}" for axis in part.mask.box[::-1]),
-        "Tags": f"TerminologyEntry:{segment.style.terminology(segment.side)}|",
+        "Tags": "".join(f"{name}:{value}|" for name, value in tags.items()),
     }

@@ -1,6 +1,6 @@
 """The kinds of segment that lungseg makes: their names, colours and SNOMED CT codes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 # Nodule is missing from Slicer's default list, so every segment uses the master list.
@@ -28,6 +28,7 @@ class SegmentKind:
     category: Code
     type: Code
     modifier: Code | None = None
+    in_lung: bool = True
 
     @property
     def rgb(self) -> tuple[float, float, float]:
@@ -37,7 +38,7 @@ class SegmentKind:
 
     @property
     def is_lesion(self) -> bool:
-        return self.category != ANATOMY
+        return self.in_lung and self.category != ANATOMY
 
     def terminology(self, side: str | None = None) -> str:
         """Slicer's ``TerminologyEntry`` tag. A lesion lies in the lung, on ``side`` ("right" or "left") if known."""
@@ -50,6 +51,16 @@ def _field(code: Code | None) -> str:
     return f"{code.scheme}^{code.value}^{code.meaning}" if code else "^^"
 
 
+def kind_from_terminology(name: str, entry: str) -> SegmentKind:
+    """The kind of a segment that the user added, from its ``TerminologyEntry`` tag. Without codes it is tissue."""
+    fields = [field.split("^", 2) for field in [*entry.split("~"), "", "", ""][1:4]]
+    category, type_, modifier = (Code(f[1], f[2], f[0]) if len(f) == 3 and all(f) else None for f in fields)
+    if category is None or type_ is None:
+        return replace(SEGMENTS[OTHER], name=name)
+    return replace(SEGMENTS[OTHER], name=name, category=category, type=type_, modifier=modifier)
+
+
+OTHER = "other"
 SEGMENTS = {
     "right_lung": SegmentKind("Right lung", (66, 146, 226), ANATOMY, LUNG, SIDES["right"]),
     "left_lung": SegmentKind("Left lung", (72, 190, 140), ANATOMY, LUNG, SIDES["left"]),
@@ -59,4 +70,5 @@ SEGMENTS = {
     "heart": SegmentKind("Heart", (206, 110, 84), ANATOMY, Code("80891009", "Heart")),
     "nodule": SegmentKind("Nodule", (255, 220, 50), ALTERED, Code("27925004", "Nodule")),
     "mass": SegmentKind("Mass", (226, 70, 170), ALTERED, Code("4147007", "Mass")),
+    OTHER: SegmentKind("Segment", (128, 174, 128), TISSUE, TISSUE, in_lung=False),  # one that the user added
 }

@@ -1,5 +1,5 @@
 """What the Slicer modules share. Only this package of the library imports Slicer, and it runs only inside Slicer.
 
 Functions on nodes are snake_case, like the library. Classes that panels are built from are camelCase, like Slicer.
-``panel`` is imported while Slicer starts, so it must not load numpy, SciPy or SimpleITK.
+``module`` and ``panel`` are imported while Slicer starts, so they must not load numpy, SciPy or SimpleITK.
 """

@@ -15,7 +15,11 @@ def ask_save_path(title: str, suggestion: Path, ending: str) -> Path | None:
         return Path(answer) if answer else None
     path = Path(answer + ending)  # the dialog has asked about replacing another file than this one
     question = _("{name} exists. Replace it?").format(name=path.name)
-    return path if not path.exists() or slicer.util.confirmYesNoDisplay(question) else None
+    return path if not path.exists() or confirm(question) else None
+
+
+def confirm(question: str) -> bool:
+    return slicer.util.confirmYesNoDisplay(question, textFormat=qt.Qt.PlainText)
 
 
 def typed_path(edit: qt.QWidget) -> Path | None:

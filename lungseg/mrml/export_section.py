@@ -6,6 +6,7 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
+from lungseg.errors import InputError
 from lungseg.export.findings import Findings
 from lungseg.files import check_writable
 from lungseg.imaging.read import Scan
@@ -65,7 +66,10 @@ class ExportSection(Section):
         from lungseg.export.save import DICOM_SEG, save  # not needed to open the panel
 
         check_writable(path)
-        findings = self._results()[self.ui.resultBox.currentData]()
+        results = self._results()
+        if self.ui.resultBox.currentData not in results:
+            raise InputError(_("The result was deleted, so there is nothing to save."))
+        findings = results[self.ui.resultBox.currentData]()
         progress(0.3, _("Writing {name}").format(name=path.name))
         source = dicom_source(findings.image) if path.suffix == DICOM_SEG else Scan(findings.image, ())
         save(findings, path, replace(source, files=(*source.files, *loaded_files())))

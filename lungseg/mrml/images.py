@@ -1,5 +1,7 @@
 """Volume nodes as SimpleITK images in world space, and back."""
 
+import functools
+
 import numpy as np
 import SimpleITK as sitk
 import slicer
@@ -8,6 +10,7 @@ from slicer.i18n import tr as _
 from vtk.util import numpy_support
 
 from lungseg.errors import InputError
+from lungseg.imaging.dicom_image import TOLERANCE_VOXELS
 from lungseg.mrml.scene import add_node
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # and back
@@ -15,12 +18,14 @@ MAX_SHEAR = 1e-3  # cosine between two axes that still count as perpendicular
 WARP_STEP_MM = 6.0  # a warp is inverted at this distance within each slice and interpolated in between
 PROBES_PER_SLICE_SIDE = 7
 MAX_BEND_VOXELS = 0.05
+WARP_PROBES_PER_SLICE_SIDE = 17
 
 
 def image_from_volume(volume: slicer.vtkMRMLVolumeNode) -> sitk.Image:
     """A copy of the volume as it lies in the world, under its parent transforms.
 
-    The voxels are the volume's own, unless it is warped or sheared: then they are resampled onto a square grid.
+    The voxels are the volume's own, unless it is warped or sheared: then they are resampled onto a square grid. A
+    warp far below a voxel does not count.
     """
     data = volume.GetImageData()
     if data is None or data.GetNumberOfPoints() == 0:
@@ -41,6 +46,14 @@ def state_of(volume: slicer.vtkMRMLVolumeNode) -> object:
 def keeps_its_grid(volume: slicer.vtkMRMLVolumeNode) -> bool:
     """Whether ``image_from_volume`` gives the volume's own voxels."""
     return _square_ijk_to_world(volume) is not None
+
+
+def world_grid(volume: slicer.vtkMRMLVolumeNode) -> tuple[np.ndarray, list[int]]:
+    """The ``ijk_to_ras`` and the size of what ``image_from_volume`` gives, without its voxels."""
+    data, ijk_to_world = volume.GetImageData(), _square_ijk_to_world(volume)
+    if ijk_to_world is None:
+        return _covering_grid(data, _warped_ijk_to_world(volume))
+    return ijk_to_world @ shift(data.GetExtent()[::2]), list(data.GetDimensions())
 
 
 def volume_from_image(image: sitk.Image, name: str) -> slicer.vtkMRMLScalarVolumeNode:
@@ -98,6 +111,62 @@ def from_world(node: slicer.vtkMRMLTransformableNode) -> vtk.vtkGeneralTransform
     return _between(None, node.GetParentTransformNode())
 
 
+def linear_to_world(
+    node: slicer.vtkMRMLTransformableNode, volume: slicer.vtkMRMLVolumeNode | None
+) -> np.ndarray | None:
+    """``to_world`` as a 4x4 matrix, or None if it warps.
+
+    Slicer puts a DICOM series under a warp as soon as its slice positions are rounded. Warps that move no voxel of
+    ``volume`` by more than the library's own reader tolerates are left out.
+    """
+    linear = vtk.vtkTransform()
+    if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(to_world(node), linear):
+        return slicer.util.arrayFromVTKMatrix(linear.GetMatrix())
+    if volume is None or volume.GetImageData() is None:
+        return None
+    parent, grid = (
+        node.GetParentTransformNode(),
+        (tuple(ijk_to_local(volume).ravel()), volume.GetImageData().GetExtent()),
+    )
+    return _without_warps(parent.GetID(), parent.GetTransformToWorldMTime(), parent.GetMTime(), *grid)
+
+
+@functools.lru_cache(maxsize=8)
+def _without_warps(
+    transform_id: str, _chain_time: int, _node_time: int, ijk_to_node: tuple[float, ...], extent: tuple[int, ...]
+) -> np.ndarray | None:
+    first = link = slicer.mrmlScene.GetNodeByID(transform_id)
+    matrix, voxel_to_node = np.eye(4), np.reshape(ijk_to_node, (4, 4))
+    while link is not None:
+        if link.IsLinear():
+            matrix = slicer.util.arrayFromTransformMatrix(link) @ matrix
+        link = link.GetParentTransformNode()
+    probes = _probes(extent, WARP_PROBES_PER_SLICE_SIDE)
+    world = _transformed(_between(first, None), _times(voxel_to_node, probes))
+    moved_voxels = _times(np.linalg.pinv(matrix @ voxel_to_node), world) - probes
+    return matrix if np.abs(moved_voxels).max() <= TOLERANCE_VOXELS else None
+
+
+def _probes(extent: tuple[int, ...], per_slice_side: int) -> np.ndarray:
+    """Voxel indices on a coarse grid in every slice, one to a row."""
+    counts = (per_slice_side, per_slice_side, max(extent[5] - extent[4] + 1, 2))
+    ends = zip(extent[::2], extent[1::2], counts, strict=True)
+    lines = [np.linspace(low, max(high, low + 1e-3), count) for low, high, count in ends]
+    return np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 3)
+
+
+def _times(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def _transformed(transform: vtk.vtkAbstractTransform, points: np.ndarray) -> np.ndarray:
+    before, after = vtk.vtkPoints(), vtk.vtkPoints()
+    before.SetData(numpy_support.numpy_to_vtk(points, deep=True))
+    after.SetDataTypeToDouble()
+    transform.TransformPoints(before, after)
+    return numpy_support.vtk_to_numpy(after.GetData()).copy()
+
+
 def _between(*source_and_target: slicer.vtkMRMLTransformNode | None) -> vtk.vtkGeneralTransform:
     transform = vtk.vtkGeneralTransform()
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(*source_and_target, transform)
@@ -105,23 +174,25 @@ def _between(*source_and_target: slicer.vtkMRMLTransformNode | None) -> vtk.vtkG
 
 
 def _square_ijk_to_world(volume: slicer.vtkMRMLVolumeNode) -> np.ndarray | None:
-    linear = vtk.vtkTransform()
-    if not slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(to_world(volume), linear):
+    linear = linear_to_world(volume, volume)
+    if linear is None:
         return None
-    linear.PreMultiply()
-    linear.Concatenate(slicer.util.vtkMatrixFromArray(ijk_to_local(volume)))
-    matrix = slicer.util.arrayFromVTKMatrix(linear.GetMatrix())
+    matrix = linear @ ijk_to_local(volume)
     if abs(np.linalg.det(matrix)) < 1e-12:
         raise InputError(_("The transform of {name} flattens it. Fix the transform.").format(name=volume.GetName()))
     axes = matrix[:3, :3] / np.linalg.norm(matrix[:3, :3], axis=0)
     return matrix if np.allclose(axes.T @ axes, np.eye(3), atol=MAX_SHEAR) else None
 
 
-def _resampled(volume: slicer.vtkMRMLVolumeNode) -> tuple[np.ndarray, np.ndarray]:
-    data = volume.GetImageData()
+def _warped_ijk_to_world(volume: slicer.vtkMRMLVolumeNode) -> vtk.vtkGeneralTransform:
     ijk_to_world = to_world(volume)
     ijk_to_world.PreMultiply()
     ijk_to_world.Concatenate(slicer.util.vtkMatrixFromArray(ijk_to_local(volume)))
+    return ijk_to_world
+
+
+def _resampled(volume: slicer.vtkMRMLVolumeNode) -> tuple[np.ndarray, np.ndarray]:
+    data, ijk_to_world = volume.GetImageData(), _warped_ijk_to_world(volume)
     grid_to_world, size = _covering_grid(data, ijk_to_world)
     grid_to_ijk = vtk.vtkGeneralTransform()
     grid_to_ijk.Concatenate(ijk_to_world.GetInverse())
@@ -162,11 +233,8 @@ def _linear_in_slice(table: vtk.vtkImageData, k: int) -> vtk.vtkTransform | None
 
 def _covering_grid(data: vtk.vtkImageData, ijk_to_world: vtk.vtkAbstractTransform) -> tuple[np.ndarray, list[int]]:
     """The square grid that is closest to the transformed voxels, keeps their slice plane and covers them all."""
-    extent = np.reshape(data.GetExtent(), (3, 2))
-    counts = (PROBES_PER_SLICE_SIDE, PROBES_PER_SLICE_SIDE, max(data.GetDimensions()[2], 2))
-    lines = [np.linspace(low, max(high, low + 1e-3), count) for (low, high), count in zip(extent, counts, strict=True)]
-    probes = np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 3)
-    world = np.array([ijk_to_world.TransformPoint(probe) for probe in probes])
+    probes = _probes(data.GetExtent(), PROBES_PER_SLICE_SIDE)
+    world = _transformed(ijk_to_world, probes)
     affine = np.linalg.lstsq(probes - probes.mean(axis=0), world - world.mean(axis=0))[0].T
     directions, triangle = np.linalg.qr(affine)
     axes = directions * np.diag(triangle)

@@ -1,6 +1,10 @@
 """Masks in world space as the labelmaps of a segmentation node, and back."""
 
+import base64
 import hashlib
+import json
+import zlib
+from collections.abc import Sequence
 
 import numpy as np
 import SimpleITK as sitk
@@ -9,11 +13,25 @@ import vtk
 from vtk.util import numpy_support
 
 from lungseg.imaging.grid import bounding_box
-from lungseg.mrml.images import from_world, ijk_to_ras, placed_image, shift, to_world, voxels_of
+from lungseg.mrml.images import (
+    from_world,
+    ijk_to_local,
+    ijk_to_ras,
+    linear_to_world,
+    placed_image,
+    shift,
+    to_world,
+    voxels_of,
+    world_grid,
+)
+from lungseg.mrml.tags import source_volume
 
 LABELMAP = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
 REFERENCE_GEOMETRY = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName()
 TOLERANCE_VOXELS = 1e-3
+SCALARS_NAME = "ImageScalars"  # Export to DICOM takes a segment for empty if its array has another name
+ENCODING_VERSION = 1
+SAME_SIZE = 0.99
 
 
 class Labelmap:
@@ -25,6 +43,10 @@ class Labelmap:
         self.to_ras = to_ras @ shift([axis.start for axis in box[::-1]])
 
     @classmethod
+    def empty(cls) -> "Labelmap":
+        return cls(np.zeros((0, 0, 0), bool), np.eye(4))
+
+    @classmethod
     def from_vtk(cls, data: slicer.vtkOrientedImageData, label: int | None = None) -> "Labelmap":
         empty = data.IsEmpty() or data.GetPointData().GetScalars() is None
         voxels = np.zeros((0, 0, 0)) if empty else voxels_of(data)
@@ -32,45 +54,125 @@ class Labelmap:
 
     @classmethod
     def from_segment(cls, segment: slicer.vtkSegment) -> "Labelmap":
-        return cls.from_vtk(segment.GetRepresentation(LABELMAP), segment.GetLabelValue())
+        data = segment.GetRepresentation(LABELMAP)
+        return cls.empty() if data is None else cls.from_vtk(data, segment.GetLabelValue())
 
     @classmethod
     def from_mask(cls, mask: sitk.Image, node: slicer.vtkMRMLSegmentationNode) -> "Labelmap":
         in_world = cls(sitk.GetArrayViewFromImage(mask) != 0, ijk_to_ras(mask))
-        return in_world._moved(from_world(node)) if node.GetParentTransformNode() else in_world
+        return in_world._moved(node, into_world=False)
 
     def to_mask(self, node: slicer.vtkMRMLSegmentationNode) -> sitk.Image | None:
         """The 0/1 image in world space, or None if it would be empty."""
-        in_world = self._moved(to_world(node)) if node.GetParentTransformNode() else self
+        in_world = self._moved(node, into_world=True)
         return placed_image(in_world.inside.view(np.uint8), in_world.to_ras) if in_world.inside.size else None
 
     def to_vtk(self, node: slicer.vtkMRMLSegmentationNode | None = None) -> slicer.vtkOrientedImageData:
         """As a part of the node's reference grid where it lies on that, so that editing and saving resample nothing."""
-        start = np.zeros(3, int)
-        reference = slicer.vtkOrientedImageData()
-        geometry = node.GetSegmentation().GetConversionParameter(REFERENCE_GEOMETRY) if node else ""
-        to_ras = self.to_ras
-        if geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, reference, False):
-            relative = np.linalg.inv(_matrix_of(reference)) @ self.to_ras
-            if np.allclose(relative, shift(np.rint(relative[:3, 3])), rtol=0, atol=TOLERANCE_VOXELS):
-                start, to_ras = np.rint(relative[:3, 3]).astype(int), _matrix_of(reference)
+        start, to_ras = np.zeros(3, int), self.to_ras
+        if (reference := _reference_grid(node)) is not None:
+            offset = _offset(_matrix_of(reference), self.to_ras) if self.inside.size else start
+            if offset is not None:
+                start, to_ras = offset, _matrix_of(reference)
         data = slicer.vtkOrientedImageData()
         data.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(to_ras))
         data.SetExtent(np.column_stack([start, start + self.inside.shape[::-1] - 1]).ravel().tolist())
         data.GetPointData().SetScalars(numpy_support.numpy_to_vtk(self.inside.view(np.uint8).ravel(), deep=True))
+        data.GetPointData().GetScalars().SetName(SCALARS_NAME)
         return data
+
+    def encoded(self, node: slicer.vtkMRMLSegmentationNode) -> str:
+        """As compact text. It holds the place in the reference grid too, which moves if a transform is hardened."""
+        reference, bits = _reference_grid(node), zlib.compress(np.packbits(self.inside).tobytes(), 1)
+        fields = {"version": ENCODING_VERSION, "shape": self.inside.shape, "toRas": self.to_ras.tolist()}
+        if reference is not None:
+            in_reference = np.linalg.inv(_matrix_of(reference)) @ self.to_ras
+            fields |= {"extent": reference.GetExtent(), "toReference": in_reference.tolist()}
+        return json.dumps(fields | {"bits": base64.b64encode(bits).decode()})
+
+    @classmethod
+    def decoded(cls, text: str | None, node: slicer.vtkMRMLSegmentationNode) -> "Labelmap | None":
+        """The inverse of ``encoded``. None if there is no text, or none that this release can read."""
+        try:
+            fields = json.loads(text or "")
+            if fields["version"] > ENCODING_VERSION:
+                return None
+            bits = np.frombuffer(zlib.decompress(base64.b64decode(fields["bits"])), np.uint8)
+            inside = np.unpackbits(bits)[: np.prod(fields["shape"])].view(bool).reshape(fields["shape"])
+        except (ValueError, KeyError, TypeError, zlib.error):
+            return None
+        reference = _reference_grid(node)
+        if reference is not None and list(reference.GetExtent()) == fields.get("extent"):
+            return cls(inside, _matrix_of(reference) @ fields["toReference"])
+        return cls(inside, np.array(fields["toRas"]))
 
     def fingerprint(self) -> str:
         """Changes with any voxel, and not with moving, saving or sharing a layer. The first field is its version."""
         digest = hashlib.sha256(repr(self.inside.shape).encode() + np.packbits(self.inside).tobytes())
         return "1-" + digest.hexdigest()[:32]
 
-    def _moved(self, transform: vtk.vtkAbstractTransform) -> "Labelmap":
-        if not self.inside.size:
+    def _moved(self, node: slicer.vtkMRMLSegmentationNode, *, into_world: bool) -> "Labelmap":
+        if not self.inside.size or node.GetParentTransformNode() is None:
             return self
+        transform = (to_world if into_world else from_world)(node)
+        if (matrix := linear_to_world(node, source_volume(node))) is not None:
+            transform = vtk.vtkTransform()
+            transform.SetMatrix((matrix if into_world else np.linalg.inv(matrix)).ravel().tolist())
         data = self.to_vtk()
         slicer.vtkOrientedImageDataResample.TransformOrientedImage(data, transform)
         return Labelmap.from_vtk(data)
+
+
+def on_one_grid(labelmaps: Sequence[Labelmap]) -> tuple[list[np.ndarray], np.ndarray] | None:
+    """The voxels of each in the box around them all, and that box's ``to_ras``. None if their grids differ."""
+    filled = [each for each in labelmaps if each.inside.size]
+    to_ras = filled[0].to_ras if filled else np.eye(4)
+    starts = {each: offset[::-1] for each in filled if (offset := _offset(to_ras, each.to_ras)) is not None}
+    if len(starts) < len(filled):
+        return None
+    low = np.min([np.zeros(3, int), *starts.values()], axis=0)
+    high = np.max([np.zeros(3, int), *(start + each.inside.shape for each, start in starts.items())], axis=0)
+    arrays = {each: np.zeros(high - low, bool) for each in labelmaps}
+    for each, start in starts.items():
+        arrays[each][*map(slice, start - low, start - low + each.inside.shape)] = each.inside
+    return list(arrays.values()), to_ras @ shift(low[::-1])
+
+
+def cover_volume(
+    node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNode, *, keep_own_grid: bool
+) -> None:
+    """Make the whole volume the node's reference geometry, outside which Segment Editor cannot paint.
+
+    With ``keep_own_grid``, a geometry that is about as large as the volume stays, since the user may have refined it.
+    """
+    grid_to_world, size = world_grid(volume)
+    matrix = linear_to_world(node, volume)
+    to_ras = ijk_to_local(volume) if matrix is None else np.linalg.inv(matrix) @ grid_to_world
+    size = list(volume.GetImageData().GetDimensions()) if matrix is None else size
+    if keep_own_grid and (own := _reference_grid(node)) is not None:
+        own_size_mm3 = abs(np.linalg.det(_matrix_of(own))) * np.prod(own.GetDimensions())
+        if own_size_mm3 > SAME_SIZE * abs(np.linalg.det(to_ras)) * np.prod(size):
+            return
+    grid = slicer.vtkOrientedImageData()
+    grid.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(to_ras))
+    grid.SetDimensions(size)
+    geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(grid)
+    node.GetSegmentation().SetConversionParameter(REFERENCE_GEOMETRY, geometry)
+
+
+def _reference_grid(node: slicer.vtkMRMLSegmentationNode | None) -> slicer.vtkOrientedImageData | None:
+    grid = slicer.vtkOrientedImageData()
+    geometry = node.GetSegmentation().GetConversionParameter(REFERENCE_GEOMETRY) if node else ""
+    return (
+        grid if geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, grid, False) else None
+    )
+
+
+def _offset(grid_to_ras: np.ndarray, part_to_ras: np.ndarray) -> np.ndarray | None:
+    """The (i, j, k) at which a part starts in a grid, or None if its voxels are not the grid's."""
+    relative = np.linalg.inv(grid_to_ras) @ part_to_ras
+    start = np.rint(relative[:3, 3])
+    return start.astype(int) if np.allclose(relative, shift(start), rtol=0, atol=TOLERANCE_VOXELS) else None
 
 
 def _box_of(inside: np.ndarray) -> tuple[slice, ...]:

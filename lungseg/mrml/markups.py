@@ -1,29 +1,20 @@
 """Markups that show a result."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
 import slicer
 
-from lungseg.mrml.points import points_lps, swap_ras_lps
+from lungseg.mrml.points import keeping_active_list, points_lps, swap_ras_lps
 from lungseg.mrml.scene import add_node
 
 SAME_POINT_MM = 1e-3
 
 
-@contextmanager
-def keeping_active_list() -> Iterator[None]:
-    """Slicer makes each new markup the one that clicks go to, even while the user is placing a point elsewhere."""
-    active_id = slicer.app.applicationLogic().GetSelectionNode().GetActivePlaceNodeID()
-    yield
-    if active_id and (active := slicer.mrmlScene.GetNodeByID(active_id)):
-        slicer.modules.markups.logic().SetActiveList(active)
-
-
 def new_line(name: str, rgb: Sequence[float]) -> slicer.vtkMRMLMarkupsLineNode:
     """A thin, locked line without a label."""
-    line = add_node("vtkMRMLMarkupsLineNode", name)
+    with keeping_active_list():
+        line = add_node("vtkMRMLMarkupsLineNode", name)
     line.SetLocked(True)
     display = line.GetDisplayNode()
     with slicer.util.NodeModify(display):

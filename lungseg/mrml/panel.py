@@ -32,7 +32,7 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.sections: list[Section] = []
         self.busy = False
         self._parameters = Parameters(self._parameterNode, self.refresh)
-        self._observedNode = None
+        self._observedNode, self._nodeObserver = None, VTKObservationMixin()
         ScriptedLoadableModuleWidget.__init__(self, parent)
 
     def setup(self) -> None:
@@ -49,9 +49,10 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.layout.addWidget(self._notice)
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, self._onSceneClosing)
-        self.addObserver(scene, scene.EndBatchProcessEvent, self._onSceneChanged)
-        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
-            self.addObserver(scene, event, self._onNodesChanged)
+        self.addObserver(scene, scene.StartBatchProcessEvent, self._onBatchStarted)
+        self.addObserver(scene, scene.EndBatchProcessEvent, self._onBatchEnded)
+        self.addObserver(scene, scene.NodeAddedEvent, self._onNodeAdded)
+        self.addObserver(scene, scene.NodeRemovedEvent, self._onNodeRemoved)
         self._parameters.load()
 
     def section(self, sectionClass: type[S]) -> S:
@@ -67,9 +68,20 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Whether the user is in this module. A panel in a window of its own always counts as entered."""
         return getattr(self.parent, "isEntered", True)
 
+    @property
+    def isSettled(self) -> bool:
+        """False while the widgets catch up with the scene. Their signals are then none of the user's doing."""
+        return self._parameters.isSettled
+
     def refresh(self) -> None:
-        for section in self.sections:
-            section.refresh()
+        if self.isSettled:
+            for section in self.sections:
+                section.refresh()
+
+    def startOn(self, volume: slicer.vtkMRMLVolumeNode) -> None:
+        """Choose ``volume`` and do the module's main job on it, unless a job is running."""
+        for section in [] if self.busy else self.sections:
+            section.startOn(volume)
 
     def enter(self) -> None:
         self._parameters.load()
@@ -82,6 +94,7 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def cleanup(self) -> None:
         self.removeObservers()
+        self._nodeObserver.removeObservers()
         self._parameters.clear()
         for section in self.sections:
             section.cleanup()
@@ -89,18 +102,34 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _parameterNode(self) -> slicer.vtkMRMLScriptedModuleNode:
         node = self.logic.getParameterNode()
         if node is not self._observedNode:
-            self.removeObservers(self._parameters.load)
-            self.addObserver(node, vtk.vtkCommand.ModifiedEvent, self._parameters.load)
+            self._nodeObserver.removeObservers()
+            self._nodeObserver.addObserver(node, vtk.vtkCommand.ModifiedEvent, self._parameters.load)
             self._observedNode = node
         return node
 
-    def _onNodesChanged(self, *_event: object) -> None:
+    def _onNodeAdded(self, *_event: object) -> None:
         if self.isEntered:  # other modules should not be slowed, and ``enter`` catches up
             self._onSceneChanged()
 
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _onNodeRemoved(self, _scene: object, _event: object, node: slicer.vtkMRMLNode) -> None:
+        if self.isEntered or node.IsA("vtkMRMLVolumeNode"):  # the sections let go of a volume at once, to free it
+            self._onSceneChanged()
+
+    def _onBatchStarted(self, *_event: object) -> None:
+        self._parameters.paused = True
+
+    def _onBatchEnded(self, *_event: object) -> None:
+        self._parameters.paused = False
+        self._onSceneChanged()
+
     def _onSceneChanged(self, *_event: object) -> None:
-        if not self.busy:  # a job ends with a refresh of its own
-            self._parameters.load()
+        if not self.busy:
+            self.catchUp()
+
+    def catchUp(self) -> None:
+        """Show what the scene holds. During a job this is put off until its end."""
+        self._parameters.load()
 
     def _onSceneClosing(self, *_event: object) -> None:
         for section in self.sections:

@@ -12,6 +12,7 @@ import slicer
 from lungseg.mrml.scene import link
 
 VERSION_KEY, VERSION = "FormatVersion", "1"
+LIST_MARGIN = 40  # beside the longest choice, which the open list shows whole however narrow the box is
 
 # By class: the property that holds the value, and the signal of its change.
 VALUES = {
@@ -19,7 +20,7 @@ VALUES = {
     "QSpinBox": ("value", "valueChanged(int)"),
     "QDoubleSpinBox": ("value", "valueChanged(double)"),
     "ctkSliderWidget": ("value", "valueChanged(double)"),
-    "ctkPathLineEdit": ("currentPath", "currentPathChanged(QString)"),
+    "ctkPathLineEdit": ("currentPath", "textChanged(QString)"),
 }
 
 
@@ -28,6 +29,7 @@ def set_choices(box: qt.QComboBox, labels: Mapping[str, str], current: str | Non
     box.clear()
     for key, label in labels.items():
         box.addItem(label, key)
+    box.view().minimumWidth = LIST_MARGIN + max(map(box.fontMetrics().horizontalAdvance, labels.values()), default=0)
     if current in labels:
         box.currentIndex = box.findData(current)
 
@@ -39,6 +41,8 @@ class ValueBinding:
         self.key, self.widget = key, widget
         self.property, self.signal = VALUES.get(widget.className(), ("currentData", "currentIndexChanged(int)"))
         self.default = getattr(widget, self.property)
+        # CTK itself is silent about a path that is empty or does not match its filter, such as one in quotes.
+        self.sender = widget.findChild(qt.QLineEdit) if widget.className() == "ctkPathLineEdit" else widget
 
     def store(self, node: slicer.vtkMRMLScriptedModuleNode) -> None:
         node.SetParameter(self.key, json.dumps(getattr(self.widget, self.property)))
@@ -65,7 +69,7 @@ class NodeBinding:
     signal = "currentNodeChanged(vtkMRMLNode*)"
 
     def __init__(self, key: str, widget: slicer.qMRMLNodeComboBox) -> None:
-        self.key, self.widget = key, widget
+        self.key, self.widget, self.sender = key, widget, widget
         widget.connect("nodeAboutToBeRemoved(vtkMRMLNode*)", self._onRemoving)
 
     def store(self, node: slicer.vtkMRMLScriptedModuleNode) -> None:
@@ -93,15 +97,22 @@ class Parameters:
         self._getNode, self._changed = get_node, changed
         self._bindings: list[ValueBinding | NodeBinding] = []
         self._loading = False
+        self.paused = False
+        """While a scene is closed or read. Selectors are rebuilt after the scene has stopped saying that it is busy."""
+
+    @property
+    def isSettled(self) -> bool:
+        """Whether the widgets show the scene as it is, so that a change of one is the user's."""
+        return not (self._loading or self.paused or slicer.mrmlScene.IsBatchProcessing())
 
     def bind(self, key: str, widget: qt.QWidget) -> None:
         binding = NodeBinding(key, widget) if widget.className() == "qMRMLNodeComboBox" else ValueBinding(key, widget)
         self._bindings.append(binding)
-        widget.connect(binding.signal, self._store)
+        binding.sender.connect(binding.signal, self._store)
 
     def load(self, *_event: object) -> None:
         """Show what the node holds."""
-        if self._loading or slicer.mrmlScene.IsBatchProcessing():
+        if not self.isSettled:
             return
         self._loading = True
         try:
@@ -116,7 +127,7 @@ class Parameters:
         self._bindings.clear()
 
     def _store(self) -> None:
-        if self._loading or slicer.mrmlScene.IsBatchProcessing() or not self._bindings:
+        if not self.isSettled or not self._bindings:
             return
         self._loading = True
         try:

@@ -1,6 +1,7 @@
 """Points that the user places in the views."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import qt
 import slicer
@@ -10,9 +11,35 @@ from lungseg.mrml.scene import add_node
 Point = tuple[float, float, float]
 
 
+class ActiveList:
+    """The markup that the user's next point would go to, as it is now. There may be none."""
+
+    def __init__(self) -> None:
+        self._selection = slicer.app.applicationLogic().GetSelectionNode()
+        self._className, self._id = (
+            self._selection.GetActivePlaceNodeClassName(),
+            self._selection.GetActivePlaceNodeID(),
+        )
+
+    def restore(self) -> None:
+        if self._className and self._className != self._selection.GetActivePlaceNodeClassName():
+            self._selection.SetReferenceActivePlaceNodeClassName(self._className)
+        is_present = self._id and slicer.mrmlScene.GetNodeByID(self._id)
+        self._selection.SetReferenceActivePlaceNodeID(self._id if is_present else None)
+
+
+@contextmanager
+def keeping_active_list() -> Iterator[None]:
+    """Slicer makes each new markup the one that clicks go to, even while the user is placing a point elsewhere."""
+    active = ActiveList()
+    yield
+    active.restore()
+
+
 def new_point_list(name: str, rgb: Sequence[float], volume: slicer.vtkMRMLVolumeNode) -> slicer.vtkMRMLMarkupsNode:
     """An empty list of unlabelled points, which moves with ``volume``."""
-    node = add_node("vtkMRMLMarkupsFiducialNode", name)
+    with keeping_active_list():
+        node = add_node("vtkMRMLMarkupsFiducialNode", name, beside=volume)
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
     node.GetDisplayNode().SetSelectedColor(*rgb)
     node.GetDisplayNode().SetPointLabelsVisibility(False)
@@ -33,11 +60,15 @@ def swap_ras_lps(point: Sequence[float]) -> Point:
 
 
 class PlaceButton:
-    """Makes a push button start and stop the placing of one point, into a list that need not exist until then."""
+    """Makes a push button start and stop the placing of one point, into a list that need not exist until then.
+
+    Afterwards the list that was active before is so again, or the user's own next point would go to ours.
+    """
 
     def __init__(self, button: qt.QPushButton, getList: Callable[[], slicer.vtkMRMLMarkupsNode]) -> None:
         self._button, self._getList = button, getList
         self._listId = None
+        self._before: tuple[ActiveList, int] | None = None
         self._interaction = slicer.app.applicationLogic().GetInteractionNode()
         self._selection = slicer.app.applicationLogic().GetSelectionNode()
         self._observers = [
@@ -59,10 +90,13 @@ class PlaceButton:
         if not checked:
             self.stop()
             return
+        self._interaction.SwitchToViewTransformMode()  # another of these buttons hands back its list first
         points = self._getList()
+        before = ActiveList(), self._interaction.GetPlaceModePersistence()
         self._listId = points.GetID()
         slicer.modules.markups.logic().SetActiveList(points)
         self._interaction.SwitchToSinglePlaceMode()
+        self._before = before
         self._update()
 
     def _placing(self) -> bool:
@@ -71,6 +105,11 @@ class PlaceButton:
 
     def _update(self, *_event: object) -> None:
         self._button.checked = self._placing()
+        if self._before is not None and not self._placing():
+            (active, persistence), self._before = self._before, None
+            if self._selection.GetActivePlaceNodeID() in (self._listId, None):  # unless the user has chosen a list
+                active.restore()
+            self._interaction.SetPlaceModePersistence(persistence)
 
 
 def _placed(node: slicer.vtkMRMLMarkupsNode) -> list[int]:

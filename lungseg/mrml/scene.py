@@ -1,14 +1,23 @@
 """Changing the scene whole or not at all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import slicer
+from slicer.i18n import tr as _
 
 from lungseg.errors import Cancelled
+from lungseg.progress import Progress
 
 
-def add_node(class_name: str, name: str) -> slicer.vtkMRMLNode:
+class Deleted(Cancelled):
+    """Something that an action works on has left the scene. The text is a message for the user."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(_("{name} was deleted, so the job was stopped. Nothing was changed.").format(name=name))
+
+
+def add_node(class_name: str, name: str, beside: slicer.vtkMRMLNode | None = None) -> slicer.vtkMRMLNode:
     """A new node under a name that no other has, with its display nodes if it can be displayed."""
     scene = slicer.mrmlScene
     node = scene.AddNewNodeByClass(
@@ -16,7 +25,17 @@ def add_node(class_name: str, name: str) -> slicer.vtkMRMLNode:
     )
     if node.IsA("vtkMRMLDisplayableNode"):
         node.CreateDefaultDisplayNodes()
+    if beside is not None:
+        file_beside(beside, node)
     return node
+
+
+def file_beside(volume: slicer.vtkMRMLNode, node: slicer.vtkMRMLNode) -> None:
+    """Put ``node`` under the study or folder of ``volume`` in the Data module, unless the user has filed it."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item, neighbour = hierarchy.GetItemByDataNode(node), hierarchy.GetItemByDataNode(volume)
+    if item and neighbour and hierarchy.GetItemParent(item) == hierarchy.GetSceneItemID():
+        hierarchy.SetItemParent(item, hierarchy.GetItemParent(neighbour), False)
 
 
 def link(owner: slicer.vtkMRMLNode, role: str, node: slicer.vtkMRMLNode | None) -> None:
@@ -24,10 +43,34 @@ def link(owner: slicer.vtkMRMLNode, role: str, node: slicer.vtkMRMLNode | None) 
     owner.SetNodeReferenceID(role, node.GetID() if node else None)
 
 
+def link_part(result: slicer.vtkMRMLSegmentationNode, role: str, node: slicer.vtkMRMLNode) -> None:
+    """``link`` a table, a markup or a model that belongs to a result, and file it with that when it is new."""
+    if result.GetNodeReference(role) is not node:
+        link(result, role, node)
+        file_beside(result, node)
+
+
+def remove_parts(result: slicer.vtkMRMLSegmentationNode, roles: Iterable[str]) -> None:
+    for node in filter(None, map(result.GetNodeReference, roles)):
+        slicer.mrmlScene.RemoveNode(node)
+
+
 def require_present(*nodes: slicer.vtkMRMLNode | None) -> None:
     """Cancel if one of ``nodes`` has left the scene, as happens when the scene is closed during a run."""
-    if any(node is not None and not slicer.mrmlScene.IsNodePresent(node) for node in nodes):
-        raise Cancelled
+    for node in nodes:
+        if node is not None and not slicer.mrmlScene.IsNodePresent(node):
+            raise Deleted(node.GetName())
+
+
+def while_present(progress: Progress | None, *nodes: slicer.vtkMRMLNode | None) -> Progress:
+    """``progress``, which lets the user work, followed by ``require_present``."""
+
+    def report(fraction: float, step: str) -> None:
+        if progress is not None:
+            progress(fraction, step)
+        require_present(*nodes)
+
+    return report
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """One collapsible section of a module's panel."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import ctk
 import qt
@@ -18,11 +18,33 @@ from lungseg.progress import Progress
 
 if TYPE_CHECKING:
     from lungseg.export.findings import Findings
-    from lungseg.mrml.panel import ModuleWidget
+
+S = TypeVar("S", bound="Section")
 
 
-class Section(VTKObservationMixin):
-    """Subclasses set the attributes below, connect their widgets in ``setup`` and update them in ``refresh``."""
+class Panel(Protocol):
+    """What a section may use of the module's widget."""
+
+    logic: Any
+    parent: Any
+    busy: bool
+    sections: list["Section"]
+
+    @property
+    def isEntered(self) -> bool: ...
+    @property
+    def isSettled(self) -> bool: ...
+    def section(self, sectionClass: type[S]) -> S: ...
+    def refresh(self) -> None: ...
+    def catchUp(self) -> None: ...
+    def resourcePath(self, filename: str) -> str: ...
+
+
+class Section:
+    """Subclasses set the attributes below, connect their widgets in ``setup`` and update them in ``refresh``.
+
+    ``ui`` and ``box`` are the section's own. Other sections use its methods and properties.
+    """
 
     title = ""
     uiFile = ""
@@ -33,13 +55,15 @@ class Section(VTKObservationMixin):
     errorDialogs = True
     """Whether bad input gets a dialog besides the status. Turn it off for jobs that start without a button."""
 
-    def __init__(self, panel: "ModuleWidget") -> None:
-        super().__init__()
+    def __init__(self, panel: Panel) -> None:
         self.panel, self.logic = panel, panel.logic
         self.box = ctk.ctkCollapsibleButton()
         self.box.text = self.title
         content = slicer.util.loadUI(panel.resourcePath(self.uiFile))
         self.ui = slicer.util.childWidgetVariables(content)
+        for layout in content.findChildren(qt.QLayout):  # an empty layout is false, so Slicer has left it out
+            if layout.objectName:
+                setattr(self.ui, layout.objectName, layout)
         self._layout = qt.QVBoxLayout(self.box)
         self._layout.addWidget(content)
         self.status = Status(getattr(self.ui, "statusLayout", content.layout()))
@@ -47,9 +71,12 @@ class Section(VTKObservationMixin):
         self.box.collapsed = self.collapsed
         self._cancelled = False
         self._child: ChildProcess | None = None
+        self._observers: dict[Callable[..., None], VTKObservationMixin] = {}
         self._toolTips: dict[str, str] = {}
         self._timers: dict[Callable[[], object], qt.QTimer] = {}
-        for widget in vars(self.ui).values():
+        for widget in (self.box, *vars(self.ui).values()):
+            if widget.className() == "ctkCollapsibleButton":  # it would take the width of its text, unwrapped
+                widget.setSizePolicy(qt.QSizePolicy.Preferred, widget.sizePolicy.verticalPolicy())
             if hasattr(widget, "setMRMLScene"):
                 widget.setMRMLScene(slicer.mrmlScene)
 
@@ -62,6 +89,9 @@ class Section(VTKObservationMixin):
     def results(self) -> Mapping[str, Callable[[], "Findings"]]:
         """What the export section can save from this one, by name."""
         return {}
+
+    def startOn(self, volume: slicer.vtkMRMLVolumeNode) -> None:
+        """The user has asked for the module's main job on ``volume``, in the Data module."""
 
     def enter(self) -> None:
         """The user has come to this module."""
@@ -79,9 +109,27 @@ class Section(VTKObservationMixin):
 
     def cleanup(self) -> None:
         self.sceneClosing()
-        self.removeObservers()
+        for observer in self._observers.values():
+            observer.removeObservers()
         if self._child is not None:
             self._child.abandon()
+
+    @property
+    def isOpen(self) -> bool:
+        return not self.box.collapsed
+
+    def setOpen(self, isOpen: bool) -> None:
+        self.box.collapsed = not isOpen
+
+    def observe(self, handler: Callable[..., None], sources: Iterable[tuple[slicer.vtkMRMLNode, int]]) -> None:
+        """Call ``handler`` for each (node, event), in place of those that it was called for until now.
+
+        Each handler has an observer of its own, since one that is shared never lets go of a node.
+        """
+        observer = self._observers.setdefault(handler, VTKObservationMixin())
+        observer.removeObservers()
+        for node, event in sources:
+            observer.addObserver(node, event, handler)
 
     def enable(self, button: qt.QWidget, obstacle: str = "", *, hint: bool = False) -> None:
         """Enable ``button``, or disable it and say why in its tooltip; with ``hint``, in the status as well."""
@@ -117,12 +165,12 @@ class Section(VTKObservationMixin):
             self.panel.refresh()
             try:
                 with slicer.util.tryWithErrorDisplay(_("Something went wrong. The scene is as it was.")):
-                    self._attempt(job)
+                    self.attempt(lambda: job(self._progress))
             finally:
                 self.panel.busy = False
                 if self._child is None:  # the job may have started one
                     self.status.stop()
-                self.panel.refresh()
+                self.panel.catchUp()
 
     def runChild(
         self,
@@ -140,7 +188,7 @@ class Section(VTKObservationMixin):
             self.status.stop()
             self._report(outcome)
             try:
-                self._attempt(lambda _progress: finished(outcome))
+                self.attempt(lambda: finished(outcome))
             finally:
                 self.panel.refresh()
 
@@ -154,11 +202,12 @@ class Section(VTKObservationMixin):
         if self._child is not None:
             self._child.cancel()
 
-    def _attempt(self, job: Callable[[Progress], object]) -> None:
+    def attempt(self, action: Callable[[], object]) -> None:
+        """Call a quick ``action``, and show a message if its input is bad or has been deleted."""
         try:
-            job(self._progress)
-        except Cancelled:
-            self.status.say(_("Cancelled. Nothing was changed."))
+            action()
+        except Cancelled as cause:
+            self.status.say(str(cause) or _("Cancelled. Nothing was changed."))
         except InputError as error:
             self.status.stop()
             self._fail(str(error))

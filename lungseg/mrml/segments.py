@@ -1,10 +1,12 @@
 """Segmentation nodes: writing results into them without losing a user's work, and reading them back.
 
-Each segment that lungseg writes is tagged with a key and with a fingerprint of its voxels. Only a segment that still
-matches its fingerprint is ever replaced or removed.
+Each segment that lungseg writes is tagged with a key and with a fingerprint of the computed voxels. A segment that no
+longer matches its fingerprint has been edited.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,14 +15,23 @@ import vtk
 from slicer.i18n import tr as _
 
 from lungseg.errors import InputError
-from lungseg.export.findings import Segment
+from lungseg.export.findings import AlgorithmType, Segment
+from lungseg.mrml import edits
+from lungseg.mrml.editor import segments_changed
 from lungseg.mrml.images import ijk_to_ras, keeps_its_grid
-from lungseg.mrml.labelmaps import LABELMAP, REFERENCE_GEOMETRY, Labelmap
+from lungseg.mrml.labelmaps import LABELMAP, Labelmap, cover_volume
 from lungseg.mrml.scene import add_node
+from lungseg.mrml.tags import (
+    ALGORITHM_TYPE_TAG,
+    FINGERPRINT_TAG,
+    KEY_TAG,
+    SOURCE_ROLE,
+    segment_ids,
+    set_algorithm_type,
+    source_volume,
+    tag,
+)
 
-KEY_TAG = "LungSeg.Key"
-FINGERPRINT_TAG = "LungSeg.Fingerprint"
-SOURCE_ROLE = slicer.vtkMRMLSegmentationNode.GetReferenceImageGeometryReferenceRole()
 SURFACE_NETS = {"Conversion method": "1", "SurfaceNets smoothing": "1"}  # several times faster than Slicer's default
 ORGAN_OPACITY_3D = 0.35
 ORGAN_FILL_2D = 0.35
@@ -28,7 +39,7 @@ ORGAN_FILL_2D = 0.35
 
 def new_segmentation(volume: slicer.vtkMRMLVolumeNode, name: str) -> slicer.vtkMRMLSegmentationNode:
     """An empty segmentation of ``volume``. It follows the volume's transform, unless that warps or shears."""
-    node = add_node("vtkMRMLSegmentationNode", name)
+    node = add_node("vtkMRMLSegmentationNode", name, beside=volume)
     for parameter, value in SURFACE_NETS.items():
         node.GetSegmentation().SetConversionParameter(parameter, value)
     attach(node, volume)
@@ -36,29 +47,19 @@ def new_segmentation(volume: slicer.vtkMRMLVolumeNode, name: str) -> slicer.vtkM
 
 
 def attach(node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNode) -> None:
-    """Make ``volume`` the source of a segmentation that has none yet."""
-    if source_volume(node) is not None:
-        return
-    if node.GetSegmentation().GetNumberOfSegments() == 0 and keeps_its_grid(volume):
-        node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
-        node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    """Make ``volume`` the source of a segmentation, and let Segment Editor paint anywhere in it."""
+    is_empty = node.GetSegmentation().GetNumberOfSegments() == 0
+    if is_empty and source_volume(node) is not volume:
+        node.SetAndObserveTransformNodeID(volume.GetTransformNodeID() if keeps_its_grid(volume) else None)
     node.SetNodeReferenceID(SOURCE_ROLE, volume.GetID())
-
-
-def source_volume(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLVolumeNode | None:
-    return node.GetNodeReference(SOURCE_ROLE)
-
-
-def segment_ids(node: slicer.vtkMRMLSegmentationNode) -> dict[str, str]:
-    """The ID of each segment that lungseg wrote, by key."""
-    segmentation = node.GetSegmentation()
-    keys = {id_: _tag(segmentation.GetSegment(id_), KEY_TAG) for id_ in reversed(segmentation.GetSegmentIDs())}
-    return {key: id_ for id_, key in keys.items() if key}  # a copy of a segment has its tags too: the first one counts
+    cover_volume(node, volume, keep_own_grid=not is_empty)
 
 
 def holds_other_results(node: slicer.vtkMRMLSegmentationNode | None, volume: slicer.vtkMRMLVolumeNode) -> bool:
-    """Whether lungseg has written the segments of another volume into ``node``."""
-    return node is not None and bool(segment_ids(node)) and source_volume(node) is not volume
+    """Whether ``node`` has segments that belong to another volume."""
+    if node is None or source_volume(node) is volume:
+        return False
+    return bool(segment_ids(node) or (source_volume(node) and node.GetSegmentation().GetNumberOfSegments()))
 
 
 def read_mask(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> sitk.Image | None:
@@ -88,27 +89,79 @@ def volume_ml(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> float:
 
 
 def is_edited(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> bool:
-    """Whether the voxels of a segment differ from those that lungseg wrote."""
+    """Whether the voxels of a segment differ from those that lungseg computed."""
     segment = node.GetSegmentation().GetSegment(segment_id)
-    return Labelmap.from_segment(segment).fingerprint() != _tag(segment, FINGERPRINT_TAG)
+    return Labelmap.from_segment(segment).fingerprint() != tag(segment, FINGERPRINT_TAG)
 
 
-def write_segments(node: slicer.vtkMRMLSegmentationNode, segments: Mapping[str, Segment | None]) -> list[str]:
-    """Add or replace the segment of each key, or remove it for None. Returns a note on each edit that was kept.
+def algorithm_type(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> AlgorithmType:
+    """How the segment, as it is now, came about."""
+    segment = node.GetSegmentation().GetSegment(segment_id)
+    tagged = tag(segment, ALGORITHM_TYPE_TAG).lower()
+    if tagged == "automatic" and segment.HasTag(FINGERPRINT_TAG) and is_edited(node, segment_id):
+        return "semiautomatic"
+    return cast(AlgorithmType, tagged) if tagged in ("automatic", "semiautomatic") else "manual"
 
-    A replaced segment keeps its name, colour and place. An edited one stays as it is if the result has not changed,
-    and is otherwise renamed and left beside the new one. Call ``show_in_3d`` afterwards, once the slices are drawn.
+
+def mark_edits(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """Bring the tags that Slicer's Export to DICOM reads up to date with the user's edits."""
+    for segment_id in node.GetSegmentation().GetSegmentIDs():
+        segment = node.GetSegmentation().GetSegment(segment_id)
+        if segment.HasTag(FINGERPRINT_TAG):
+            segment.SetTag(ALGORITHM_TYPE_TAG, algorithm_type(node, segment_id).upper())
+
+
+def write_segments(
+    node: slicer.vtkMRMLSegmentationNode, segments: Mapping[str, Segment | None], *, keep_edits: bool = True
+) -> list[str]:
+    """Add or replace the segment of each key, or remove it for None. Returns a note on each segment that has edits.
+
+    A replaced segment keeps its name, colour and place and, with ``keep_edits``, every voxel that the user has painted
+    or erased. Call ``show_in_3d`` afterwards, once the slices are drawn.
     """
     if node.GetSegmentation().GetSourceRepresentationName() != LABELMAP:
         message = _("{name} is made of surfaces or contours. Choose a new segmentation as the output.")
         raise InputError(message.format(name=node.GetName()))
     node.CreateDefaultDisplayNodes()
-    notes = [_write_segment(node, key, segment) for key, segment in segments.items()]
+    notes = [_write_segment(node, key, segment, keep_edits) for key, segment in segments.items()]
     return [note for note in notes if note]
+
+
+def remove_segment(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> None:
+    node.RemoveSegment(segment_id)
+    segments_changed(node)
 
 
 def show_in_3d(node: slicer.vtkMRMLSegmentationNode) -> None:
     node.CreateClosedSurfaceRepresentation()
+
+
+@dataclass(frozen=True)
+class SavedSegment:
+    """A compact copy of a segment, for Undo."""
+
+    segment_id: str
+    index: int
+    metadata: slicer.vtkSegment
+    voxels: str
+
+    @classmethod
+    def of(cls, node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> "SavedSegment":
+        _require_labelmaps(node)
+        segment, index = (
+            node.GetSegmentation().GetSegment(segment_id),
+            node.GetSegmentation().GetSegmentIndex(segment_id),
+        )
+        return cls(segment_id, index, _metadata(segment), Labelmap.from_segment(segment).encoded(node))
+
+    def put_back(self, node: slicer.vtkMRMLSegmentationNode) -> None:
+        """A segment that has the same key by now is replaced, and hands on its name and colour."""
+        segment, old_id = _metadata(self.metadata), segment_ids(node).get(tag(self.metadata, KEY_TAG))
+        if old_id is not None:
+            segment.SetName(node.GetSegmentation().GetSegment(old_id).GetName())
+            segment.SetColor(node.GetSegmentation().GetSegment(old_id).GetColor())
+        labelmap = Labelmap.decoded(self.voxels, node) or Labelmap.empty()
+        _put(node, segment, labelmap, self.segment_id, old_id, self.index)
 
 
 def _require_labelmaps(node: slicer.vtkMRMLSegmentationNode) -> None:
@@ -116,67 +169,81 @@ def _require_labelmaps(node: slicer.vtkMRMLSegmentationNode) -> None:
         raise InputError(_("{name} cannot be turned into a label map.").format(name=node.GetName()))
 
 
-def _write_segment(node: slicer.vtkMRMLSegmentationNode, key: str, new: Segment | None) -> str:
-    labelmap = None if new is None else Labelmap.from_mask(new.mask, node)
-    old_id, note = segment_ids(node).get(key), ""
+def _write_segment(node: slicer.vtkMRMLSegmentationNode, key: str, new: Segment | None, keep_edits: bool) -> str:
+    computed = Labelmap.empty() if new is None else Labelmap.from_mask(new.mask, node)
+    fingerprint, old_id = computed.fingerprint(), segment_ids(node).get(key)
+    shown, changed, note = computed, None, ""
     if old_id is not None:
         old = node.GetSegmentation().GetSegment(old_id)
-        current, written = Labelmap.from_segment(old), _tag(old, FINGERPRINT_TAG)
+        current, written = Labelmap.from_segment(old), tag(old, FINGERPRINT_TAG)
         edited = current.fingerprint() != written
-        if labelmap and labelmap.fingerprint() == written:
-            if edited:
-                return _("Your edits to {name} were kept.").format(name=old.GetName())
-            if np.allclose(labelmap.to_ras, current.to_ras, atol=1e-3):
-                return ""
-        if edited:
-            note, old_id = _release(old), None
-    if new is not None and labelmap is not None:
-        _put(node, key, new, labelmap, old_id)
-    elif old_id is not None:
-        node.RemoveSegment(old_id)
+        if keep_edits and (edited or edits.were_carried(node, key)):
+            note = _("Your edits to {name} were kept.").format(name=old.GetName())
+            if fingerprint == written:
+                return note
+            if (carried := edits.carried_over(node, key, current, computed)) is None:
+                message = _("{name} was left as you edited it. To get the new result, delete it and press Apply.")
+                return message.format(name=old.GetName())
+            shown, changed = carried
+        elif new and not edited and fingerprint == written and np.allclose(computed.to_ras, current.to_ras, atol=1e-3):
+            set_algorithm_type(old, new.algorithm_type)
+            return ""
+    if new is None and not shown.inside.size:
+        edits.store(node, key, None, None)
+        if old_id is not None:
+            remove_segment(node, old_id)
+        return ""
+    segment = _new_segment(key, cast(Segment, new)) if old_id is None else _metadata(old)
+    segment.SetTag(FINGERPRINT_TAG, fingerprint)
+    set_algorithm_type(segment, new.algorithm_type if new and changed is None else "semiautomatic")
+    segment_id = _put(node, segment, shown, key, old_id)
+    if keep_edits:
+        edits.store(node, key, computed, changed)
+    if old_id is None and new and not new.style.is_lesion:
+        node.GetDisplayNode().SetSegmentOpacity3D(segment_id, ORGAN_OPACITY_3D)
+        node.GetDisplayNode().SetSegmentOpacity2DFill(segment_id, ORGAN_FILL_2D)
     return note
 
 
-def _release(segment: slicer.vtkSegment) -> str:
-    """Hand an edited segment over to the user for good."""
-    segment.RemoveTag(KEY_TAG)
-    segment.RemoveTag(FINGERPRINT_TAG)
-    segment.SetName(_("{name} (edited)").format(name=segment.GetName()))
-    return _("The segment that you edited was kept as {name}.").format(name=segment.GetName())
-
-
-def _put(node: slicer.vtkMRMLSegmentationNode, key: str, new: Segment, labelmap: Labelmap, old_id: str | None) -> None:
-    segmentation, display, kind = node.GetSegmentation(), node.GetDisplayNode(), new.style
-    node.RemoveClosedSurfaceRepresentation()  # or adding a segment would wait for its surface
+def _new_segment(key: str, new: Segment) -> slicer.vtkSegment:
     segment = slicer.vtkSegment()
-    if old_id is None:
-        segment.SetName(new.name)
-        segment.SetColor(kind.rgb)
-        segment.SetTerminology(kind.terminology(new.side))
-        segment.SetTag(KEY_TAG, key)
-        segment_id, before, visible = "" if segmentation.GetSegment(key) else key, "", True  # "": Slicer picks an ID
-    else:
-        segment.DeepCopyMetadata(segmentation.GetSegment(old_id))
-        later = segmentation.GetSegmentIDs()[segmentation.GetSegmentIndex(old_id) + 1 :]
-        segment_id, before, visible = old_id, next(iter(later), ""), display.GetSegmentVisibility(old_id)
+    segment.SetName(new.name)
+    segment.SetColor(new.style.rgb)
+    segment.SetTerminology(new.style.terminology(new.side))
+    segment.SetTag(KEY_TAG, key)
+    return segment
+
+
+def _metadata(segment: slicer.vtkSegment) -> slicer.vtkSegment:
+    copy = slicer.vtkSegment()
+    copy.DeepCopyMetadata(segment)
+    return copy
+
+
+def _put(
+    node: slicer.vtkMRMLSegmentationNode,
+    segment: slicer.vtkSegment,
+    labelmap: Labelmap,
+    wanted_id: str,
+    old_id: str | None,
+    index: int | None = None,
+) -> str:
+    """Add ``segment`` in the place of ``old_id`` and with its look, or else at ``index`` or the end. Returns its ID."""
+    segmentation, display = node.GetSegmentation(), node.GetDisplayNode()
+    node.RemoveClosedSurfaceRepresentation()  # or adding a segment would wait for its surface
+    look = {}
+    if old_id is not None:
+        wanted_id, index = old_id, segmentation.GetSegmentIndex(old_id)
+        aspects = ("Visibility", "Opacity3D", "Opacity2DFill", "Opacity2DOutline")
+        look = {aspect: getattr(display, f"GetSegment{aspect}")(old_id) for aspect in aspects}
         segmentation.RemoveSegment(old_id)
     segment.SetLabelValue(1)
-    segment.SetTag(FINGERPRINT_TAG, labelmap.fingerprint())
-    data = labelmap.to_vtk(node)
-    segment.AddRepresentation(LABELMAP, data)
-    if not segmentation.GetConversionParameter(REFERENCE_GEOMETRY):
-        segmentation.SetConversionParameter(
-            REFERENCE_GEOMETRY, slicer.vtkSegmentationConverter.SerializeImageGeometry(data)
-        )
-    if not segmentation.AddSegment(segment, segment_id, before):
+    segment.AddRepresentation(LABELMAP, labelmap.to_vtk(node))
+    before = "" if index is None else next(iter(segmentation.GetSegmentIDs()[index:]), "")
+    if not segmentation.AddSegment(segment, "" if segmentation.GetSegment(wanted_id) else wanted_id, before):
         raise RuntimeError(f"Slicer refused the segment {segment.GetName()}")
     segment_id = segmentation.GetSegmentIdBySegment(segment)
-    display.SetSegmentVisibility(segment_id, visible)
-    if not kind.is_lesion:
-        display.SetSegmentOpacity3D(segment_id, ORGAN_OPACITY_3D)
-        display.SetSegmentOpacity2DFill(segment_id, ORGAN_FILL_2D)
-
-
-def _tag(segment: slicer.vtkSegment, name: str) -> str:
-    value = vtk.reference("")
-    return str(value) if segment.GetTag(name, value) else ""
+    for aspect, value in ({"Visibility": True} | look).items():
+        getattr(display, f"SetSegment{aspect}")(segment_id, value)
+    segments_changed(node)
+    return segment_id

@@ -1,7 +1,8 @@
 """Rows of measurements as table nodes, and table nodes in a panel."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
 
 import qt
 import slicer
@@ -12,7 +13,9 @@ from lungseg.mrml.scene import add_node
 FINGERPRINT = "LungSeg.Fingerprint"
 WRITTEN_ROWS = "LungSeg.WrittenRows"
 MAX_VISIBLE_ROWS = 7
-ROW_PADDING = 6
+ROW_PADDING, CELL_PADDING = 6, 10
+TABLE_WIDTH = 398  # what a panel of 450 pixels leaves beside its margins
+SHORT_NAME = "Nodule 10"  # is never broken
 
 Rows = Sequence[Mapping[str, object]]
 
@@ -46,7 +49,10 @@ def read_table(node: slicer.vtkMRMLTableNode | None) -> list[dict[str, str]]:
 
 
 def show_rows(widget: qt.QTableWidget, rows: Rows) -> None:
-    """Fill a read-only table in a panel and make it as high as its rows. Without rows it is hidden."""
+    """Fill a read-only table in a panel and make it as high as its rows. Without rows it is hidden.
+
+    The first column holds names. One that is too long for the room that the others leave is broken into lines.
+    """
     titles = list(rows[0]) if rows else []
     widget.visible = bool(rows)
     widget.rowCount, widget.columnCount = len(rows), len(titles)
@@ -55,17 +61,41 @@ def show_rows(widget: qt.QTableWidget, rows: Rows) -> None:
     widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
     widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
     widget.verticalHeader().visible = widget.horizontalHeader().highlightSections = False
-    widget.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
-    if titles:
-        widget.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
+    widget.wordWrap, metrics = False, widget.fontMetrics()
+    widths = [
+        CELL_PADDING + max(metrics.horizontalAdvance(str(text)) for text in (title, *(row[title] for row in rows)))
+        for title in titles
+    ]
+    least = min(widths[0], CELL_PADDING + metrics.horizontalAdvance(SHORT_NAME)) if rows else 0
+    bar_size = widget.verticalScrollBar().sizeHint.width()
+    room = TABLE_WIDTH - sum(widths[1:]) - (bar_size if len(rows) > MAX_VISIBLE_ROWS else 0)
+    scrolls, widths[:1] = room < least, [max(room, least)]  # only with a large font
+    widget.horizontalHeader().minimumSectionSize = widget.verticalHeader().minimumSectionSize = 1
+    for column, width in enumerate(widths if rows else ()):
+        mode = qt.QHeaderView.Fixed if column or scrolls else qt.QHeaderView.Stretch
+        widget.horizontalHeader().setSectionResizeMode(column, mode)
+        widget.setColumnWidth(column, width)
+    heights = []
     for index, row in enumerate(rows):
+        lines = _broken(str(row[titles[0]]), metrics.horizontalAdvance, widths[0] - CELL_PADDING)
         for column, title in enumerate(titles):
-            item = qt.QTableWidgetItem(str(row[title]))
+            item = qt.QTableWidgetItem(str(row[title]) if column else "\n".join(lines))
             item.setTextAlignment((qt.Qt.AlignRight if column else qt.Qt.AlignLeft) | qt.Qt.AlignVCenter)
             widget.setItem(index, column, item)
-    row_height = widget.verticalHeader().defaultSectionSize = widget.fontMetrics().height() + ROW_PADDING
-    widget.horizontalHeader().setFixedHeight(row_height)
-    widget.setFixedHeight(row_height * (1 + min(len(rows), MAX_VISIBLE_ROWS)) + 2 * widget.frameWidth)
+        heights.append(len(lines) * metrics.height() + ROW_PADDING)
+        widget.setRowHeight(index, heights[-1])
+    header_height = metrics.height() + ROW_PADDING
+    widget.horizontalHeader().setFixedHeight(header_height)
+    bar_height = bar_size if scrolls else 0
+    widget.setFixedHeight(header_height + bar_height + sum(heights[:MAX_VISIBLE_ROWS]) + 2 * widget.frameWidth)
+
+
+def _broken(text: str, width_of: Callable[[str], int], width: int) -> list[str]:
+    """The fewest lines that fit. Qt would cut a long word off, and a name may be a single one."""
+    if width_of(text) <= width:
+        return [text]
+    attempts = (textwrap.wrap(text, length) for length in range(min(len(text), width), 0, -1))
+    return next((lines for lines in attempts if all(width_of(line) <= width for line in lines)), [text])
 
 
 def _column(title: str, values: list[object]) -> vtk.vtkAbstractArray:

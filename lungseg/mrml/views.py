@@ -91,6 +91,7 @@ def jump_into(mask: sitk.Image) -> None:
 
 
 def centre_3d_views() -> None:
+    """This also resets the rotation and the zoom, so use it only when the views get something new to look at."""
     if slicer.app.layoutManager() is not None:
         slicer.app.layoutManager().resetThreeDViews()
 

@@ -1,0 +1,73 @@
+"""Taking back the actions that replace or remove a result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from lungseg.errors import InputError
+from lungseg.mrml.dialogs import confirm
+from lungseg.mrml.section import Section
+
+MOST_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Step:
+    node: slicer.vtkMRMLSegmentationNode
+    name: str
+    """What the user did, to follow the word "Undo"."""
+    revert: Callable[[], object]
+    question: Callable[[], str] = str
+    """What to ask if later work would be lost, or else ""."""
+
+
+class History:
+    """The steps of one logic. They last until Slicer quits or their segmentation leaves the scene."""
+
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+
+    def add(self, step: Step) -> None:
+        self._steps = [*self._steps, step][-MOST_STEPS:]
+
+    def last(self, node: slicer.vtkMRMLSegmentationNode | None) -> Step | None:
+        self._steps = [step for step in self._steps if slicer.mrmlScene.IsNodePresent(step.node)]
+        return next((step for step in reversed(self._steps) if step.node is node), None)
+
+    def undo(self, node: slicer.vtkMRMLSegmentationNode | None) -> None:
+        """Take back the last step on ``node``, without asking."""
+        step = self.last(node)
+        if step is None:
+            raise InputError(_("There is nothing to undo."))
+        step.revert()
+        self._steps = [each for each in self._steps if each is not step]
+
+
+class UndoButton:
+    """Takes back the last step on the node that ``getNode`` gives, and passes ``done`` a message that says so."""
+
+    def __init__(
+        self,
+        section: Section,
+        button: qt.QPushButton,
+        getNode: Callable[[], slicer.vtkMRMLSegmentationNode | None],
+        done: Callable[[str], object],
+    ) -> None:
+        self._section, self._button, self._getNode, self._done = section, button, getNode, done
+        button.connect("clicked()", lambda: section.run(self._undo))
+
+    def refresh(self) -> None:
+        step = self._section.logic.history.last(self._getNode())
+        self._section.enable(self._button, "" if step else _("There is nothing to undo."))
+        if step and self._button.enabled:
+            self._button.toolTip = _("Undo {action}.").format(action=step.name)
+
+    def _undo(self, _progress: object) -> None:
+        history, node = self._section.logic.history, self._getNode()
+        step = history.last(node)
+        if step and (not (question := step.question()) or confirm(question)):
+            history.undo(node)
+            self._done(_("Undone: {action}.").format(action=step.name))
