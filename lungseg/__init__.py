@@ -11,7 +11,10 @@ from lungseg.errors import InputError as InputError
 from lungseg.errors import NoLesionError as NoLesionError
 
 if TYPE_CHECKING:
+    from lungseg.ct.density.measure import measure_density as measure_density
+    from lungseg.ct.density.thresholds import DensityThresholds as DensityThresholds
     from lungseg.ct.from_labels import lungs_from_labels as lungs_from_labels
+    from lungseg.ct.lobes.segment import segment_lobes as segment_lobes
     from lungseg.ct.segment import segment_lungs as segment_lungs
     from lungseg.imaging.label_files import read_labels as read_labels
     from lungseg.imaging.read import read_image as read_image
@@ -25,12 +28,15 @@ __version__ = "0.1.0"
 
 # A public name stands here for Python and above for type checkers. A test keeps the two lists equal.
 _HOMES = {
+    "DensityThresholds": "lungseg.ct.density.thresholds",
     "Study": "lungseg.study.study",
     "detect_nodules": "lungseg.nodules.detection.detect",
     "lungs_from_labels": "lungseg.ct.from_labels",
+    "measure_density": "lungseg.ct.density.measure",
     "measure_nodule": "lungseg.nodules.measure",
     "read_image": "lungseg.imaging.read",
     "read_labels": "lungseg.imaging.label_files",
+    "segment_lobes": "lungseg.ct.lobes.segment",
     "segment_lungs": "lungseg.ct.segment",
     "segment_nodule": "lungseg.nodules.segment",
     "segment_xray": "lungseg.xray.segment",

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 import lungseg
 from lungseg.ct.phantom import MASS_CENTRE
 from lungseg.export.study import assess_study, lesion_warnings, study_findings
+from lungseg.study.state import Prompt
 
 NODULE = (82, 48, -30)
 
@@ -35,7 +36,7 @@ def segmentations(monkeypatch, phantom_lungs):
 
 def test_the_lungs_are_segmented_only_when_needed_and_only_once(coarse_phantom, segmentations):
     study = lungseg.Study(coarse_phantom.image)
-    study.add_nodule(NODULE)
+    study.add_lesion(Prompt(NODULE))
     assert not segmentations
     assert study.add_nodule(MASS_CENTRE).measurements.is_mass
     study.find_candidates()

@@ -1,13 +1,15 @@
 """``lungseg lungs``"""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lungseg.cli.console import Console
 from lungseg.cli.job import add_job_arguments, run_job
+from lungseg.cli.lobes import add_lobe_options, add_lobes_and_density, has_lobe_options, thresholds_from
 from lungseg.ct.settings import THRESHOLDS, LungSettings
-from lungseg.progress import Progress
+from lungseg.progress import Progress, span
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -31,6 +33,10 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--median-filter", action="store_true", help="filter noise before thresholding")
     parser.add_argument("--threshold-only", action="store_true", help="fit no shape model; tumours are left out")
+    parser.add_argument(
+        "--lobes", action="store_true", help="add the lobes and lung density; a label map holds the lobes"
+    )
+    add_lobe_options(parser)
 
 
 def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
@@ -38,5 +44,9 @@ def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -
     from lungseg.study.study import Study
 
     study, settings = Study(image), LungSettings(args.threshold, args.median_filter, not args.threshold_only)
-    study.segment_lungs(args.model, settings=settings, progress=progress)
-    return study_findings(study)
+    wants_lobes = args.lobes or has_lobe_options(args)
+    thresholds_from(args)
+    study.segment_lungs(args.model, settings=settings, progress=span(progress, 0.0, 0.5 if wants_lobes else 1.0))
+    warnings = add_lobes_and_density(study, args, span(progress, 0.5)) if wants_lobes else []
+    findings = study_findings(study, label_lobes=True)
+    return replace(findings, warnings=[*findings.warnings, *warnings])

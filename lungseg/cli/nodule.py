@@ -43,6 +43,7 @@ def run(args: argparse.Namespace, console: Console) -> None:
         lesion = study.add_lesion(Prompt(point_lps, args.method, args.looseness), progress=span(progress, 0.0, 0.6))
         study.enter_facts(lesion.number, **facts.entered())
         study.enter_patient(**patient.entered())
+        study.locate_lesions(span(progress, 0.6))
         if any(path.suffix.lower() == ".html" for path in args.output):
             with suppress(InputError):  # A report draws the lungs, unless the scan is a crop without them.
                 study.ensure_lungs(span(progress, 0.6))

@@ -10,7 +10,7 @@ from lungseg.cli.console import Console
 from lungseg.cli.job import add_job_arguments, run_job
 from lungseg.cli.study import add_study_options, study_from
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, score_cutoff
-from lungseg.progress import Progress
+from lungseg.progress import Progress, span
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -47,5 +47,6 @@ def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -
     from lungseg.export.study import candidate_findings
 
     study = study_from(image, args)
-    study.outline_candidates(args.sensitivity, progress)
+    study.outline_candidates(args.sensitivity, span(progress, 0.0, 0.8))
+    study.locate_lesions(span(progress, 0.8))
     return candidate_findings(study, args.sensitivity)

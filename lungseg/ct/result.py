@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from lungseg.ct.settings import LungSettings
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import LEFT, RIGHT
-from lungseg.imaging.box_mask import BoxMask, label_map
+from lungseg.imaging.box_mask import BoxMask, label_map, moved_to
 from lungseg.imaging.grid import Grid, Point
 
 LUNG_KEYS = {RIGHT: "right_lung", LEFT: "left_lung"}
@@ -51,6 +51,8 @@ class LungResult:
     not_lung_points: tuple[Point, ...] = ()
     """The correction points that the masks honour."""
     corrector: Corrector | None = field(default=None, repr=False, metadata={"stored": False})
+    given_lobes: Mapping[str, BoxMask] = field(default_factory=dict, repr=False)
+    """The lobes that came with the user's mask, under keys such as "right_upper_lobe". They fill the lungs."""
 
     @cached_property
     def labels(self) -> sitk.Image:
@@ -93,8 +95,8 @@ class LungResult:
         """Return the same lungs on other voxels, such as those of the scan in another file format."""
         if grid.matches(self.grid):
             return self
-        masks = {key: BoxMask.of(box, grid) for key, box in self.boxes.items()}
-        return replace(self, grid=grid, masks={key: m for key, m in masks.items() if m.voxels.any()}, corrector=None)
+        masks, lobes = (moved_to(grid, each, self.grid) for each in (self.masks, self.given_lobes))
+        return replace(self, grid=grid, masks=masks, given_lobes=lobes, corrector=None)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the cached images, which are large and quick to make again."""

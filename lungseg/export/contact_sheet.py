@@ -18,6 +18,7 @@ THUMBNAIL_PIXELS = 260
 # Iglewicz and Hoaglin's rule: a value is unusual beyond 3.5 standard deviations, estimated from the median deviation.
 UNUSUAL_SCORE, DEVIATIONS_PER_MEDIAN = 3.5, 1.4826
 LEAST_COHORT = 8
+_MOST_NUMBERS_ON_A_CARD = 14
 
 
 @dataclass(frozen=True)
@@ -85,4 +86,5 @@ def _card(card: Card, scores: dict[str, float], folder: Path) -> Iterator[str]:
     yield from (tag("p", warning, "warning") for warning in card.warnings)
     if unusual := [heading(key) for key, score in scores.items() if score > UNUSUAL_SCORE]:
         yield tag("p", f"Unusual in this cohort: {', '.join(unusual)}.", "notice")
-    yield pairs(_numbers(card.row), per_column=max(1, math.ceil(len(_numbers(card.row)) / 2)))
+    numbers = dict(list(_numbers(card.row).items())[:_MOST_NUMBERS_ON_A_CARD])
+    yield pairs(numbers, per_column=max(1, math.ceil(len(numbers) / 2)))

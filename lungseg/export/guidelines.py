@@ -22,6 +22,7 @@ from lungseg.guidelines import (
     tnm,
 )
 from lungseg.guidelines.entries import Entries
+from lungseg.nodules.lobe import with_lobe
 from lungseg.nodules.result import NoduleResult
 
 _TEXT_COLUMNS = {
@@ -59,6 +60,7 @@ def staged_findings(
 ) -> Findings:
     """``nodule_findings`` with the verdicts and the entries that they rest on."""
     names, facts = names or default_names(nodules), facts or [NoduleFacts()] * len(nodules)
+    nodules = [with_lobe(n, None, f.lobe) if f.lobe else n for n, f in zip(nodules, facts, strict=True)]
     assessment = assess_nodules(nodules, names=names, facts=facts, patient=patient)
     columns = [
         {**more, **row(assessment, name), **entered(entries)}
@@ -110,6 +112,8 @@ def _sizes(nodule: NoduleResult) -> Sizes:
         solid_long_axis_mm=measured.solid_long_axis_mm,
         solid_short_axis_mm=measured.solid_short_axis_mm,
         side=measured.side,
+        lobe=measured.lobe,
+        is_lobe_uncertain=bool(measured.lobe_note),
         calcified=measured.calcification in ("complete", "central"),
         looks_spiculated=nodule.looks_spiculated,
     )

@@ -35,6 +35,7 @@ def nodule_findings(
         | dict(more)
         for (name, each), more in zip(named, extra or [{}] * len(named), strict=True)
     ]
+    lobe_notes = [f"{name}: {note}" for name, each in named if (note := each.measurements.lobe_note)]
     largest_mm = max((round(each.measurements.longest_diameter_mm, 2) for each in nodules), default=None)
     return Findings(
         image=image,
@@ -42,7 +43,7 @@ def nodule_findings(
         rows=rows,
         method=", ".join(dict.fromkeys(each.method for each in nodules)) or "none",
         model=", ".join(dict.fromkeys(each.model_name for each in nodules)) or "none",
-        warnings=list(dict.fromkeys([*warnings, *_nodule_warnings(named)])),
+        warnings=list(dict.fromkeys([*warnings, *_nodule_warnings(named), *lobe_notes])),
         summary={"nodules": len(nodules), "largest_diameter_mm": largest_mm},
         categories=categories,
         settings=dict(settings or {}) | ({"suspicion": SUSPICION_NOTE} if nodules else {}),

@@ -4,8 +4,11 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
+from lungseg.ct.lobes.anatomy import LOBES
+from lungseg.ct.lobes.prompt import LobePrompt
 from lungseg.export.findings import AlgorithmType, Findings, Row
 from lungseg.export.guidelines import assess_nodules, staged_findings
+from lungseg.export.lobes import with_density_findings, with_lobe_findings
 from lungseg.export.lungs import lung_backdrop, lung_findings
 from lungseg.export.nodules import nodule_findings
 from lungseg.guidelines import Assessment
@@ -17,17 +20,26 @@ from lungseg.study.study import Study
 UNREVIEWED = "These are unreviewed candidates, and some may be false. No guideline was applied to them."
 
 
-def study_findings(study: Study) -> Findings:
-    """Return the lungs and the staged lesions together. In a label map the lesions follow the lungs, from 3."""
+def study_findings(study: Study, *, label_lobes: bool = False) -> Findings:
+    """Return the lungs, any lobes and density, and the staged lesions together.
+
+    In a label map the lesions follow the lungs, from 3, or with ``label_lobes`` they follow the lobes, from 6.
+    """
     lesions = lesion_findings(study)
     if study.state.lungs is None:
         return lesions
     lungs = replace(lung_findings(study.image, study.state.lungs), study=study)
+    if study.state.lobes is not None:
+        is_steered = study.state.lobe_prompt != LobePrompt()
+        lungs = with_lobe_findings(lungs, study.state.lobes, as_labels=label_lobes, is_steered=is_steered)
+    if study.state.density is not None:
+        lungs = with_density_findings(lungs, study.density)
+    last_label = len(LOBES) if label_lobes and study.state.lobes else 2
     if not study.nodules:
         return replace(lungs, warnings=list(dict.fromkeys([*lungs.warnings, *lesions.warnings])))
     return replace(
         lesions,
-        segments=[*(replace(each, label=each.label + 2) for each in lesions.segments), *lungs.segments],
+        segments=[*(replace(each, label=each.label + last_label) for each in lesions.segments), *lungs.segments],
         rows=[*lungs.rows, *lesions.rows],
         method=f"{lungs.method}, {lesions.method}",
         model=f"{lungs.model}, {lesions.model}",

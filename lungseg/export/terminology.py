@@ -18,6 +18,8 @@ ANATOMY = Code("123037004", "Anatomical Structure")
 ALTERED = Code("49755003", "Morphologically Altered Structure")
 TISSUE = Code("85756007", "Tissue")
 LUNG = Code("39607008", "Lung")
+UPPER_LOBE, LOWER_LOBE = Code("45653009", "Upper lobe of lung"), Code("90572001", "Lower lobe of lung")
+MIDDLE_LOBE = Code("72481006", "Middle lobe of right lung")
 SIDES = {"right": Code("24028007", "Right"), "left": Code("7771000", "Left")}
 
 
@@ -64,6 +66,11 @@ OTHER = "other"
 SEGMENTS = {
     "right_lung": SegmentKind("Right lung", (66, 146, 226), ANATOMY, LUNG, SIDES["right"]),
     "left_lung": SegmentKind("Left lung", (72, 190, 140), ANATOMY, LUNG, SIDES["left"]),
+    "right_upper_lobe": SegmentKind("Right upper lobe", (86, 180, 233), ANATOMY, UPPER_LOBE, SIDES["right"]),
+    "right_middle_lobe": SegmentKind("Right middle lobe", (240, 200, 150), ANATOMY, MIDDLE_LOBE),
+    "right_lower_lobe": SegmentKind("Right lower lobe", (135, 110, 230), ANATOMY, LOWER_LOBE, SIDES["right"]),
+    "left_upper_lobe": SegmentKind("Left upper lobe", (165, 215, 90), ANATOMY, UPPER_LOBE, SIDES["left"]),
+    "left_lower_lobe": SegmentKind("Left lower lobe", (20, 160, 150), ANATOMY, LOWER_LOBE, SIDES["left"]),
     "airways": SegmentKind("Airways", (182, 228, 255), ANATOMY, Code("110726009", "Trachea and bronchus")),
     # Dense tissue inside the lung may be tumour, consolidation or collapse, so its code claims none of them.
     "recovered": SegmentKind("Recovered tissue", (255, 140, 40), TISSUE, TISSUE),

@@ -53,7 +53,7 @@ def concern(nodule: Nodule) -> float:
     """Return the model's terms for the nodule itself, which order one patient's nodules. Benign ones come last."""
     if nodule.facts.pattern == "benign":
         return -math.inf
-    diameter_mm, is_upper = max(nodule.sizes.long_axis_mm, SMALLEST_MM), nodule.facts.lobe in _UPPER_LOBES
+    diameter_mm, is_upper = max(nodule.sizes.long_axis_mm, SMALLEST_MM), nodule.lobe in _UPPER_LOBES
     return _nodule_terms(diameter_mm, nodule.texture, is_upper, bool(nodule.facts.spiculated))
 
 
@@ -70,7 +70,8 @@ def brock(nodule: Nodule, patient: Patient, study: Sequence[Nodule] = ()) -> Ver
     missing = patient.missing("setting") or [
         *patient.missing("age_years", "sex", "family_history", "emphysema"),
         *(patient.missing("known_cancer") if patient.setting == "incidental" else ()),
-        *facts.missing("lobe", "spiculated"),
+        *(() if nodule.lobe else facts.missing("lobe")),
+        *facts.missing("spiculated"),
     ]
     if missing or patient.age_years is None:
         return needs(SYSTEM, missing)
@@ -83,7 +84,7 @@ def brock(nodule: Nodule, patient: Patient, study: Sequence[Nodule] = ()) -> Ver
         emphysema=bool(patient.emphysema),
         diameter_mm=diameter_mm,
         texture=nodule.texture,
-        upper_lobe=facts.lobe in _UPPER_LOBES,
+        upper_lobe=nodule.lobe in _UPPER_LOBES,
         nodule_count=count,
         spiculated=bool(facts.spiculated),
     )
@@ -92,6 +93,7 @@ def brock(nodule: Nodule, patient: Patient, study: Sequence[Nodule] = ()) -> Ver
         f"{nodule.texture}, long axis {diameter_mm} mm, nodule count {count}",
         f"{'at or over' if percent >= BTS_WORK_UP_PERCENT else 'under'} the BTS threshold of {BTS_WORK_UP_PERCENT:g}%",
         "the model was made on screened smokers" if patient.setting == "incidental" else "",
+        nodule.lobe_caution,
         *nodule.cautions(),
     )
     return Verdict(SYSTEM, f"{percent}%" if percent else "<0.1%", reason, number=probability, rank=probability)

@@ -36,6 +36,8 @@ class Sizes:
     solid_short_axis_mm: float = 0.0
     side: str | None = None
     calcified: bool = False
+    lobe: str | None = None
+    is_lobe_uncertain: bool = False
     looks_spiculated: bool = False
 
     def __post_init__(self) -> None:
@@ -59,8 +61,18 @@ class Nodule:
         return self.facts.texture or self.sizes.texture
 
     @property
+    def lobe(self) -> str | None:
+        """The lobe that the user entered, or else the one that was found."""
+        return self.facts.lobe or self.sizes.lobe
+
+    @property
+    def lobe_caution(self) -> str:
+        is_open = self.sizes.is_lobe_uncertain and not self.facts.lobe
+        return f"the lobe of {self.name} is uncertain: check it and enter it" if is_open else ""
+
+    @property
     def side(self) -> str | None:
-        return self.facts.lobe.split("-")[0] if self.facts.lobe else self.sizes.side
+        return self.lobe.split("-")[0] if self.lobe else self.sizes.side
 
     @property
     def mean_mm(self) -> float:

@@ -58,7 +58,7 @@ def _as_primary(nodule: Nodule, study: Sequence[Nodule]) -> Verdict:
     separate = [each for each in study if _primary_of(each, study) == nodule]
     opposite = [each for each in separate if nodule.side and each.side and each.side != nodule.side]
     beside = [each for each in separate if each not in opposite]
-    unplaced = [each.name for each in (nodule, *beside) if each.facts.lobe is None]
+    unplaced = [each.name for each in (nodule, *beside) if each.lobe is None]
     if beside and unplaced:
         return needs(SYSTEM, ["lobe"], f"one cancer has several nodules, and no lobe for {', '.join(unplaced)}")
     grounds = list(_grounds(nodule, beside))
@@ -68,6 +68,7 @@ def _as_primary(nodule: Nodule, study: Sequence[Nodule]) -> Verdict:
     reason = sentence(
         *(f"{why}: {each}" if len(grounds) > 1 else why for each, why in grounds),
         *(f"{each.name} in the other lung: M1a" for each in opposite),
+        *(each.lobe_caution for each in (nodule, *beside) if beside),
         "provisional until histology" if category in ("Tis", "T1mi") else "",
         {None: "invasion not entered", "none": "no invasion"}.get(nodule.facts.invasion, ""),
         _unrelated(nodule, study),
@@ -89,7 +90,7 @@ def _grounds(nodule: Nodule, beside: Sequence[Nodule]) -> Iterator[tuple[str, st
         structure, category = INVASIONS[nodule.facts.invasion]
         yield category, structure
     for other in beside:
-        same_lobe = other.facts.lobe == nodule.facts.lobe
+        same_lobe = other.lobe == nodule.lobe
         yield ("T3", f"{other.name} in the same lobe") if same_lobe else ("T4", f"{other.name} in another lobe")
 
 

@@ -73,6 +73,12 @@ def label_map(masks: Mapping[int, BoxMask], grid: Grid) -> sitk.Image:
     return result
 
 
+def moved_to(grid: Grid, masks: Mapping[str, BoxMask], own: Grid) -> dict[str, BoxMask]:
+    """Return masks of the grid ``own`` on another grid, without those that are empty there."""
+    moved = {key: BoxMask.of(mask.to_image(own), grid) for key, mask in masks.items()}
+    return {key: mask for key, mask in moved.items() if mask.voxels.any()}
+
+
 def _empty_around(masks: Sequence[BoxMask]) -> BoxMask:
     axes = zip(*(mask.box for mask in masks), strict=True)
     box = tuple(slice(min(one.start for one in axis), max(one.stop for one in axis)) for axis in axes)

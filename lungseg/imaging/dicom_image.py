@@ -16,7 +16,7 @@ from scipy import ndimage
 from lungseg.errors import InputError
 from lungseg.imaging.dicom_series import Frame, Series
 from lungseg.imaging.formats import check_size, damaged
-from lungseg.imaging.notes import add_warnings
+from lungseg.imaging.notes import add_technique, add_warnings
 from lungseg.threads import side_by_side
 
 # Positions are stored rounded; a slice this near its place on the grid is taken to be there.
@@ -135,6 +135,7 @@ def _stack(series: Series) -> sitk.Image:
     image.SetSpacing((*series.layout.spacing_mm, float(step)))
     image.SetDirection(axes.ravel().tolist())
     add_warnings(image, notes)
+    add_technique(image, *series.frames[len(series.frames) // 2].technique)
     return image
 
 

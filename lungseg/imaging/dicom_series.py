@@ -40,6 +40,8 @@ class Frame:
     """The study, the frame of reference and, where the series has no UID, the folder."""
     phase: tuple[str, ...]
     """The acquisition number, and whatever else tells the volumes of one series apart."""
+    technique: tuple[str, str] = ("", "")
+    """The kernel and the slice thickness, as the header gives them."""
 
 
 @dataclass(frozen=True)
@@ -274,4 +276,12 @@ def _describe(path: Path, header: pydicom.Dataset, index: int, group: pydicom.Da
         number=int(header.get("InstanceNumber") or 0),
         space=(*texts("StudyInstanceUID", "FrameOfReferenceUID"), "" if uid else str(path.parent)),
         phase=texts("AcquisitionNumber", *_PHASE_TAGS, *(_FRAME_PHASE_TAGS if group else ())),
+        technique=technique_in(header, group),
     )
+
+
+def technique_in(header: pydicom.Dataset, group: pydicom.Dataset | None = None) -> tuple[str, str]:
+    """Return a frame's reconstruction kernel and its slice thickness as texts, which are empty if not recorded."""
+    kernel = frame_value(header, group, "CTReconstructionSequence", "ConvolutionKernel") or ""
+    thickness_mm = frame_value(header, group, "PixelMeasuresSequence", "SliceThickness") or ""
+    return kernel if isinstance(kernel, str) else " ".join(map(str, kernel)), str(thickness_mm)

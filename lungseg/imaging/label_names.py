@@ -20,6 +20,11 @@ _SIDE_WORDS = {
 _LUNG_WORDS = {"lung", "lungs", "lunge", "poumon", "poumons"}
 _LOBE_WORDS = {"rul", "rml", "rll", "lul", "lll", "lingula"}
 _LEVEL_WORDS = {"upper", "middle", "lower", "superior", "inferior"}
+_LEVEL_CLUES = {
+    "upper": {"upper", "superior", "rul", "lul", "lingula", "45653009", "T-28820"},
+    "middle": {"middle", "rml", "72481006", "T-28300", "40020002"},
+    "lower": {"lower", "inferior", "rll", "lll", "90572001", "T-28830"},
+}
 _OTHER_WORDS = {"lobe", "lobes", "of", "the", "both", "total", "whole", "bilateral", "combined", "field", "mask", "seg"}
 _VOCABULARY = _LUNG_WORDS.union(_LOBE_WORDS, _LEVEL_WORDS, _OTHER_WORDS, *_SIDE_WORDS.values())
 _LESION_WORDS = {"gtv", "gtvp", "tumor", "tumour", "nodule", "nodules", "mass", "lesion", "candidate", "neoplasm"}
@@ -36,7 +41,7 @@ def meaning_of(name: str, codes: frozenset[str] = frozenset()) -> Meaning:
 
     A lung's name has no word but those for lungs and their parts, so "lung_vessels" and "Lungs-GTV" are none.
     """
-    words = {word.lower() for word in re.findall(r"[A-Z]{2,}(?=[A-Z][a-z]{2})|[A-Z]+[a-z]*|[^\W\d_A-Z]+", name)}
+    words = _words_of(name)
     sides = [side for side in (RIGHT, LEFT) if words & _SIDE_WORDS[side]]
     sides = sides or [side for side in (RIGHT, LEFT) if codes & _SIDE_CODES[side]]
     side = sides[0] if len(sides) == 1 else None
@@ -55,6 +60,17 @@ def meaning_of(name: str, codes: frozenset[str] = frozenset()) -> Meaning:
 
 def meaning(structure: Structure) -> Meaning:
     return meaning_of(structure.given_name, structure.codes)
+
+
+def level_of(lobe: Structure) -> str | None:
+    """Return "upper", "middle" or "lower" if a lobe's name or code tells which it is."""
+    clues = _words_of(lobe.given_name) | lobe.codes
+    levels = [level for level, own in _LEVEL_CLUES.items() if clues & own]
+    return levels[0] if len(levels) == 1 else None
+
+
+def _words_of(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]{2,}(?=[A-Z][a-z]{2})|[A-Z]+[a-z]*|[^\W\d_A-Z]+", name)}
 
 
 def lesions_of(labels: Labels) -> Labels:

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 
 import SimpleITK as sitk
 
 _WARNINGS_KEY = "lungseg_warnings"
+# ITK gives the DICOM tags these names, so an image that it read itself may have them too.
+_KERNEL_KEY, _THICKNESS_KEY = "0018|1210", "0018|0050"
 
 
 def warnings_of(image: sitk.Image) -> tuple[str, ...]:
@@ -16,6 +19,25 @@ def warnings_of(image: sitk.Image) -> tuple[str, ...]:
 def add_warnings(image: sitk.Image, warnings: Iterable[str]) -> None:
     if lines := (*warnings_of(image), *warnings):
         image.SetMetaData(_WARNINGS_KEY, "\n".join(lines))
+
+
+def add_technique(image: sitk.Image, kernel: str, slice_thickness_mm: str) -> None:
+    for key, value in ((_KERNEL_KEY, kernel), (_THICKNESS_KEY, slice_thickness_mm)):
+        if value:
+            image.SetMetaData(key, value)
+
+
+def kernel_of(image: sitk.Image) -> str | None:
+    """Return the reconstruction kernel, which only DICOM records."""
+    return image.GetMetaData(_KERNEL_KEY).strip() or None if image.HasMetaDataKey(_KERNEL_KEY) else None
+
+
+def slice_thickness_of(image: sitk.Image) -> float | None:
+    """Return the thickness in millimetres that DICOM states. It exceeds the spacing where slices overlap."""
+    with suppress(RuntimeError, ValueError):
+        if 0 < (thickness_mm := float(image.GetMetaData(_THICKNESS_KEY))) < math.inf:
+            return thickness_mm
+    return None
 
 
 def has_spacing(radiograph: sitk.Image) -> bool:

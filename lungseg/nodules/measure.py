@@ -15,6 +15,7 @@ from lungseg.nodules import density, geometry
 from lungseg.nodules.appearance import appearance
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
+from lungseg.nodules.lobe import with_lobe_on_demand
 from lungseg.nodules.location import locate_in_chest, side_in_lungs, touches_pleura
 from lungseg.nodules.methods.mixture import histogram
 from lungseg.nodules.model import MODEL_NAME, shipped_suspicion_model
@@ -55,7 +56,8 @@ def measure_nodule(
     check_type(nodule_type)
     hu_image, warnings = check_ct(image)
     result = result_of(_lesion_of(UprightScan.of(hu_image), mask), EDITED, warnings, nodule_type)
-    return with_side(result, None if lungs is None else plain_lungs(image, lungs))
+    given = None if lungs is None else plain_lungs(image, lungs)
+    return with_lobe_on_demand(with_side(result, given), image, given)
 
 
 def with_side(result: NoduleResult, lungs: LungResult | None) -> NoduleResult:

@@ -1,5 +1,6 @@
 """What ``segment_nodule`` and ``measure_nodule`` return. Importing this loads nothing heavy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -30,6 +31,12 @@ SUSPICION_NOTE = (
 
 Point = tuple[float, float, float]
 Line = tuple[Point, Point]
+
+
+@dataclass(frozen=True)
+class LobePlace:
+    lobe: str | None = None
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,28 @@ class Measurements:
     longest_diameter_lps: Line
     long_axis_lps: Line
     short_axis_lps: Line
+    known_place: LobePlace = field(default=LobePlace(), compare=False)
+    find_place: Callable[[], LobePlace] | None = field(
+        default=None, compare=False, repr=False, metadata={"stored": False}
+    )
+
+    @property
+    def lobe(self) -> str | None:
+        """Such as "right-upper", or None if there are no lobes. Outside a study, the first reading finds them."""
+        return self._place.lobe
+
+    @property
+    def lobe_note(self) -> str:
+        """Why the lobe is uncertain, or an empty text if it is not."""
+        return self._place.note
+
+    @property
+    def _place(self) -> LobePlace:
+        return self.find_place() if self.find_place else self.known_place
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy gets the lobe, and not the scan that it would need to find it."""
+        return vars(self) | {"known_place": self._place, "find_place": None}
 
     @property
     def is_mass(self) -> bool:
@@ -85,7 +114,10 @@ class Measurements:
 
     def as_row(self) -> dict[str, str | float | bool | None]:
         """Flat and rounded, for tables. The lines are left out."""
-        row = {each.name: getattr(self, each.name) for each in fields(self) if not each.name.endswith("_lps")}
+        row = {
+            each.name: getattr(self, each.name) for each in fields(self) if not each.name.endswith(("_lps", "_place"))
+        }
+        row |= {"lobe": self.lobe, "lobe_uncertain": self.lobe and bool(self.lobe_note)}
         row |= {f"centre_lps_{axis}_mm": value for axis, value in zip("xyz", self.centre_lps, strict=True)}
         return {key: round(value, 2) if isinstance(value, float) else value for key, value in row.items()}
 

@@ -10,6 +10,7 @@ from lungseg.errors import InputError
 from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.nodules.crop import UprightScan
+from lungseg.nodules.lobe import with_lobe_on_demand
 from lungseg.nodules.lung_source import LungSource
 from lungseg.nodules.measure import check_type, result_of, with_side
 from lungseg.nodules.model import shipped_outline_model
@@ -59,7 +60,8 @@ def segment_nodule(
         If there is nothing to outline at the point.
     """
     source = LungSource(image, lungs)
-    return outline_nodule(source, point_lps, method, looseness=looseness, nodule_type=nodule_type, progress=progress)
+    result = outline_nodule(source, point_lps, method, looseness=looseness, nodule_type=nodule_type, progress=progress)
+    return with_lobe_on_demand(result, image, source.given or source.segmented)
 
 
 def outline_nodule(

@@ -7,6 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import SimpleITK as sitk
 
+from lungseg.ct.density.result import DensityResult
+from lungseg.ct.density.thresholds import DensityThresholds
+from lungseg.ct.lobes.prompt import LobePrompt
+from lungseg.ct.lobes.result import LobeResult
 from lungseg.ct.result import LungResult
 from lungseg.guidelines import NoduleFacts, Patient
 from lungseg.imaging.box_mask import BoxMask
@@ -81,6 +85,12 @@ class StudyState:
     last_number: int = 0
     search: SearchRecord | None = None
     patient: Patient = field(default_factory=Patient)
+    lobes: LobeResult | None = None
+    lobe_prompt: LobePrompt = field(default_factory=LobePrompt)
+    density: DensityResult | None = None
+    density_lesions: tuple[tuple[float, ...], ...] = ()
+    """The centre and volume of each lesion that ``density`` leaves out."""
+    thresholds: DensityThresholds = field(default_factory=DensityThresholds)
 
     def with_lesion(self, lesion: LesionRecord) -> "StudyState":
         """Return the state with a lesion added, or in place of the one that has its number."""
@@ -93,7 +103,8 @@ class StudyState:
             replace(each, result=replace(each.result, mask=_box_of(each.result, grid))) if each.result else each
             for each in self.lesions
         )
-        return replace(self, lungs=self.lungs and self.lungs.on_grid(grid), lesions=lesions)
+        lungs, lobes = self.lungs and self.lungs.on_grid(grid), self.lobes and self.lobes.on_grid(grid)
+        return replace(self, lungs=lungs, lobes=lobes, lesions=lesions)
 
 
 def _box_of(result: NoduleResult, grid: Grid) -> sitk.Image:

@@ -2,14 +2,20 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import SimpleITK as sitk
 
+from lungseg.ct.density.result import DensityResult
+from lungseg.ct.density.thresholds import DensityThresholds
 from lungseg.ct.from_labels import LungsChoice, as_lungs
+from lungseg.ct.lobes.prompt import FissurePoints, LobePrompt
+from lungseg.ct.lobes.result import LobeResult
+from lungseg.ct.lobes.segment import segment_lobes
 from lungseg.ct.model import ModelChoice, chosen_model
 from lungseg.ct.result import SHAPE_MODEL, LungResult, Points
 from lungseg.ct.segment import segment_lungs
@@ -25,6 +31,7 @@ from lungseg.nodules.result import NoduleResult
 from lungseg.nodules.segment import outline_nodule
 from lungseg.progress import Progress, span
 from lungseg.study.archive import read_study, write_study
+from lungseg.study.lobes import located, with_density, with_lobes
 from lungseg.study.state import CandidateRecord, LesionRecord, Prompt, SearchRecord, StudyState
 
 _SAME_CANDIDATE_MM = 3.0
@@ -69,7 +76,10 @@ class Study:
     def lungs(self, given: LungsChoice) -> None:
         lungs = as_lungs(self.image, given)
         lesions = [replace(each, result=each.result and with_side(each.result, lungs)) for each in self.lesions]
-        self.state = replace(self.state, lungs=lungs, lesions=tuple(lesions))
+        had_lobes = self.state.lobes is not None
+        self.state = with_lobes(replace(self.state, lungs=lungs, lesions=tuple(lesions)), None)
+        if had_lobes:
+            self.locate_lesions()
 
     def ensure_lungs(self, progress: Progress | None = None) -> LungResult:
         """Return the current lungs, after segmenting them if there are none."""
@@ -93,6 +103,50 @@ class Study:
             lungs = segment_lungs(self.image, model, settings=lungs.settings)
         self.lungs = lungs.corrected(lung_points, not_lung_points)
         return self.lungs
+
+    # Lobes and density
+
+    @property
+    def lobes(self) -> LobeResult:
+        """The lobes of the current lungs, found now if there are none."""
+        return self.ensure_lobes()
+
+    def ensure_lobes(self, progress: Progress | None = None) -> LobeResult:
+        """Return the lobes, after finding them if there are none."""
+        return self.state.lobes or self.segment_lobes(progress=progress)
+
+    def segment_lobes(
+        self,
+        points: FissurePoints | None = None,
+        missing: Iterable[str] | None = None,
+        *,
+        progress: Progress | None = None,
+    ) -> LobeResult:
+        """Find the lobes anew, as ``lungseg.segment_lobes`` does. None keeps the points or missing lobes of before."""
+        old, start = self.state.lobe_prompt, 0.0 if self.state.lungs else 0.5
+        prompt = LobePrompt.of(old.points if points is None else points, old.missing if missing is None else missing)
+        lungs = self.ensure_lungs(span(progress, 0.0, start))
+        lobes = segment_lobes(self.image, lungs, **vars(prompt), progress=span(progress, start))
+        self.state = with_lobes(replace(self.state, lobe_prompt=prompt), lobes)
+        return lobes
+
+    def locate_lesions(self, progress: Progress | None = None) -> None:
+        """Find the lobes if a lesion lacks its own. In a crop or a small animal the lesions stay without."""
+        if any(each.measurements.lobe is None and each.measurements.human_sized for each in self.nodules):
+            with suppress(InputError):
+                self.ensure_lobes(progress)
+
+    @property
+    def density(self) -> DensityResult:
+        """The density of the lungs and of any lobes found so far, without the lesions."""
+        return self.measure_density()
+
+    def measure_density(self, thresholds: DensityThresholds | None = None) -> DensityResult:
+        """Return ``density`` with these thresholds, which the study keeps. None keeps those of before."""
+        self.ensure_lungs()
+        self.state = with_density(replace(self.state, thresholds=thresholds) if thresholds else self.state, self.image)
+        assert self.state.density is not None
+        return self.state.density
 
     # Lesions
 
@@ -123,12 +177,14 @@ class Study:
 
         A point in a lesion that the study already has gives that lesion, and adds no second one.
         """
-        result = self.add_lesion(Prompt(as_point(point_lps), method, **prompt), progress=progress).result
+        lesion = self.add_lesion(Prompt(as_point(point_lps), method, **prompt), progress=span(progress, 0.0, 0.5))
+        self.locate_lesions(span(progress, 0.5))
+        result = self.lesion(lesion.number).result
         assert result is not None
         return result
 
     def add_lesion(self, prompt: Prompt, *, progress: Progress | None = None) -> LesionRecord:
-        """Do as ``add_nodule`` does, and return the lesion's whole record."""
+        """Do as ``add_nodule`` does, and return the whole record. It has a lobe only if the lobes are known."""
         if known := self.lesion_at(prompt.point_lps):
             return self._put(replace(known, is_reviewed=True))
         result = self._outline(prompt, None, progress)
@@ -239,6 +295,7 @@ class Study:
         return result
 
     def _put(self, lesion: LesionRecord) -> LesionRecord:
+        lesion = located(lesion, self.state.lobes)
         self.state = self.state.with_lesion(lesion)
         return lesion
 

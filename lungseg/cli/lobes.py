@@ -1,0 +1,54 @@
+"""The options for lobes and lung density."""
+
+import argparse
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
+
+from lungseg.ct.density.thresholds import DensityThresholds
+from lungseg.ct.lobes.anatomy import LOBES
+from lungseg.errors import InputError
+from lungseg.progress import Progress
+
+if TYPE_CHECKING:
+    from lungseg.study.study import Study
+
+_OPTIONS = ("missing_lobe", "laa", "haa", "aeration")
+
+
+def add_lobe_options(parser: argparse.ArgumentParser) -> None:
+    usual = DensityThresholds()
+    parser.add_argument(
+        "--missing-lobe", choices=list(LOBES), action="append", help="a lobe that the patient lacks; repeat for more"
+    )
+    parser.add_argument("--laa", metavar="HU", type=int, help="a threshold of low attenuation beside -950 and -856")
+    text = f"the range of high attenuation (default: {usual.haa_from_hu} {usual.haa_to_hu})"
+    parser.add_argument("--haa", metavar="HU", type=int, nargs=2, help=text)
+    limits = " ".join(map(str, usual.aeration_limits_hu))
+    text = f"where normally, poorly and non-aerated lung begin (default: {limits})"
+    parser.add_argument("--aeration", metavar="HU", type=int, nargs=3, help=text)
+
+
+def has_lobe_options(args: argparse.Namespace) -> bool:
+    return any(getattr(args, name) is not None for name in _OPTIONS)
+
+
+def thresholds_from(args: argparse.Namespace, start: DensityThresholds | None = None) -> DensityThresholds:
+    """Return ``start``, or the usual thresholds, with those that the options set."""
+    given = (args.laa, *(args.haa or [None] * 2), *(args.aeration or [None] * 3))
+    start = start or DensityThresholds()
+    return replace(start, **{name: hu for name, hu in zip(asdict(start), given, strict=True) if hu is not None})
+
+
+def add_lobes_and_density(study: "Study", args: argparse.Namespace, progress: Progress) -> list[str]:
+    """Divide the study's lungs and measure them. Lungs that can have no lobes get their density, and a warning."""
+    warnings = []
+    if args.missing_lobe:
+        study.segment_lobes(missing=args.missing_lobe, progress=progress)
+    else:
+        study.ensure_lungs()
+        try:
+            study.ensure_lobes(progress)
+        except InputError as error:
+            warnings.append(str(error))
+    study.measure_density(thresholds_from(args, study.state.thresholds))
+    return warnings

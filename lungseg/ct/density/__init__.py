@@ -1,0 +1,1 @@
+"""Lung density: emphysema, gas trapping, high attenuation and aeration."""

@@ -1,0 +1,111 @@
+"""Lung density as plain data. Every figure follows from a region's histogram, so thresholds change at no cost."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from lungseg.ct.density.thresholds import AERATION_CLASSES, DensityThresholds
+from lungseg.ct.lobes.anatomy import LOBES
+from lungseg.imaging.hounsfield import AIR_HU, DENSEST_HU
+
+BOTH_LUNGS = "both_lungs"
+BINS_HU = np.arange(int(AIR_HU), int(DENSEST_HU) + 1)
+EMPHYSEMA_HU, GAS_TRAPPING_HU = -950, -856
+_PERCENTILE = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    counts: np.ndarray
+    """The voxels from each of ``BINS_HU`` up to the next."""
+    sum_hu: float
+    left_out: int
+    """The voxels of airways, masses and lesions, which are not counted."""
+
+    def __add__(self, other: "Histogram") -> "Histogram":
+        return Histogram(self.counts + other.counts, self.sum_hu + other.sum_hu, self.left_out + other.left_out)
+
+
+@dataclass(frozen=True)
+class RegionDensity:
+    """Percentages are of the region's volume, which is without airways and masses."""
+
+    volume_ml: float
+    left_out_ml: float
+    mass_g: float
+    mean_hu: float
+    perc15_hu: float
+    laa950_percent: float
+    laa856_percent: float
+    laa_percent: float
+    """Under the threshold that was set."""
+    haa_percent: float
+    over_inflated_percent: float
+    normally_aerated_percent: float
+    poorly_aerated_percent: float
+    non_aerated_percent: float
+
+    @classmethod
+    def of(cls, histogram: Histogram, voxel_ml: float, thresholds: DensityThresholds) -> "RegionDensity":
+        cumulative = np.r_[0, histogram.counts.cumsum()]
+        total = int(cumulative[-1])
+
+        def under(hu: int) -> int:
+            return int(cumulative[hu - BINS_HU[0]])
+
+        classes = np.diff([0, *map(under, thresholds.aeration_limits_hu), total]).tolist()
+        return cls(
+            volume_ml=total * voxel_ml,
+            left_out_ml=histogram.left_out * voxel_ml,
+            mass_g=(total + histogram.sum_hu / 1000) * voxel_ml,
+            mean_hu=histogram.sum_hu / total,
+            perc15_hu=float(BINS_HU[np.searchsorted(100 * cumulative[1:], _PERCENTILE * total)]),
+            laa950_percent=100 * under(EMPHYSEMA_HU) / total,
+            laa856_percent=100 * under(GAS_TRAPPING_HU) / total,
+            laa_percent=100 * under(thresholds.laa_hu) / total,
+            haa_percent=100 * (under(thresholds.haa_to_hu + 1) - under(thresholds.haa_from_hu)) / total,
+            **{f"{name}_percent": 100 * count / total for name, count in zip(AERATION_CLASSES, classes, strict=True)},
+        )
+
+
+@dataclass(frozen=True)
+class Technique:
+    """What moves density by several points from one scan to another."""
+
+    slice_thickness_mm: float
+    """From the DICOM header, or else the distance between the slices."""
+    kernel: str | None
+    noise_hu: float | None
+    """The standard deviation between near voxels of aerated lung, without its vessels."""
+
+
+@dataclass(frozen=True, eq=False)
+class DensityResult(Mapping[str, RegionDensity]):
+    """The figures by region: "both_lungs", "right_lung", "left_lung", and lobes such as "right_upper_lobe".
+
+    A region that the scan does not hold is absent.
+    """
+
+    histograms: Mapping[str, Histogram] = field(repr=False)
+    voxel_ml: float
+    technique: Technique
+    thresholds: DensityThresholds
+    warnings: tuple[str, ...] = ()
+
+    def with_thresholds(self, thresholds: DensityThresholds) -> "DensityResult":
+        return replace(self, thresholds=thresholds)
+
+    @cached_property
+    def _regions(self) -> dict[str, RegionDensity]:
+        return {key: RegionDensity.of(each, self.voxel_ml, self.thresholds) for key, each in self.histograms.items()}
+
+    def __getitem__(self, key: str) -> RegionDensity:
+        return self._regions[LOBES[key].key if key in LOBES else key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.histograms)
+
+    def __len__(self) -> int:
+        return len(self.histograms)

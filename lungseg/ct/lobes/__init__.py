@@ -1,0 +1,1 @@
+"""The five lobes, between fissures that a model places and the scan refines."""
