@@ -16,6 +16,7 @@ set(lungseg_SCRIPTS
   lungseg/cli/demo.py
   lungseg/cli/evaluate.py
   lungseg/cli/job.py
+  lungseg/cli/lobes.py
   lungseg/cli/lungs.py
   lungseg/cli/measure.py
   lungseg/cli/nodule.py
@@ -31,15 +32,34 @@ set(lungseg_SCRIPTS
   lungseg/ct/checks.py
   lungseg/ct/correct.py
   lungseg/ct/correspondence.py
+  lungseg/ct/density/__init__.py
+  lungseg/ct/density/measure.py
+  lungseg/ct/density/result.py
+  lungseg/ct/density/technique.py
+  lungseg/ct/density/thresholds.py
   lungseg/ct/extra_modes.py
   lungseg/ct/fit.py
   lungseg/ct/from_labels.py
   lungseg/ct/learn.py
   lungseg/ct/likeness.py
+  lungseg/ct/lobes/__init__.py
+  lungseg/ct/lobes/anatomy.py
+  lungseg/ct/lobes/fissure.py
+  lungseg/ct/lobes/given.py
+  lungseg/ct/lobes/location.py
+  lungseg/ct/lobes/model.py
+  lungseg/ct/lobes/network.py
+  lungseg/ct/lobes/painting.py
+  lungseg/ct/lobes/prompt.py
+  lungseg/ct/lobes/result.py
+  lungseg/ct/lobes/search.py
+  lungseg/ct/lobes/segment.py
+  lungseg/ct/lobes/slab.py
   lungseg/ct/mask_fit.py
   lungseg/ct/model.py
   lungseg/ct/native.py
   lungseg/ct/orientation.py
+  lungseg/ct/parenchyma.py
   lungseg/ct/phantom.py
   lungseg/ct/presegment.py
   lungseg/ct/recovery/__init__.py
@@ -59,6 +79,7 @@ set(lungseg_SCRIPTS
   lungseg/export/dicom_source.py
   lungseg/export/findings.py
   lungseg/export/guidelines.py
+  lungseg/export/lobes.py
   lungseg/export/lungs.py
   lungseg/export/nodules.py
   lungseg/export/page.py
@@ -159,6 +180,7 @@ set(lungseg_SCRIPTS
   lungseg/nodules/detection/volume.py
   lungseg/nodules/geometry.py
   lungseg/nodules/lesion.py
+  lungseg/nodules/lobe.py
   lungseg/nodules/location.py
   lungseg/nodules/lung_source.py
   lungseg/nodules/masses.py
@@ -198,6 +220,7 @@ set(lungseg_SCRIPTS
   lungseg/study/__init__.py
   lungseg/study/archive.py
   lungseg/study/from_masks.py
+  lungseg/study/lobes.py
   lungseg/study/records.py
   lungseg/study/state.py
   lungseg/study/study.py
@@ -230,6 +253,8 @@ set(lungseg_SCRIPTS
 
 set(lungseg_RESOURCES
   lungseg/models/detector.npz
+  lungseg/models/lobes-LICENSE.txt
+  lungseg/models/lobes.npz
   lungseg/models/lungs.npz
   lungseg/models/outline.npz
   lungseg/models/radiographs.npz

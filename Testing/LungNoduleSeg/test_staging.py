@@ -31,7 +31,7 @@ def test_a_guideline_speaks_once_it_has_its_entries(reader, nodule):
     reader.enter(setting="first-screening")
     assert "<b>4A</b>" in verdicts.text
     assert reader.rows(reader.nodules.ui.noduleTable)[0][4] == "4A"
-    assert (tabs.tabText(0), tabs.tabText(1)) == ("Patient (4 needed)", "Nodule 1 (2 needed)")
+    assert (tabs.tabText(0), tabs.tabText(1)) == ("Patient (4 needed)", "Nodule 1 (1 needed)")
     reader.enter(age_years=62, sex="male", family_history="no", emphysema="no", lobe="left-lower", spiculated="no")
     assert "Brock: <b>" in verdicts.text
     reader.enter(age_years="")

@@ -107,7 +107,7 @@ def test_airways_masses_and_lesions_are_left_out_and_consolidation_is_not():
         (chest(noisy(25), noisy(25)), None),
         (chest(noisy(25), noisy(25), slice_mm=5), "5 mm thick"),
         (chest(noisy(70, -780), noisy(70, -780)), "noisy"),
-        (chest(noisy(30, -900).clip(-930), noisy(25)), "clipped at -930 HU"),
+        (chest(noisy(30, -900).clip(-930), noisy(25).clip(-930)), "clipped at -930 HU"),
         (chest(noisy(30) // 8 * 8, noisy(30) // 8 * 8), "steps of 8 HU"),
     ],
 )

@@ -1,6 +1,7 @@
 """Lobes on generated chests."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from lungseg.ct.lobes.location import lobe_of
 from lungseg.ct.lobes.model import shipped_lobe_model
 from lungseg.ct.lobes.search import Surfaces, heights_at, pulled_through
 from lungseg.imaging.grid import Grid, value_at
+from lungseg.imaging.labels import Labels
 from lungseg.modelfile import SHIPPED
 
 array = sitk.GetArrayFromImage
@@ -149,3 +151,23 @@ def test_a_lesion_is_uncertain_only_near_an_unseen_fissure_or_across_one(lobes, 
 def test_lobes_can_be_pickled_and_the_atlas_licence_is_shipped(blank):
     assert pickle.loads(pickle.dumps(blank[2])).volumes_ml == blank[2].volumes_ml
     assert "Brigham" in (SHIPPED / "lobes-LICENSE.txt").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("values", [(1, 2, 3, 4, 5), (5, 3, 1, 2, 4), (12, 13, 14, 10, 11)])
+def test_the_lobes_of_a_users_mask_are_kept_whatever_their_numbers(values):
+    image, _, truth = lobed_chest()
+    mask = Grid.of(truth).to_image(np.array([0, *values], np.uint8)[array(truth)])
+    assert np.array_equal(array(lungseg.segment_lobes(image, mask).labels), array(truth))
+
+
+def test_named_lobes_are_made_to_fill_the_named_lungs():
+    image, lungs, truth = lobed_chest()
+    gapped = array(truth)
+    gapped[:, 90], gapped[gapped == 2] = 0, 1
+    sides = Labels.of(lungs, {1: "Lung_R", 2: "Lung_L"})
+    parts = Labels.of(Grid.of(truth).to_image(gapped), {1: "RUL", 3: "RLL", 4: "LUL", 5: "lung_lower_lobe_left"})
+    both = replace(sides, structures=sides.structures + parts.structures)
+    lobes = lungseg.segment_lobes(image, both)
+    assert np.array_equal(array(lobes.labels) > 0, array(lungs) > 0) and not lobes.fissures
+    assert lobes.volumes_ml["right_middle_lobe"] == 0 and lobe_dice(lobes.labels, truth)[2:].min() > 0.99
+    assert "left_upper_lobe" in lungseg.measure_density(image, both)

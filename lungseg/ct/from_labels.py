@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import SimpleITK as sitk
 
+from lungseg.ct.lobes.given import given_lobes
 from lungseg.ct.result import IMPORTED, LUNG_KEYS, LungResult
 from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask
@@ -55,6 +56,7 @@ def plain_lungs(image: sitk.Image, lungs: LungsChoice) -> LungResult:
         match = match_lungs(labels, hu_image)
         masks = {key: match.masks[side].tight() for side, key in LUNG_KEYS.items() if side in match.masks}
         result = LungResult(grid, masks, IMPORTED, IMPORTED, (*warnings, *labels.warnings, *match.warnings))
+        result = replace(result, given_lobes=given_lobes(labels, match))
     else:
         raise InputError("'lungs' must be the result of segment_lungs or read_labels, or a 3D label map.")
     if not result.masks.keys() & LUNG_KEYS.values():

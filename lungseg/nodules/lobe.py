@@ -21,10 +21,9 @@ _last_lobes: dict[tuple, LobeResult | None] = {}
 
 def with_lobe(result: NoduleResult, lobes: LobeResult | None, entered: str | None = None) -> NoduleResult:
     """Return the lesion with the lobe that the user entered, or else with its place among the lobes, if any."""
-    place, measured = LobePlace(entered) if entered else _place(result.mask, lobes), result.measurements
-    if measured.find_place is None and measured.known_place == place:
-        return result
-    return replace(result, measurements=replace(measured, known_place=place, find_place=None))
+    place = LobePlace(entered) if entered else _place(result.mask, lobes)
+    measured = replace(result.measurements, known_place=place, find_place=None)
+    return result if vars(measured) == vars(result.measurements) else replace(result, measurements=measured)
 
 
 def with_lobe_on_demand(result: NoduleResult, image: sitk.Image, lungs: LungResult | None) -> NoduleResult:

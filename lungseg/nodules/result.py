@@ -1,7 +1,7 @@
 """What ``segment_nodule`` and ``measure_nodule`` return. Importing this loads nothing heavy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import InitVar, dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -86,9 +86,11 @@ class Measurements:
     long_axis_lps: Line
     short_axis_lps: Line
     known_place: LobePlace = field(default=LobePlace(), compare=False)
-    find_place: Callable[[], LobePlace] | None = field(
-        default=None, compare=False, repr=False, metadata={"stored": False}
-    )
+    find_place: InitVar[Callable[[], LobePlace] | None] = None
+    """Finds the place when it is first needed. It is no field, so the fields stay plain data."""
+
+    def __post_init__(self, find_place: Callable[[], LobePlace] | None) -> None:
+        object.__setattr__(self, "find_place", find_place)
 
     @property
     def lobe(self) -> str | None:
@@ -102,7 +104,8 @@ class Measurements:
 
     @property
     def _place(self) -> LobePlace:
-        return self.find_place() if self.find_place else self.known_place
+        find = vars(self)["find_place"]
+        return find() if find else self.known_place
 
     def __getstate__(self) -> dict[str, object]:
         """A copy gets the lobe, and not the scan that it would need to find it."""
