@@ -21,6 +21,7 @@ set(lungseg_SCRIPTS
   lungseg/cli/measure.py
   lungseg/cli/nodule.py
   lungseg/cli/nodules.py
+  lungseg/cli/report.py
   lungseg/cli/study.py
   lungseg/cli/train_ct.py
   lungseg/cli/train_xray.py
@@ -74,17 +75,29 @@ set(lungseg_SCRIPTS
   lungseg/ct/train.py
   lungseg/errors.py
   lungseg/export/__init__.py
+  lungseg/export/acquisition.py
   lungseg/export/contact_sheet.py
+  lungseg/export/contours.py
+  lungseg/export/dicom_derived.py
   lungseg/export/dicom_seg.py
+  lungseg/export/dicom_slices.py
   lungseg/export/dicom_source.py
+  lungseg/export/dicom_sr.py
   lungseg/export/findings.py
   lungseg/export/guidelines.py
+  lungseg/export/impression.py
+  lungseg/export/lesion_words.py
   lungseg/export/lobes.py
   lungseg/export/lungs.py
+  lungseg/export/narrative.py
   lungseg/export/nodules.py
+  lungseg/export/own_segments.py
   lungseg/export/page.py
   lungseg/export/pictures.py
+  lungseg/export/planning.py
   lungseg/export/report.py
+  lungseg/export/report_text.py
+  lungseg/export/rtstruct.py
   lungseg/export/save.py
   lungseg/export/segmentation.py
   lungseg/export/study.py
@@ -221,9 +234,11 @@ set(lungseg_SCRIPTS
   lungseg/study/archive.py
   lungseg/study/from_masks.py
   lungseg/study/lobes.py
+  lungseg/study/reading.py
   lungseg/study/records.py
   lungseg/study/state.py
   lungseg/study/study.py
+  lungseg/study/whole.py
   lungseg/threads.py
   lungseg/xray/__init__.py
   lungseg/xray/boundary.py
@@ -360,6 +375,7 @@ set(manual_RESOURCES
   docs/models.md
   docs/python.md
   docs/radiographs.md
+  docs/report.md
   docs/rpca-experiment.png
   docs/training.md
   )

@@ -10,7 +10,8 @@ import SimpleITK as sitk
 from hypothesis import settings
 
 import lungseg
-from lungseg.ct.phantom import chest_phantom
+from lungseg.ct.phantom import MASS_CENTRE, MASS_DIAMETER_MM, NODULES, chest_phantom
+from lungseg.nodules.detection.result import Candidate, Detection
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
@@ -29,6 +30,14 @@ def coarse_phantom():
 @pytest.fixture(scope="session")
 def phantom_lungs(coarse_phantom):
     return lungseg.segment_lungs(coarse_phantom.image)
+
+
+@pytest.fixture(scope="session")
+def planted_search():
+    """Stands in for ``detect_nodules``, which takes many of a coarse phantom's vessels for nodules."""
+    places = [(MASS_CENTRE, MASS_DIAMETER_MM), *((each.centre_lps, each.diameter_mm) for each in NODULES[::2])]
+    found = Detection(tuple(Candidate(point, 0.9, diameter) for point, diameter in places), (), "planted")
+    return lambda *_, **__: found
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,8 @@
 """Writes images as DICOM files, with the quirks that scanners and archives add."""
 
+import shutil
+import subprocess
+
 import numpy as np
 import pydicom
 import SimpleITK as sitk
@@ -69,3 +72,11 @@ def write(datasets, folder, prefix="IM"):
     for data, path in zip(datasets, paths, strict=True):
         data.save_as(path, enforce_file_format=True)
     return paths
+
+
+def errors_in(path):
+    """What dciodvfy, where it is installed, calls an error in a file."""
+    if not shutil.which("dciodvfy"):
+        return []
+    said = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr
+    return [line for line in said.splitlines() if line.startswith("Error")]

@@ -1,6 +1,5 @@
 """A DICOM SEG is valid and opens elsewhere, whatever an anonymiser left of its source."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -56,9 +55,7 @@ def exported(datasets, tags, folder):
 
 def assert_opens_everywhere(findings, path):
     assert highdicom.seg.segread(path).number_of_segments == 2
-    if shutil.which("dciodvfy"):
-        said = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr
-        assert [line for line in said.splitlines() if line.startswith("Error")] == []
+    assert dicom_files.errors_in(path) == []
     dcmqi = [
         Path(sys.executable).with_name("segimage2itkimage"),
         "--inputDICOM",

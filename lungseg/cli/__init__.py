@@ -17,6 +17,7 @@ from lungseg.errors import Cancelled, InputError
 
 COMMANDS = {
     "demo": "segment a generated chest, and write the segmentation, an overlay and a report",
+    "report": "do everything for one patient: lungs, lobes, density, lesions, verdicts and a report to sign",
     "lungs": "segment the lungs in a CT, tumours included",
     "nodule": "outline a nodule or mass from one point, measure it and stage it",
     "nodules": "find the nodules and masses in a CT, and outline and measure each candidate",

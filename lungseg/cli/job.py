@@ -5,6 +5,7 @@ Such a command's module adds ``add_settings(parser)`` and ``analyse(image, args,
 
 import argparse
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,13 +32,15 @@ def add_job_arguments(parser: argparse.ArgumentParser, metavar: str = "CT", more
         action="append",
         default=[],
         help="a file to write; repeat for more. Its ending sets the format: .seg.nrrd (Slicer), .nii.gz .nii .nrrd "
-        ".mha .labels.png (label map), .dcm (DICOM SEG), .stl, .csv .json (measurements), .png (overlay), "
-        ".html (report), .study.zip (a CT's study, to go on with)" + more,
+        ".mha .labels.png (label map), .dcm (DICOM SEG), .rtstruct.dcm, .sr.dcm, .stl, .csv .json (measurements), "
+        ".png (overlay), .html (report), .txt (its text), .study.zip (a CT's study, to go on with)" + more,
     )
     parser.add_argument("--series", metavar="N", help="the number or UID of the series, if a DICOM folder has several")
 
 
-def run_job(analyse: Analyse, args: argparse.Namespace, console: Console) -> None:
+def run_job(analyse: Analyse, args: argparse.Namespace, console: Console, *, as_report: bool = False) -> None:
+    """``as_report`` prints the text of the report in place of all measurements."""
+    from lungseg.export.acquisition import check_identity
     from lungseg.export.save import check_output, ending_of
     from lungseg.imaging.read import read_scan
 
@@ -46,22 +49,36 @@ def run_job(analyse: Analyse, args: argparse.Namespace, console: Console) -> Non
         check_writable(path)
     console.progress(0.0, "Reading the image")
     scan = read_scan(args.image, series=args.series)
+    if identify := getattr(args, "identify", False):
+        check_identity(scan)
     for path in args.output:
         check_output(path, scan)
-    deliver(analyse(scan.image, args, span(console.progress, 0.15, 0.85)), args.output, scan, console)
+    findings = analyse(scan.image, args, span(console.progress, 0.15, 0.85))
+    deliver(findings, args.output, scan, console, as_report=as_report, identify=identify)
 
 
-def deliver(findings: "Findings", outputs: Sequence[Path], scan: "Scan | None", console: Console) -> None:
+def deliver(
+    findings: "Findings",
+    outputs: Sequence[Path],
+    scan: "Scan | None",
+    console: Console,
+    *,
+    as_report: bool = False,
+    identify: bool = False,
+) -> None:
     """Print the findings and save them."""
+    from lungseg.export.narrative import narrate
+    from lungseg.export.report_text import report_text
     from lungseg.export.save import save
 
     for warning in findings.warnings:
         console.warn(warning)
-    for line in _lines(findings):
+    narrative = as_report and replace(narrate(findings, scan, identify=identify), limitations=())
+    for line in report_text(narrative).splitlines() if narrative else _lines(findings):
         console.say(line)
     for done, path in enumerate(outputs):
         console.progress(0.85 + 0.15 * done / len(outputs), f"Writing {path.name}")
-        save(findings, path, scan)
+        save(findings, path, scan, identify=identify)
         console.say(f"Wrote {path}")
     console.progress(1.0, "Done")
 

@@ -30,7 +30,7 @@ def source_header(series: Series) -> pydicom.Dataset:
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pydicom quotes the values that it doubts, and names are among them.
-        stored = _read(series.files[0])
+        stored = read_header(series.files[0])
         header = pydicom.Dataset()
         header.SpecificCharacterSet = _CHARACTER_SET
         for keyword in _PATIENT_AND_STUDY:
@@ -69,7 +69,7 @@ def long_string(text: str) -> str:
     return " ".join(text.replace("\\", "/").split()).encode(errors="replace")[:64].decode(errors="ignore")
 
 
-def _read(path: Path) -> pydicom.Dataset:
+def read_header(path: Path) -> pydicom.Dataset:
     with opening(path):
         return pydicom.dcmread(path, stop_before_pixels=True, force=True)
 

@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING, Literal
 import SimpleITK as sitk
 
 from lungseg.export.terminology import SEGMENTS, SegmentKind
+from lungseg.study.reading import Reading
 
 if TYPE_CHECKING:
+    from lungseg.guidelines import Assessment
+    from lungseg.nodules.result import NoduleResult
     from lungseg.study.study import Study
 
 NOTICE = "For research use only. This is not a medical device and must not be used for diagnosis or treatment."
+NOT_REVIEWED = "Found automatically and not reviewed"
 FOCAL_KINDS = ("nodule", "mass")
 
 Value = str | int | float | bool | None
@@ -84,6 +88,12 @@ class Findings:
     """Lungs that a report draws around nodules. They are neither measured nor exported."""
     study: "Study | None" = None
     """What a study file is written from."""
+    nodules: Mapping[str, "NoduleResult"] = field(default_factory=dict)
+    """The lesions' results, by the names of their segments."""
+    unreviewed: Sequence[str] = ()
+    """The names of the lesions that nobody has accepted."""
+    assessment: "Assessment | None" = None
+    reading: Reading = field(default_factory=Reading)
 
     @property
     def telling_rows(self) -> list[Row]:
@@ -100,6 +110,9 @@ class Findings:
         """Return the same findings with one ``algorithm_type`` for each segment, in their order."""
         pairs = zip(self.segments, types, strict=True)
         return replace(self, segments=[replace(segment, algorithm_type=kind) for segment, kind in pairs])
+
+    def row_of(self, name: str) -> Row:
+        return next((row for row in self.rows if row.get("segment") == name), {})
 
     def categories_of(self, subject: object) -> list[Category]:
         return [category for category in self.categories if category.subject == subject]

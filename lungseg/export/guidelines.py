@@ -32,6 +32,7 @@ _TEXT_COLUMNS = {
     stage.SYSTEM: "stage_group",
 }
 _NUMBER_COLUMNS = {brock.SYSTEM: ("brock_probability", 4), growth.SYSTEM: ("doubling_time_days", 1)}
+VERDICT_COLUMNS = (*_TEXT_COLUMNS.values(), *(key for key, _ in _NUMBER_COLUMNS.values()))
 
 
 def assess_nodules(
@@ -75,7 +76,8 @@ def staged_findings(
         warnings=warnings,
         settings=settings,
     )
-    return replace(found, summary={**found.summary, **row(assessment), **entered(patient or Patient())})
+    summary = {**found.summary, **row(assessment), **entered(patient or Patient())}
+    return replace(found, summary=summary, assessment=assessment)
 
 
 def categories(assessment: Assessment) -> list[Category]:

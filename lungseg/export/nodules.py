@@ -46,14 +46,13 @@ def nodule_findings(
         warnings=list(dict.fromkeys([*warnings, *_nodule_warnings(named), *lobe_notes])),
         summary={"nodules": len(nodules), "largest_diameter_mm": largest_mm},
         categories=categories,
+        nodules=dict(named),
         settings=dict(settings or {}) | ({"suspicion": SUSPICION_NOTE} if nodules else {}),
     )
 
 
 def _nodule_warnings(named: Sequence[tuple[str, NoduleResult]]) -> list[str]:
-    """A warning that every nodule has is given once, without a name."""
-    return [
-        warning if all(warning in other.warnings for _, other in named) else f"{name}: {warning}"
-        for name, each in named
-        for warning in each.warnings
-    ]
+    """Give each warning once, with the names of the nodules that have it unless all do."""
+    warnings = dict.fromkeys(warning for _, each in named for warning in each.warnings)
+    holders = {warning: [name for name, each in named if warning in each.warnings] for warning in warnings}
+    return [text if len(names) == len(named) else f"{', '.join(names)}: {text}" for text, names in holders.items()]

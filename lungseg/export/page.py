@@ -3,7 +3,7 @@
 import base64
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
@@ -46,17 +46,37 @@ footer { color: #525c6b; font-size: 13px; margin-top: 28px; }
 .key { display: inline-block; margin: 8px 18px 0 0; padding-left: 6px; border-left: 14px solid; }
 .wide { overflow-x: auto; }
 section { break-inside: avoid; }
-@media print { * { print-color-adjust: exact; } }
+figure { margin: 0; } figcaption, .small { color: #525c6b; font-size: 0.87em; }
+h2, h3 { break-after: avoid; } tr, .pairs { break-inside: avoid; } section h3 { margin: 14px 0 5px; }
+p, ol, ul { margin: 6px 0; } ol, ul { padding-left: 22px; }
+.close { display: grid; grid-template-columns: repeat(4, 1fr); gap: 3px; }
+.context th, .context td { border: 0; padding-block: 1px; }
+.findings table { width: 100%; } .findings td:not(:last-child) { white-space: normal; }
+.findings th, .findings td { padding-right: 10px; overflow-wrap: break-word; }
+.columns th, .columns td { padding-block: 1px; }
+.impression { font-weight: 600; } .comment { white-space: pre-wrap; overflow-wrap: anywhere; }
+.signature { display: flex; gap: 24px; margin: 40px 0 32px; break-inside: avoid; }
+.signature span { flex: 1; border-bottom: 1px solid #525c6b; }
+@page { margin: 14mm 15mm 16mm; @bottom-right { content: counter(page) " / " counter(pages); font: 8pt sans-serif; } }
+@media print {
+  * { print-color-adjust: exact; }
+  body { font-size: 9.5pt; line-height: 1.35; margin: 0; padding: 0; max-width: none; }
+  h1 { font-size: 16pt; } h2 { font-size: 11.5pt; margin: 12px 0 4px; } h3 { font-size: 10pt; }
+  .notice { font-size: 8.5pt; padding: 3px 8px; } .wide { overflow: visible; } th, td { padding-right: 10px; }
+  .first { break-after: page; } .signature { margin-bottom: 0; }
+}
 """
 
 
-def write_page(title: str, body: Iterable[str], path: Path) -> None:
-    """A page without scripts or outside resources."""
+def write_page(title: str, body: Iterable[str], path: Path, running_foot: str = "") -> None:
+    """A page without scripts or outside resources. ``running_foot`` is printed on every sheet."""
+    foot = "".join(f"\\{ord(letter):06x}" for letter in running_foot)
+    foot_style = foot and f'@page {{ @bottom-left {{ content: "{foot}"; font: 8pt sans-serif; }} }}'
     parts = [
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         tag("title", title),
-        f"<style>{_STYLE}</style></head><body>",
+        f"<style>{_STYLE}{foot_style}</style></head><body>",
         tag("h1", title),
         tag("p", NOTICE, "notice"),
         *body,
@@ -77,18 +97,30 @@ def group(name: str, children: Iterable[str], style: str = "") -> str:
     return f"<{name}{attribute}>{''.join(children)}</{name}>"
 
 
-def embedded(picture: Image.Image, description: str) -> str:
+def figure(picture: Image.Image, caption: str, description: str = "") -> str:
     data = io.BytesIO()
     picture.save(data, "JPEG", quality=88, subsampling=0)
     encoded = base64.b64encode(data.getvalue()).decode()
-    return f'<img alt="{escape(description)}" src="data:image/jpeg;base64,{encoded}">'
+    image = f'<img alt="{escape(description or caption)}" src="data:image/jpeg;base64,{encoded}">'
+    return group("figure", [image, caption and tag("figcaption", caption)])
 
 
-def table(rows: Sequence[Row]) -> str:
+def table(rows: Sequence[Row], style: str = "") -> str:
     columns = columns_of(rows)
     head = group("tr", (tag("th", heading(column)) for column in columns))
     body = (group("tr", (tag("td", shown(row.get(column))) for column in columns)) for row in rows)
-    return group("div", [group("table", [head, *body])], "wide")
+    return group("div", [group("table", [head, *body])], f"wide {style}".strip())
+
+
+def columns_table(columns: Mapping[str, Row]) -> str:
+    """A table with a column for each name, and a row for each key."""
+    keys = columns_of(columns.values())
+    head = group("tr", (tag("th", name) for name in ("", *columns)))
+    body = (
+        group("tr", [tag("th", heading(key)), *(tag("td", shown(row.get(key))) for row in columns.values())])
+        for key in keys
+    )
+    return group("section", [group("table", [head, *body])], "wide columns")
 
 
 def pairs(row: Row, per_column: int = 7) -> str:
@@ -110,7 +142,7 @@ def heading(key: str) -> str:
 
 def shown(value: Value) -> str:
     value = plain(value)
-    if value is None:
+    if value in (None, ""):
         return "–"
     if isinstance(value, bool):
         return "yes" if value else "no"

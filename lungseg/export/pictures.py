@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from lungseg.export.findings import Findings, Segment
+from lungseg.export.terminology import OTHER
 from lungseg.files import written_whole
 from lungseg.imaging.hounsfield import AIR_HU, check_ct
 from lungseg.imaging.labels import as_volume, is_flat
@@ -41,6 +42,7 @@ class Painter:
 
     def __init__(self, findings: Findings) -> None:
         self.segments = findings.segments
+        self._organs = [each.mask for each in self.segments if not each.style.is_lesion and each.kind != OTHER]
         image = as_volume(findings.image)
         self.is_radiograph = is_flat(image)
         if self.is_radiograph:
@@ -52,11 +54,10 @@ class Painter:
         """Three planes through the largest lesion, then three slices of any lungs. ``brief`` keeps the first two."""
         if self.is_radiograph:
             return [self._radiograph(pixels if brief else 2 * pixels)]
-        organs = [segment.mask for segment in self.segments if not segment.style.is_lesion]
-        region = _region(organs or [self.image])
+        region = self._chest()
         focus = self._largest_lesion_lps(default=region.centre_lps + region.size_mm * (-0.25, 0.05, 0))
         cuts = [(plane, focus) for plane in PLANES]
-        if organs:
+        if self._organs:
             cuts += [("axial", region.centre_lps + region.size_mm * (0, 0, share)) for share in (0.25, 0, -0.25)]
         width_mm = 1.15 * float(region.size_mm.max())
         views = []
@@ -68,15 +69,21 @@ class Painter:
 
     def close_ups(self, segment: Segment, pixels: int = 280) -> list[Image.Image]:
         """Three planes through a nodule, outlined only, so that its texture shows."""
-        shape = sitk.LabelShapeStatisticsImageFilter()
-        shape.ComputePerimeterOff()
-        shape.Execute(segment.mask != 0)
-        centre, size_mm = _region([segment.mask]).centre_lps, 0.0
-        if shape.HasLabel(1):
-            centre = np.array(shape.GetCentroid(1))
-            size_mm = float(np.max(np.multiply(shape.GetBoundingBox(1)[3:], segment.mask.GetSpacing())))
+        centre, size_mm = _extent(segment.mask)
         width_mm = max(2 * size_mm, 64 * min(self.image.GetSpacing()))
         return [self._slice(plane, centre, width_mm, pixels, [segment], 0.0) for plane in PLANES]
+
+    def locator(self, segment: Segment, pixels: int = 280) -> Image.Image:
+        """The axial slice through a nodule, across the whole chest, with a ring around the nodule."""
+        region, (point, size_mm) = self._chest(), _extent(segment.mask)
+        centre, width_mm = np.array([*region.centre_lps[:2], point[2]]), 1.1 * float(region.size_mm[:2].max())
+        picture = self._slice("axial", centre, width_mm, pixels, [], 0.0)
+        at, radius = (0.5 + (point - centre)[:2] / width_mm) * pixels, 0.7 * size_mm * pixels / width_mm + 6
+        ImageDraw.Draw(picture).ellipse([*(at - radius), *(at + radius)], outline=segment.style.colour, width=2)
+        return picture
+
+    def _chest(self) -> _Region:
+        return _region(self._organs or [self.image])
 
     def _largest_lesion_lps(self, default: np.ndarray) -> np.ndarray:
         largest, point = 0.0, default
@@ -141,6 +148,16 @@ def tiled(views: Sequence[Image.Image], columns: int) -> Image.Image:
     for index, view in enumerate(views):
         sheet.paste(view, (index % columns * width, index // columns * height))
     return sheet
+
+
+def _extent(mask: sitk.Image) -> tuple[np.ndarray, float]:
+    """Return a mask's centre in LPS, and the longest side of its box in millimetres."""
+    shape = sitk.LabelShapeStatisticsImageFilter()
+    shape.ComputePerimeterOff()
+    shape.Execute(mask != 0)
+    if not shape.HasLabel(1):
+        return _region([mask]).centre_lps, 0.0
+    return np.array(shape.GetCentroid(1)), float(np.max(np.multiply(shape.GetBoundingBox(1)[3:], mask.GetSpacing())))
 
 
 def _region(images: Sequence[sitk.Image]) -> _Region:

@@ -1,53 +1,147 @@
-"""One study as a self-contained HTML page, with no name, ID, date or path in it."""
+"""One study as a self-contained HTML page: a first page to sign, then key pictures, then all measurements."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from html import escape
 from pathlib import Path
 
-from lungseg.export.findings import FOCAL_KINDS, Category, Findings, Segment
-from lungseg.export.page import embedded, group, pairs, table, tag, write_page
+from lungseg.export.findings import FOCAL_KINDS, Category, Findings, Row, Segment
+from lungseg.export.guidelines import VERDICT_COLUMNS
+from lungseg.export.impression import shown_verdicts
+from lungseg.export.lesion_words import LesionWords
+from lungseg.export.narrative import TITLE, Narrative
+from lungseg.export.page import columns_table, figure, group, pairs, table, tag, write_page
 from lungseg.export.pictures import PLANES, Painter
+from lungseg.guidelines.entries import PART_SOLID
+
+LESIONS_ON_FIRST_PAGE, LESIONS_WITH_PICTURES, LESIONS_A_TABLE = 6, 20, 5
+_WARNINGS_ON_FIRST_PAGE = 4
+_NOT_MEASUREMENTS = ("human_sized", "slice_spacing_mm", "method", "reviewed", "looks_spiculated", *VERDICT_COLUMNS)
 
 
-def write_report(findings: Findings, path: Path) -> None:
+def write_report(findings: Findings, narrative: Narrative, path: Path) -> None:
     painter = Painter(replace(findings, segments=[*findings.backdrop, *findings.segments]))
-    write_page(
-        "Chest radiograph report" if painter.is_radiograph else "Chest CT report", _body(findings, painter), path
+    body = [
+        group("div", _first_page(narrative), "first"),
+        *_continued(narrative),
+        tag("h2", "Key pictures"),
+        *_key_pictures(findings, narrative, painter),
+        group("section", _overview(painter)),
+        tag("h2", "Measurements"),
+        *_measurements(findings, [each.name for each in narrative.lesions]),
+    ]
+    write_page(TITLE, body, path, narrative.context.get("Patient", ""))
+
+
+def write_radiograph_report(findings: Findings, path: Path) -> None:
+    body = [
+        *(tag("p", warning, "warning") for warning in findings.warnings),
+        *_overview(Painter(findings)),
+        tag("p", "The picture is blurred away from the outlines, where radiographs may carry a name."),
+        tag("h2", "Measurements"),
+        *_measurements(findings, []),
+    ]
+    write_page("Chest radiograph report", body, path)
+
+
+def _first_page(narrative: Narrative) -> Iterator[str]:
+    lines = (group("tr", [tag("th", heading), tag("td", text)]) for heading, text in narrative.context.items())
+    yield group("table", lines, "context")
+    if narrative.lesions or narrative.lungs:
+        yield tag("h2", "Findings")
+    if narrative.lesions:
+        yield _findings_table(narrative.lesions[:LESIONS_ON_FIRST_PAGE])
+    if (more := len(narrative.lesions) - LESIONS_ON_FIRST_PAGE) > 0:
+        yield tag("p", f"These are the most worrying. The next page lists {more} more.")
+    if narrative.lungs:
+        yield tag("p", f"Lungs: {narrative.lungs}")
+    yield tag("h2", "Impression")
+    yield group("ol", (tag("li", line) for line in narrative.impression), "impression")
+    if limitations := list(narrative.limitations):
+        yield tag("h2", "Limitations")
+        if len(limitations) > _WARNINGS_ON_FIRST_PAGE:
+            limitations[_WARNINGS_ON_FIRST_PAGE:] = ["More follow on the next page."]
+        yield group("ul", (tag("li", each) for each in limitations), "small")
+    if narrative.comment:
+        yield tag("h2", "Comment") + tag("p", narrative.comment, "comment")
+    blanks = (f"Reader: {narrative.reader}", "Date:", "Signature:")
+    yield group("div", (tag("span", each) for each in blanks), "signature")
+
+
+def _continued(narrative: Narrative) -> Iterator[str]:
+    if lesions := narrative.lesions[LESIONS_ON_FIRST_PAGE:]:
+        yield tag("h2", "Further findings") + _findings_table(lesions)
+    if limitations := narrative.limitations[_WARNINGS_ON_FIRST_PAGE:]:
+        yield tag("h2", "Further limitations") + group("ul", (tag("li", each) for each in limitations), "small")
+
+
+def _findings_table(lesions: Sequence[LesionWords]) -> str:
+    columns = {
+        "Lesion": [each.title for each in lesions],
+        "Location": [each.place for each in lesions],
+        "Image": [each.image for each in lesions],
+        "Type": [each.type for each in lesions],
+        "Size": [each.size for each in lesions],
+        "Change": [each.change for each in lesions],
+        "Category": [each.category for each in lesions],
+    }
+    filled = {heading: cells for heading, cells in columns.items() if any(cells)}
+    return table([dict(zip(filled, cells, strict=True)) for cells in zip(*filled.values(), strict=True)], "findings")
+
+
+def _key_pictures(findings: Findings, narrative: Narrative, painter: Painter) -> Iterator[str]:
+    segments = {each.name: each for each in findings.segments if each.kind in FOCAL_KINDS}
+    words = {each.name: each for each in narrative.lesions}
+    for name in list(words or segments)[:LESIONS_WITH_PICTURES]:
+        title = f"{words[name].title}: {words[name].phrase}" if words else name
+        views = group("div", _lesion_views(painter, segments[name]), "close")
+        yield group("section", [tag("h3", title), views, _reasons(findings, name)])
+
+
+def _lesion_views(painter: Painter, segment: Segment) -> Iterator[str]:
+    yield figure(painter.locator(segment), "Whole slice")
+    for view, plane in zip(painter.close_ups(segment), PLANES, strict=True):
+        yield figure(view, plane.capitalize(), f"{segment.name}, {plane}")
+
+
+def _reasons(findings: Findings, name: str) -> str:
+    """Explain the categories that a lesion has."""
+    categories = findings.categories_of(name)
+    if findings.assessment:
+        categories = [Category(each.system, each.text, each.reason) for each in shown_verdicts(findings, name)]
+    return group("ul", (tag("li", f"{each.system}: {each.value}. {each.reason}") for each in categories), "small")
+
+
+def _overview(painter: Painter) -> Iterator[str]:
+    yield tag("h3", "Overview")
+    yield group(
+        "div", (figure(view, "", "Overview with the segments outlined") for view in painter.overview()), "views"
     )
-
-
-def _body(findings: Findings, painter: Painter) -> Iterator[str]:
-    focal = [] if painter.is_radiograph else [each for each in findings.segments if each.kind in FOCAL_KINDS]
-    focal_names = {segment.name for segment in focal}
-    yield from (tag("p", warning, "warning") for warning in findings.warnings)
-    yield tag("h2", "Overview")
-    yield group("div", (embedded(view, "Overview with the segments outlined") for view in painter.overview()), "views")
     for style in dict.fromkeys(segment.style for segment in painter.segments):
-        yield f'<span class="key" style="border-color: rgb{style.colour}">{escape(style.name)}</span>'
-    if painter.is_radiograph:
-        yield tag("p", "The picture is blurred away from the outlines, where radiographs may carry a name.")
-    yield tag("h2", "Measurements")
-    yield pairs(findings.summary, per_column=5)
-    if rows := [row for row in findings.telling_rows if row.get("segment") not in focal_names]:
+        yield f'<span class="key" style="border-color: rgb{style.colour}">{tag("span", style.name)}</span>'
+
+
+def _measurements(findings: Findings, order: Sequence[str]) -> Iterator[str]:
+    focal = order or [each.name for each in findings.segments if each.kind in FOCAL_KINDS]
+    for start in range(0, len(focal), LESIONS_A_TABLE):
+        yield columns_table(
+            {name: _applicable(findings.row_of(name)) for name in focal[start : start + LESIONS_A_TABLE]}
+        )
+    if rows := [row for row in findings.telling_rows if row.get("segment") not in focal]:
         yield table(rows)
-    yield from _categories(findings.categories_of(""))
-    for segment in focal:
-        yield group("section", _lesion(findings, painter, segment))
-    yield tag("h2", "Method")
-    yield pairs({"method": findings.method, "model": findings.model, **findings.settings}, per_column=5)
-
-
-def _lesion(findings: Findings, painter: Painter, segment: Segment) -> Iterator[str]:
-    yield tag("h2", segment.name)
-    views = zip(painter.close_ups(segment), PLANES, strict=True)
-    yield group("div", (embedded(view, f"{segment.name}, {plane}") for view, plane in views), "views")
-    yield from _categories(findings.categories_of(segment.name))
-    for row in findings.rows:
-        if row.get("segment") == segment.name:
-            yield pairs({key: value for key, value in row.items() if key != "segment"}, per_column=11)
-
-
-def _categories(categories: Sequence[Category]) -> Iterator[str]:
-    if categories:
+    yield pairs({key: value for key, value in findings.summary.items() if key not in VERDICT_COLUMNS}, per_column=7)
+    if not findings.assessment and (categories := findings.categories_of("")):
         yield table([{"system": each.system, "category": each.value, "reason": each.reason} for each in categories])
+    method = {"method": findings.method, "model": findings.model, **findings.settings}
+    yield group("section", [tag("h2", "Method"), pairs(method, per_column=len(method))], "small")
+
+
+def _applicable(row: Row) -> Row:
+    """Leave out what only repeats, or says that a lesion lacks something which most lesions lack."""
+    is_part_solid = row.get("nodule_type") == PART_SOLID
+    return {
+        key: value
+        for key, value in row.items()
+        if key not in ("segment", *_NOT_MEASUREMENTS)
+        and (is_part_solid or not key.startswith("solid_"))
+        and (key.startswith(("entered_", "centre_")) or key.endswith("_hu") or value not in (None, "none", 0))
+    }

@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lungseg.errors import InputError
+from lungseg.export.acquisition import check_identity
 from lungseg.export.findings import Findings
+from lungseg.export.narrative import narrate
 from lungseg.export.pictures import write_overlay
-from lungseg.export.report import write_report
+from lungseg.export.report import write_radiograph_report, write_report
+from lungseg.export.report_text import write_text
 from lungseg.export.segmentation import write_label_map, write_segmentation
 from lungseg.export.surface import write_surfaces
 from lungseg.export.tables import write_measurements_csv, write_measurements_json
@@ -19,7 +22,8 @@ from lungseg.imaging.write import check_name
 if TYPE_CHECKING:
     from lungseg.study.study import Study
 
-DICOM_SEG = ".dcm"
+DICOM_SEG, RTSTRUCT, DICOM_SR, REPORT, TEXT = ".dcm", ".rtstruct.dcm", ".sr.dcm", ".html", ".txt"
+_DICOM_NAMES = {RTSTRUCT: "An RT Structure Set", DICOM_SR: "A DICOM SR", DICOM_SEG: "A DICOM SEG"}
 # An ending comes before any shorter one that it ends with.
 _WRITERS = {
     ".study.zip": lambda findings, path: _study_of(findings).save(path),
@@ -34,21 +38,56 @@ _WRITERS = {
     ".stl": write_surfaces,
     ".csv": write_measurements_csv,
     ".json": write_measurements_json,
-    ".html": write_report,
 }
-ENDINGS = (*_WRITERS, DICOM_SEG)
+ENDINGS = (*_WRITERS, REPORT, TEXT, *_DICOM_NAMES)
 
 
-def save(findings: Findings, path: str | os.PathLike[str], source: Scan | None = None) -> None:
-    """Write one file whole. ``source`` is never overwritten, and DICOM SEG needs it."""
-    target = Path(path)
-    ending = check_output(target, source or Scan(findings.image, ()))
-    if ending != DICOM_SEG:
+def save(
+    findings: Findings, path: str | os.PathLike[str], source: Scan | None = None, *, identify: bool = False
+) -> None:
+    """Write one file whole.
+
+    Parameters
+    ----------
+    findings
+        What to write, such as the result of ``study_findings``.
+    path
+        Its ending sets the format.
+    source
+        The result of ``read_scan``. It is never overwritten. The DICOM formats need it, and a report takes the
+        technique and the numbers of images from it.
+    identify
+        Whether the report and its text name the patient.
+    """
+    target, scan = Path(path), source or Scan(findings.image, ())
+    ending = check_output(target, scan, identify=identify)
+    if ending in _DICOM_NAMES:
+        _write_dicom(findings, target, scan, ending)
+    elif ending == TEXT:
+        write_text(narrate(findings, scan, identify=identify), target)
+    elif ending == REPORT and is_flat(findings.image):
+        write_radiograph_report(findings, target)
+    elif ending == REPORT:
+        write_report(findings, narrate(findings, scan, identify=identify), target)
+    else:
         _WRITERS[ending](findings, target)
-    elif source and source.series:
-        from lungseg.export.dicom_seg import write_dicom_seg  # highdicom takes a second to import
 
-        write_dicom_seg(findings, target, source.series)
+
+def _write_dicom(findings: Findings, path: Path, scan: Scan, ending: str) -> None:
+    """Each writer is imported when it is needed, because pydicom and highdicom take up to a second."""
+    assert scan.series is not None
+    if ending == RTSTRUCT:
+        from lungseg.export.rtstruct import write_rtstruct
+
+        write_rtstruct(findings, path, scan.series)
+    elif ending == DICOM_SR:
+        from lungseg.export.dicom_sr import write_dicom_sr
+
+        write_dicom_sr(findings, narrate(findings, scan), path, scan.series)
+    else:
+        from lungseg.export.dicom_seg import write_dicom_seg
+
+        write_dicom_seg(findings, path, scan.series)
 
 
 def _study_of(findings: Findings) -> "Study":
@@ -60,18 +99,23 @@ def _study_of(findings: Findings) -> "Study":
 def ending_of(path: Path) -> str:
     check_name(path)
     for ending in ENDINGS:
-        if path.name.lower().endswith(ending):
+        if path.name.lower().endswith(ending) or (ending in _DICOM_NAMES and path.name.lower() == ending[1:]):
             return ending
     raise InputError(f"Cannot tell which format {path.name} should have. End it with one of {' '.join(ENDINGS)}")
 
 
-def check_output(path: Path, source: Scan) -> str:
+def check_output(path: Path, source: Scan, *, identify: bool = False) -> str:
     """Return the file's ending, or refuse it if this scan's results cannot be saved so. Call it before long work."""
     ending = ending_of(path)
     check_not_input(path, source.files)
     is_volume = not is_flat(source.image)
-    if ending == DICOM_SEG and source.series is None:
-        raise InputError("A DICOM SEG refers to its source series, and this input is not DICOM. Save a .seg.nrrd.")
-    if ending in ((".labels.png",) if is_volume else (".stl", ".study.zip")):
+    if identify and ending in (REPORT, TEXT):
+        check_identity(source)
+    if ending in _DICOM_NAMES and source.series is None:
+        other = TEXT if ending == DICOM_SR else ".seg.nrrd"
+        raise InputError(
+            f"{_DICOM_NAMES[ending]} refers to its source series, and this input is not DICOM. Save a {other}."
+        )
+    if ending in ((".labels.png",) if is_volume else (".stl", ".study.zip", TEXT, RTSTRUCT, DICOM_SR)):
         raise InputError(f"A {'volume' if is_volume else 'radiograph'} cannot be saved as {ending}. Save a .seg.nrrd.")
     return ending

@@ -6,7 +6,7 @@ from typing import Any
 
 from lungseg.ct.lobes.anatomy import LOBES
 from lungseg.ct.lobes.prompt import LobePrompt
-from lungseg.export.findings import AlgorithmType, Findings, Row
+from lungseg.export.findings import NOT_REVIEWED, AlgorithmType, Findings, Row
 from lungseg.export.guidelines import assess_nodules, staged_findings
 from lungseg.export.lobes import with_density_findings, with_lobe_findings
 from lungseg.export.lungs import lung_backdrop, lung_findings
@@ -20,12 +20,12 @@ from lungseg.study.study import Study
 UNREVIEWED = "These are unreviewed candidates, and some may be false. No guideline was applied to them."
 
 
-def study_findings(study: Study, *, label_lobes: bool = False) -> Findings:
+def study_findings(study: Study, sensitivity: float = DEFAULT_SENSITIVITY, *, label_lobes: bool = False) -> Findings:
     """Return the lungs, any lobes and density, and the staged lesions together.
 
     In a label map the lesions follow the lungs, from 3, or with ``label_lobes`` they follow the lobes, from 6.
     """
-    lesions = lesion_findings(study)
+    lesions = lesion_findings(study, sensitivity)
     if study.state.lungs is None:
         return lesions
     lungs = replace(lung_findings(study.image, study.state.lungs), study=study)
@@ -36,7 +36,15 @@ def study_findings(study: Study, *, label_lobes: bool = False) -> Findings:
         lungs = with_density_findings(lungs, study.density)
     last_label = len(LOBES) if label_lobes and study.state.lobes else 2
     if not study.nodules:
-        return replace(lungs, warnings=list(dict.fromkeys([*lungs.warnings, *lesions.warnings])))
+        is_searched = study.state.search or study.state.patient.entered()
+        return replace(
+            lungs,
+            warnings=list(dict.fromkeys([*lungs.warnings, *lesions.warnings])),
+            summary={**lungs.summary, **(lesions.summary if is_searched else {})},
+            categories=lesions.categories,
+            assessment=lesions.assessment,
+            reading=lesions.reading,
+        )
     return replace(
         lesions,
         segments=[*(replace(each, label=each.label + last_label) for each in lesions.segments), *lungs.segments],
@@ -53,10 +61,28 @@ def study_findings(study: Study, *, label_lobes: bool = False) -> Findings:
 def lesion_findings(study: Study, sensitivity: float = DEFAULT_SENSITIVITY, settings: Row | None = None) -> Findings:
     """Return the lesions with their verdicts. Open candidates down to ``sensitivity`` are counted in a warning."""
     found = staged_findings(
-        study.image, study.nodules, warnings=lesion_warnings(study, sensitivity), settings=settings, **_entries(study)
+        study.image,
+        study.nodules,
+        extra=[{"reviewed": each.is_reviewed} for each in study.lesions if each.result],
+        warnings=lesion_warnings(study, sensitivity),
+        settings=settings,
+        **_entries(study),
     )
-    types = [_algorithm_type(each) for each in study.lesions if each.result]
-    return replace(found.with_algorithm_types(types), backdrop=lung_backdrop(study.state.lungs), study=study)
+    return _of_study(found, study)
+
+
+def _of_study(found: Findings, study: Study) -> Findings:
+    """Add to the findings of a study's outlined lesions how each came about, and what the reader wrote."""
+    measured = [each for each in study.lesions if each.result]
+    return replace(
+        found.with_algorithm_types([_algorithm_type(each) for each in measured]),
+        backdrop=lung_backdrop(study.state.lungs),
+        study=study,
+        unreviewed=[
+            segment.name for segment, each in zip(found.segments, measured, strict=True) if not each.is_reviewed
+        ],
+        reading=study.state.reading,
+    )
 
 
 def candidate_findings(study: Study, sensitivity: float) -> Findings:
@@ -77,13 +103,11 @@ def candidate_findings(study: Study, sensitivity: float) -> Findings:
     )
     rows = {each.number: row for each, row in zip(measured, found.rows, strict=True)}
     return replace(
-        found.with_algorithm_types([_algorithm_type(each) for each in measured]),
+        _of_study(found, study),
         rows=[{"segment": e.name, **origins.get(e.number, {}), **rows.get(e.number, {})} for e in study.lesions],
         summary={"candidates": len(study.lesions), "largest_diameter_mm": found.summary["largest_diameter_mm"]},
         method="support vector machine" + (f", outlined by {found.method}" if measured else ""),
         model=search.model_name + (f", {found.model}" if measured else ""),
-        backdrop=lung_backdrop(study.state.lungs),
-        study=study,
     )
 
 
@@ -99,7 +123,7 @@ def lesion_warnings(study: Study, sensitivity: float = DEFAULT_SENSITIVITY) -> l
         if any(b.result and a.holds(b.result.measurements.centre_lps) for a, b in ((one, other), (other, one))):
             warnings.append(f"{one.name} and {other.name} overlap. If they are one lesion, delete one of them.")
     if unreviewed := ", ".join(each.name for each in study.lesions if each.result and not each.is_reviewed):
-        warnings.append(f"Found automatically and not reviewed, so perhaps false: {unreviewed}.")
+        warnings.append(f"{NOT_REVIEWED}, so perhaps false: {unreviewed}.")
     if study.state.search is not None:
         listed = study.candidates(sensitivity).values()
         warnings += [*study.state.search.warnings, *([] if listed or study.lesions else [NOTHING_FOUND])]
@@ -120,7 +144,10 @@ def _entries(study: Study) -> dict[str, Any]:
         for each in measured
         for primary in [each.facts.same_cancer_as]
     ]
-    return {"names": list(names.values()), "facts": facts, "patient": study.state.patient}
+    patient = study.state.patient
+    if study.lesions and not measured:
+        patient = replace(patient, reviewed=None)  # A lesion without an outline still keeps a scan from being negative.
+    return {"names": list(names.values()), "facts": facts, "patient": patient}
 
 
 def _algorithm_type(lesion: LesionRecord) -> AlgorithmType:

@@ -1,5 +1,7 @@
 """The stage group of TNM, 9th edition, from the clinical T and the N and M that the user entered."""
 
+from dataclasses import replace
+
 from lungseg.guidelines import tnm
 from lungseg.guidelines.entries import NoduleFacts
 from lungseg.guidelines.verdict import Verdict, needs, sentence
@@ -29,7 +31,9 @@ def stage_group(t: str, n: str | None, m: str) -> str | None:
 
 
 def stage(clinical_t: Verdict, facts: NoduleFacts) -> Verdict:
-    """Return the verdict on a tumour that has a T. A nodule of its cancer in the other lung makes it at least M1a."""
+    """Return the verdict on a tumour. A nodule of its cancer in the other lung makes it at least M1a."""
+    if not clinical_t.value:
+        return replace(clinical_t, system=SYSTEM)
     t, n, m = tnm.ORDER[int(clinical_t.rank)], facts.n_category, facts.m_category
     is_raised = "M1a" in clinical_t.value and m in (None, "M0")
     m = "M1a" if is_raised else m

@@ -64,7 +64,7 @@ def _verdicts(nodule: Nodule, patient: Patient, study: Sequence[Nodule]) -> list
     clinical_t = _clinical_t(nodule, patient, study)
     return [
         clinical_t,
-        *([stage.stage(clinical_t, nodule.facts)] if clinical_t.value and nodule.facts.has_n_or_m else []),
+        *([stage.stage(clinical_t, nodule.facts)] if nodule.facts.has_n_or_m else []),
         lung_rads.lung_rads(nodule, patient),
         fleischner.fleischner(nodule, patient, study),
         brock.brock(nodule, patient, study),

@@ -32,6 +32,8 @@ class Verdict:
     rank: float = 0
     missing: tuple[str, ...] = ()
     next_step: str = ""
+    alternative: str = ""
+    """The value that a slightly different size or type would give, if it is another."""
 
     @property
     def text(self) -> str:
@@ -39,6 +41,11 @@ class Verdict:
         if self.status is Status.CONDITIONAL:
             return f"{self.value} {self.status}"
         return self.value or str(self.status)
+
+    @property
+    def full_text(self) -> str:
+        """The text and, near a threshold, the other category."""
+        return f"{self.text} (borderline: {self.alternative})" if self.alternative else self.text
 
 
 def sentence(*clauses: str) -> str:

@@ -17,6 +17,7 @@ from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid, Point, value_at
 from lungseg.nodules.detection.result import Candidate
 from lungseg.nodules.result import NoduleResult
+from lungseg.study.reading import Reading
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class StudyState:
     density_lesions: tuple[tuple[float, ...], ...] = ()
     """The centre and volume of each lesion that ``density`` leaves out."""
     thresholds: DensityThresholds = field(default_factory=DensityThresholds)
+    reading: Reading = field(default_factory=Reading)
 
     def with_lesion(self, lesion: LesionRecord) -> "StudyState":
         """Return the state with a lesion added, or in place of the one that has its number."""

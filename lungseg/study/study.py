@@ -30,6 +30,7 @@ from lungseg.nodules.measure import measure_nodule, with_side
 from lungseg.nodules.result import NoduleResult
 from lungseg.nodules.segment import outline_nodule
 from lungseg.progress import Progress, span
+from lungseg.study import whole
 from lungseg.study.archive import read_study, write_study
 from lungseg.study.lobes import located, with_density, with_lobes
 from lungseg.study.state import CandidateRecord, LesionRecord, Prompt, SearchRecord, StudyState
@@ -64,6 +65,12 @@ class Study:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a ``*.study.zip`` file, which holds neither the scan's voxels nor the patient's identity."""
         write_study(self.state, self.image, Path(path))
+
+    def complete(
+        self, sensitivity: float = DEFAULT_SENSITIVITY, *, search: bool = True, progress: Progress | None = None
+    ) -> None:
+        """Compute whatever a report needs and the study lacks. Candidates are outlined as unreviewed lesions."""
+        whole.complete(self, sensitivity, search, progress)
 
     # Lungs
 
@@ -207,6 +214,10 @@ class Study:
         result = self._outline(new, old.facts.texture, progress)
         return self._put(replace(old, result=result, prompt=new, is_reviewed=True, is_automatic=False))
 
+    def accept_lesion(self, number: int) -> LesionRecord:
+        """Count an outlined candidate as reviewed."""
+        return self._put(replace(self.lesion(number), is_reviewed=True))
+
     def remove_lesion(self, number: int) -> None:
         """Remove a lesion with its entries. The candidates that led to it count as rejected."""
         lesion = self.lesion(number)
@@ -229,6 +240,10 @@ class Study:
     def enter_patient(self, **entries: Any) -> None:
         """Set fields of ``lungseg.guidelines.Patient``; None takes one back."""
         self.state = replace(self.state, patient=replace(self.state.patient, **entries))
+
+    def enter_reading(self, **texts: str) -> None:
+        """Set the name of the report's ``reader``, or their ``comment``."""
+        self.state = replace(self.state, reading=replace(self.state.reading, **texts))
 
     # The search
 

@@ -1,0 +1,128 @@
+"""The contours are filled again by a reader that shares no code with their writer."""
+
+import dicom_files
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from images import OBLIQUE, noise_ct
+from skimage.draw import polygon2mask
+
+from lungseg import InputError
+from lungseg.export.contours import polygons
+from lungseg.export.findings import Findings, Segment
+from lungseg.export.own_segments import own_segment, with_own_segments
+from lungseg.export.save import save
+from lungseg.export.study import study_findings
+from lungseg.imaging.labels import image_like, on_grid
+from lungseg.imaging.read import Scan, read_scan
+
+
+def filled(path, scan):
+    """Each structure's type and its pixels in the frames of the series."""
+    data, series = pydicom.dcmread(path), scan.series
+    frames = {frame.instance_uid: (index, frame) for index, frame in enumerate(series.frames)}
+    structures = {}
+    for roi, contours, seen in zip(
+        data.StructureSetROISequence, data.ROIContourSequence, data.RTROIObservationsSequence, strict=True
+    ):
+        assert roi.ROINumber == contours.ReferencedROINumber == seen.ReferencedROINumber
+        mask = np.zeros((len(frames), *series.layout.size[::-1]), bool)
+        for contour in contours.ContourSequence:
+            index, frame = frames[contour.ContourImageSequence[0].ReferencedSOPInstanceUID]
+            points = np.array(contour.get_item("ContourData").value.split(b"\\"), float).reshape(
+                contour.NumberOfContourPoints, 3
+            )
+            along_mm = (points - frame.position_lps) @ series.layout.axes
+            assert np.abs(along_mm[:, 2]).max() < 0.01
+            mask[index] ^= polygon2mask(mask.shape[1:], (along_mm[:, :2] / series.layout.spacing_mm)[:, ::-1])
+        structures[roi.ROIName] = seen.RTROIInterpretedType, mask
+    return structures
+
+
+def names(findings, scan, tmp_path):
+    save(findings, tmp_path / "a.rtstruct.dcm", scan)
+    return {
+        each.ROIName: each.ROIDescription
+        for each in pydicom.dcmread(tmp_path / "a.rtstruct.dcm").StructureSetROISequence
+    }
+
+
+@settings(max_examples=150)
+@given(arrays(bool, (2, 9, 10), elements=st.booleans(), fill=st.just(True)) | arrays(bool, (2, 9, 10)))
+def test_the_polygons_of_any_mask_fill_it_exactly_and_never_overlap(mask):
+    count = np.zeros(mask.shape, int)
+    for layer, vertices in polygons(mask):
+        count[layer] += polygon2mask(mask.shape[1:], vertices)
+        assert len(np.unique(vertices, axis=0)) == len(vertices) >= 3
+        assert mask[layer][tuple(np.rint(vertices).astype(int).T)].all()
+    np.testing.assert_array_equal(count, mask)
+
+
+@pytest.mark.parametrize("direction", [np.eye(3).ravel(), np.ravel(OBLIQUE)])
+def test_holes_and_islands_come_back_voxel_for_voxel(tmp_path, direction):
+    image = noise_ct()
+    image.SetDirection(direction.tolist())
+    dicom_files.write(dicom_files.ct_slices(image), tmp_path / "ct")
+    scan = read_scan(tmp_path / "ct")
+    mask = np.random.default_rng(0).random(image.GetSize()[::-1]) < 0.75
+    findings = Findings(scan.image, [Segment("left_lung", image_like(mask.astype(np.uint8), scan.image))], [], "", "")
+    save(findings, tmp_path / "rtstruct.dcm", scan)
+    np.testing.assert_array_equal(filled(tmp_path / "rtstruct.dcm", scan)["Lung_L"][1], mask)
+    assert dicom_files.errors_in(tmp_path / "rtstruct.dcm") == []
+
+
+def test_the_contours_of_a_tilted_and_uneven_series_lie_on_its_own_slices(tmp_path):
+    image = sitk.Image(40, 40, 14, sitk.sitkInt16)
+    image.SetDirection((1, 0, 0, 0, 1, 0.4, 0, 0, 1))
+    slices = dicom_files.ct_slices(image)
+    dicom_files.write(slices[:6] + slices[7:], tmp_path / "ct")
+    scan = read_scan(tmp_path / "ct")
+    box = scan.image[10:20, 15:25, 2:12] > -1
+    save(Findings(scan.image, [own_segment(box, "Box")], [], "", ""), tmp_path / "a.rtstruct.dcm", scan)
+    mask = filled(tmp_path / "a.rtstruct.dcm", scan)["Box"][1]
+    assert mask.sum(axis=(1, 2)).tolist() == [0, 0, *[100] * 9, 0, 0]
+    assert np.nonzero(mask[2])[0].min() - np.nonzero(mask[9])[0].min() in (3, 4)
+
+
+def test_a_study_has_the_names_and_types_of_tg_263(study, dicom_chest, tmp_path):
+    tumour = max(study.lesions, key=lambda each: each.result.measurements.volume_mm3)
+    study.accept_lesion(tumour.number)
+    cord = own_segment(study.image[60:64, 90:94, 5:40] > -5000, "SpinalCord")
+    save(with_own_segments(study_findings(study), [cord]), tmp_path / "a.rtstruct.dcm", dicom_chest)
+    found = filled(tmp_path / "a.rtstruct.dcm", dicom_chest)
+    lungs, gtv = (
+        sitk.GetArrayFromImage(on_grid(each, study.image)) for each in (study.lungs.labels, tumour.result.mask)
+    )
+    expected = {"Lung_R": lungs == 1, "Lung_L": lungs == 2, "Lungs": lungs > 0, "GTV": gtv > 0}
+    for name, mask in (expected | {"Lungs-GTV": (lungs > 0) & (gtv == 0)}).items():
+        assert found[name][0] == ("GTV" if name == "GTV" else "ORGAN")
+        np.testing.assert_array_equal(found[name][1], mask)
+    assert found["SpinalCord"][1].sum() == 4 * 4 * 35
+    assert max(map(len, found)) <= 16
+    assert dicom_files.errors_in(tmp_path / "a.rtstruct.dcm") == []
+
+
+def test_only_lesions_that_may_be_tumour_are_targets(study, dicom_chest, tmp_path):
+    unreviewed = names(study_findings(study), dicom_chest, tmp_path)
+    assert unreviewed["GTV"].count("not reviewed") == 1
+    first, second = (study.accept_lesion(each.number) for each in study.lesions[:2])
+    assert {"GTV", "GTV1", "GTV2"} <= names(study_findings(study), dicom_chest, tmp_path).keys()
+    study.enter_facts(second.number, role="not-tumour")
+    assert names(study_findings(study), dicom_chest, tmp_path)["GTV"] == first.name
+
+
+def test_the_users_own_gtv_is_the_one_that_the_lungs_lose(study, dicom_chest, tmp_path):
+    own = [own_segment(study.image[30:40, 50:60, 40:50] > -5000, name) for name in ("GTV", "Heart", "heart")]
+    found = names(with_own_segments(study_findings(study), own), dicom_chest, tmp_path)
+    assert (found["GTV"], found["Lungs-GTV"]) == ("GTV", "Lungs without GTV")
+    assert "GTV^lungseg" in found
+    assert sum(name.lower().startswith("heart") for name in {name.lower() for name in found}) == 2
+
+
+def test_without_dicom_there_is_no_structure_set(study, tmp_path):
+    with pytest.raises(InputError, match="not DICOM"):
+        save(study_findings(study), tmp_path / "a.rtstruct.dcm", Scan(study.image, ()))

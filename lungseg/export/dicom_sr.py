@@ -1,0 +1,195 @@
+"""Measurements and the impression as a DICOM structured report, by the template TID 1500."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import highdicom
+import numpy as np
+import pydicom
+from highdicom import sr
+
+from lungseg import __version__
+from lungseg.errors import InputError
+from lungseg.export.contours import polygons
+from lungseg.export.dicom_derived import EQUIPMENT, MODEL_NAME, item, series_identity, write_object
+from lungseg.export.dicom_seg import coded
+from lungseg.export.dicom_slices import Slices
+from lungseg.export.dicom_source import frame_reference, long_string, source_header
+from lungseg.export.findings import FOCAL_KINDS, NOTICE, Findings, Segment
+from lungseg.export.impression import shown_verdicts
+from lungseg.export.lesion_words import LesionWords, lobe_of
+from lungseg.export.narrative import Narrative
+from lungseg.export.terminology import LUNG, OTHER, SEGMENTS, SIDES, Code
+from lungseg.imaging.dicom_series import Series
+
+_PRIVATE = "99LUNGSEG"
+_MM, _MM3, _ML = (Code(unit, unit, "UCUM") for unit in ("mm", "mm3", "ml"))
+_HU, _DAYS, _PERCENT = Code("[hnsf'U]", "HU", "UCUM"), Code("d", "day", "UCUM"), Code("%", "%", "UCUM")
+_VOLUME = Code("118565006", "Volume")
+# The columns that are written, with their concept and unit. A concept that has no standard code has a private one.
+_MEASUREMENTS = {
+    "long_axis_mm": (Code("103339001", "Long axis"), _MM),
+    "short_axis_mm": (Code("103340004", "Short axis"), _MM),
+    "mean_diameter_mm": (Code("MEAN_DIAMETER", "Mean of the long and short axes", _PRIVATE), _MM),
+    "longest_diameter_mm": (Code("L0JK", "Maximum 3D Diameter of a Mesh", "IBSI"), _MM),
+    "solid_mean_diameter_mm": (Code("SOLID_DIAMETER", "Mean diameter of the solid part", _PRIVATE), _MM),
+    "volume_mm3": (_VOLUME, _MM3),
+    "volume_ml": (_VOLUME, _ML),
+    "mean_hu": (Code("112181", "Mean Attenuation Coefficient", "DCM"), _HU),
+    "doubling_time_days": (Code("DOUBLING_TIME", "Volume doubling time", _PRIVATE), _DAYS),
+    "laa950_percent": (Code("LAA950", "Lung under -950 HU", _PRIVATE), _PERCENT),
+    "perc15_hu": (Code("PERC15", "15th percentile of attenuation", _PRIVATE), _HU),
+}
+_CT = Code("25045-6", "CT unspecified body region", "LN")
+_EVALUATIONS = Code("C0034375", "Qualitative Evaluations", "UMLS")
+_IMPRESSION, _COMMENT = Code("121073", "Impression", "DCM"), Code("121106", "Comment", "DCM")
+_COMPARISON = Code("111424", "Comparison to previous studies", "DCM")
+_TYPE, _CHANGE = Code("TYPE", "Type of lesion", _PRIVATE), Code("CHANGE", "Change", _PRIVATE)
+_CATEGORY, _REVIEW = Code("CATEGORY", "Guideline category", _PRIVATE), Code("REVIEW", "Review", _PRIVATE)
+_DEVICE, _PERSON = Code("121007", "Device", "DCM"), Code("121006", "Person", "DCM")
+
+
+def write_dicom_sr(findings: Findings, narrative: Narrative, path: Path, series: Series) -> None:
+    """Write a report that needs no other object: each lesion's outline lies on the source's slices in it.
+
+    It is preliminary and unverified, since lungseg cannot tell who signs it.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pydicom and highdicom quote the values that they doubt, names among them.
+        source = _Source(series)
+        groups = list(_groups(findings, narrative.lesions, source))
+        if not groups:
+            raise InputError("Nothing was measured, and a DICOM SR cannot be empty. Save the text instead.")
+        content = sr.MeasurementReport(_observers(narrative.reader), coded(_CT), groups)[0]
+        content.ContentSequence.append(_conclusions(narrative))
+        number, description = series_identity(findings, "SR", narrative.impression, narrative.comment, narrative.reader)
+        document = sr.ComprehensiveSR(
+            evidence=source.evidence,
+            content=content,
+            series_instance_uid=highdicom.UID(),
+            series_number=number,
+            series_description=description,
+            sop_instance_uid=highdicom.UID(),
+            instance_number=1,
+            is_complete=not findings.unreviewed,
+            **EQUIPMENT,
+        )
+        document.SpecificCharacterSet = source.header.SpecificCharacterSet
+        document.CodingSchemeIdentificationSequence = [
+            item(CodingSchemeDesignator=_PRIVATE, CodingSchemeName=MODEL_NAME)
+        ]
+        write_object(document, path)
+
+
+class _Source:
+    """Refers to places on the frames of a series."""
+
+    def __init__(self, series: Series) -> None:
+        self.header, self.slices = source_header(series), Slices(series)
+        self._references = [frame_reference(self.header, frame) for frame in series.frames]
+        shared = {
+            keyword: self.header[keyword].value for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID")
+        }
+        self.evidence = [item(SOPInstanceUID=each.ReferencedSOPInstanceUID, **shared) for each in self._references]
+        self.evidence[0].update(self.header)
+
+    def regions(self, segment: Segment) -> list[sr.ImageRegion]:
+        mask = self.slices.mask(segment.mask)
+        first, *corner = (axis.start for axis in mask.box)
+        return [
+            sr.ImageRegion("POLYLINE", _pixels(np.vstack([each, each[:1]]) + corner), self._image(first + layer))
+            for layer, each in polygons(mask.voxels)
+        ]
+
+    def _image(self, frame: int) -> sr.SourceImageForRegion:
+        each = self._references[frame]
+        numbers = [each.ReferencedFrameNumber] if "ReferencedFrameNumber" in each else None
+        return sr.SourceImageForRegion(each.ReferencedSOPClassUID, each.ReferencedSOPInstanceUID, numbers)
+
+
+def _pixels(rows_and_columns: np.ndarray) -> np.ndarray:
+    """DICOM counts columns and rows from the corner of the first pixel, not from its centre."""
+    return rows_and_columns[:, ::-1] + 0.5
+
+
+def _groups(findings: Findings, lesions: Sequence[LesionWords], source: _Source) -> Iterator[Any]:
+    words = {each.name: each for each in lesions}
+    yield from (
+        _lesion_group(findings, e, words.get(e.name), source) for e in findings.segments if e.kind in FOCAL_KINDS
+    )
+    for segment in findings.segments:
+        if not segment.style.is_lesion and segment.kind != OTHER:
+            yield sr.MeasurementsAndQualitativeEvaluations(
+                sr.TrackingIdentifier(highdicom.UID(), segment.name),
+                finding_sites=[_site(segment.style.type, segment.style.modifier)],
+                measurements=_measurements(findings, segment.name),
+            )
+
+
+def _lesion_group(findings: Findings, segment: Segment, words: LesionWords | None, source: _Source) -> Any:
+    lobe = lobe_of(findings.row_of(segment.name))
+    organ = SEGMENTS.get(f"{lobe.replace('-', '_')}_lobe")
+    site = (
+        _site(organ.type, organ.modifier) if organ else _site(LUNG, SIDES.get(lobe.split("-")[0] or segment.side or ""))
+    )
+    described: dict[str, Any] = {
+        "tracking_identifier": sr.TrackingIdentifier(highdicom.UID(), segment.name),
+        "finding_category": coded(segment.style.category),
+        "finding_type": coded(segment.style.type),
+        "finding_sites": [site],
+        "measurements": _measurements(findings, segment.name),
+    }
+    group: Any
+    if regions := source.regions(segment):
+        group = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(referenced_regions=regions, **described)
+    else:
+        group = sr.MeasurementsAndQualitativeEvaluations(**described)
+    if words:
+        texts = [
+            (_TYPE, words.type),
+            (_CHANGE, words.change),
+            (_REVIEW, "reviewed" if words.is_reviewed else "not reviewed"),
+        ]
+        texts += [(_CATEGORY, f"{each.system}: {each.full_text}") for each in shown_verdicts(findings, segment.name)]
+        group[0].ContentSequence.extend(_texts(texts))
+    return group
+
+
+def _measurements(findings: Findings, name: str) -> list[sr.Measurement]:
+    row = dict(findings.row_of(name))
+    if row.get("nodule_type") != "part-solid":
+        row.pop("solid_mean_diameter_mm", None)
+    return [
+        sr.Measurement(coded(concept), round(float(value), 2), coded(unit))
+        for key, (concept, unit) in _MEASUREMENTS.items()
+        if isinstance(value := row.get(key), int | float) and np.isfinite(value)
+    ]
+
+
+def _observers(reader: str) -> sr.ObservationContext:
+    device_uid = pydicom.uid.generate_uid(entropy_srcs=[MODEL_NAME, __version__])
+    device = sr.ObserverContext(coded(_DEVICE), sr.DeviceObserverIdentifyingAttributes(device_uid, MODEL_NAME))
+    if name := long_string(reader).replace("=", " "):
+        return sr.ObservationContext(
+            sr.ObserverContext(coded(_PERSON), sr.PersonObserverIdentifyingAttributes(name)), device
+        )
+    return sr.ObservationContext(observer_device_context=device)
+
+
+def _conclusions(narrative: Narrative) -> sr.ContainerContentItem:
+    texts = [(_COMPARISON, narrative.context.get("Comparison", ""))]
+    texts += [(_IMPRESSION, line) for line in narrative.impression]
+    texts += [(_COMMENT, each) for each in (narrative.comment, *narrative.limitations, NOTICE)]
+    container = sr.ContainerContentItem(coded(_EVALUATIONS), is_content_continuous=False, relationship_type="CONTAINS")
+    container.ContentSequence = sr.ContentSequence(_texts(texts))
+    return container
+
+
+def _texts(texts: Sequence[tuple[Code, str]]) -> list[sr.TextContentItem]:
+    return [sr.TextContentItem(coded(name), " ".join(text.split()), "CONTAINS") for name, text in texts if text.strip()]
+
+
+def _site(place: Code, side: Code | None) -> sr.FindingSite:
+    return sr.FindingSite(coded(place), side and coded(side))

@@ -1,0 +1,94 @@
+"""The few lines that conclude a report: the finding that matters most, its category and the next step."""
+
+from collections.abc import Iterator, Sequence
+
+from lungseg.export.findings import Findings
+from lungseg.export.lesion_words import LesionWords
+from lungseg.guidelines import Status, Verdict, brock, fleischner, lung_rads, stage, tnm
+from lungseg.guidelines.entries import QUESTIONS
+
+_SHORT_NAMES = {
+    lung_rads.SYSTEM: "Lung-RADS ",
+    tnm.SYSTEM: "",
+    stage.SYSTEM: "stage ",
+    brock.SYSTEM: "Brock ",
+    fleischner.SYSTEM: "",
+}
+_MOST_STAGED = 3
+
+
+def category(findings: Findings, name: str) -> str:
+    """Return a lesion's categories, without the guidelines that do not apply."""
+    given = (each for each in shown_verdicts(findings, name) if each.system in _SHORT_NAMES)
+    return "; ".join(_SHORT_NAMES[each.system] + each.full_text for each in given)
+
+
+def shown_verdicts(findings: Findings, name: str) -> list[Verdict]:
+    """Return the verdicts with a value. A nodule that nobody calls a cancer gets a T only in a staging."""
+    is_staged = findings.summary.get("entered_setting") == "staging" or findings.nodules[name].measurements.is_mass
+    verdicts = findings.assessment.of(name) if findings.assessment else []
+    return [each for each in verdicts if each.value and (is_staged or each.status is not Status.CONDITIONAL)]
+
+
+def impression(findings: Findings, lesions: Sequence[LesionWords]) -> Iterator[str]:
+    yield _lead(lesions) if lesions else _without_lesions(findings)
+    yield from list(_stages(findings, lesions))[:_MOST_STAGED]
+    yield from _advice(findings, lesions)
+    if findings.summary.get("entered_significant_finding"):
+        see = ": see the comment" if findings.reading.comment else ""
+        yield f"There is a significant finding other than lung cancer{see}."
+    if count := sum(not each.is_reviewed for each in lesions):
+        which = (
+            "The finding is"
+            if len(lesions) == 1
+            else f"{count} of {len(lesions)} findings {'are' if count > 1 else 'is'}"
+        )
+        yield f"Provisional. {which} automatic and not reviewed, and may be false."
+
+
+def _lead(lesions: Sequence[LesionWords]) -> str:
+    first, sizes_mm = lesions[0], [each.size_mm for each in lesions[1:]]
+    count = "One further lesion of" if len(sizes_mm) == 1 else f"{len(sizes_mm)} further lesions of up to"
+    rest = f" {count} {max(sizes_mm)} mm." if sizes_mm else ""
+    return f"{first.name}: {first.phrase} ({first.image}).{rest}"
+
+
+def _without_lesions(findings: Findings) -> str:
+    state = findings.study and findings.study.state
+    if state and state.lesions:
+        return "No lesion could be outlined; see the limitations."
+    if findings.summary.get("entered_reviewed"):
+        return "No pulmonary nodule."
+    if state and state.search:
+        return "No nodule is listed. Until a reader has searched the whole scan, this does not make it negative."
+    return "The lungs were not searched for nodules."
+
+
+def _stages(findings: Findings, lesions: Sequence[LesionWords]) -> Iterator[str]:
+    for lesion in lesions:
+        verdicts = {each.system: each for each in shown_verdicts(findings, lesion.name)}
+        if group := verdicts.get(stage.SYSTEM):
+            yield f"{tnm.SYSTEM}, {lesion.name}: {group.reason[0].lower()}{group.reason[1:]}"
+        elif (t := verdicts.get(tnm.SYSTEM)) and (t.status is Status.GIVEN or lesion is lesions[0]):
+            yield f"{tnm.SYSTEM}, {lesion.name}: {t.full_text}. The stage group needs N and M."
+
+
+def _advice(findings: Findings, lesions: Sequence[LesionWords]) -> Iterator[str]:
+    """Give the study's category with its next step or, where a guideline is silent, what keeps it so."""
+    verdicts = findings.assessment.of() if findings.assessment else []
+    has_mass = any(findings.nodules[each.name].measurements.is_mass for each in lesions)
+    for verdict in verdicts:
+        if verdict.value and verdict.system == lung_rads.SYSTEM:
+            yield f"{verdict.system} category {verdict.full_text}. Next step: {verdict.next_step}."
+        elif verdict.value and verdict.next_step:
+            yield f"Next step by {verdict.system}: {verdict.full_text}."
+        elif verdict.value:
+            yield f"{verdict.system}: {verdict.full_text}. {verdict.reason}"
+        elif verdict.status is Status.NOT_APPLICABLE and verdict.rank:
+            yield f"Outside {verdict.system}. {verdict.reason}"
+    missing = dict.fromkeys(name for each in verdicts for name in each.missing)
+    if missing and not any(each.value for each in verdicts):
+        wanted = ", ".join(QUESTIONS[name].label.lower() for name in missing)
+        yield f"{'A mass needs a work-up. ' * has_mass}For a guideline's next step, enter: {wanted}."
+    elif findings.summary.get("entered_setting") == "incidental" and not any(e.value or e.rank for e in verdicts):
+        yield from (f"No next step by {e.system}. {e.reason}" for e in verdicts if e.system == fleischner.SYSTEM)

@@ -1,0 +1,105 @@
+"""One lesion as a radiologist describes it."""
+
+from dataclasses import dataclass
+
+from lungseg.export import acquisition
+from lungseg.export.findings import Findings, Row
+from lungseg.guidelines.entries import CHANGES, PART_SOLID
+from lungseg.guidelines.nodule import rounded
+from lungseg.imaging.read import Scan
+from lungseg.nodules.result import Measurements, NoduleResult
+
+_PATTERNS = {
+    "benign": "benign calcification or fat",
+    "juxtapleural": "juxtapleural",
+    "small-airway": "in a subsegmental airway",
+    "large-airway": "in a segmental or larger airway",
+    "infection": "likely infection",
+    "cyst": "atypical cyst",
+}
+_MILLILITRES_FROM_MM3 = 10_000
+
+
+@dataclass(frozen=True)
+class LesionWords:
+    """The cells of a row in the findings table, and a ``phrase`` that names the lesion in a sentence."""
+
+    name: str
+    place: str
+    image: str
+    type: str
+    size: str
+    change: str
+    category: str
+    phrase: str
+    size_mm: float
+    """The longest diameter of a mass, and the mean diameter of a nodule."""
+    is_reviewed: bool
+
+    @property
+    def title(self) -> str:
+        return self.name if self.is_reviewed else f"{self.name} (not reviewed)"
+
+
+def describe(findings: Findings, name: str, scan: Scan, category: str) -> LesionWords:
+    nodule, row = findings.nodules[name], findings.row_of(name)
+    measured, lobe = nodule.measurements, lobe_of(row)
+    place = f"{lobe.replace('-', ' ')} lobe" if lobe else (f"{measured.side} lung" if measured.side else "")
+    texture, change = str(row.get("entered_texture") or measured.nodule_type), _change(row)
+    size_mm = measured.longest_diameter_mm if measured.is_mass else measured.mean_diameter_mm
+    kind = f"{texture} {'mass' if measured.is_mass else 'nodule'}"
+    kind = _PATTERNS["cyst"] if row.get("entered_pattern") == "cyst" else kind
+    phrase = f"{rounded(size_mm)} mm {'spiculated ' * bool(row.get('entered_spiculated'))}{kind}"
+    return LesionWords(
+        name=name,
+        place=place,
+        image=acquisition.image_of(scan, measured.long_axis_lps[0]),
+        type=", ".join([texture, *_features(nodule, row)]),
+        size=_size(measured, texture),
+        change=change,
+        category=category,
+        phrase=phrase + (place and f" in the {place}") + (change and f", {change}"),
+        size_mm=rounded(size_mm),
+        is_reviewed=name not in findings.unreviewed,
+    )
+
+
+def lobe_of(row: Row) -> str:
+    """Return the lobe as entered, or else as found, or an empty text."""
+    return str(row.get("entered_lobe") or row.get("lobe") or "")
+
+
+def _features(nodule: NoduleResult, row: Row) -> list[str]:
+    spiculated, pattern = row.get("entered_spiculated"), str(row.get("entered_pattern"))
+    features = {
+        "spiculated": spiculated,
+        "looks spiculated (unconfirmed)": spiculated is None and nodule.looks_spiculated,
+        _PATTERNS.get(pattern, ""): pattern in _PATTERNS,
+        "calcified": nodule.measurements.calcification != "none" and pattern != "benign",
+    }
+    return [text for text, applies in features.items() if applies]
+
+
+def _size(measured: Measurements, texture: str) -> str:
+    """Give the sizes that the guidelines use, rounded as they round them."""
+    volume_mm3 = measured.volume_mm3
+    solid_mm = measured.solid_longest_diameter_mm if measured.is_mass else measured.solid_mean_diameter_mm
+    parts = [
+        f"{rounded(measured.long_axis_mm)} × {rounded(measured.short_axis_mm)} mm",
+        f"longest {rounded(measured.longest_diameter_mm)} mm"
+        if measured.is_mass
+        else f"mean {rounded(measured.mean_diameter_mm)} mm",
+        f"solid part {rounded(solid_mm)} mm" if texture == PART_SOLID else "",
+        f"{volume_mm3:.0f} mm³" if volume_mm3 < _MILLILITRES_FROM_MM3 else f"{volume_mm3 / 1000:.0f} ml",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _change(row: Row) -> str:
+    earlier_mm, doubling_days = row.get("entered_earlier_mean_mm"), row.get("doubling_time_days")
+    parts = [
+        CHANGES.get(str(row.get("entered_change")), "").lower(),
+        f"earlier {rounded(float(earlier_mm))} mm" if earlier_mm else "",
+        f"volume doubling in {rounded(float(doubling_days), 0):.0f} days" if doubling_days else "",
+    ]
+    return ", ".join(filter(None, parts))

@@ -1,0 +1,124 @@
+"""Segments as the structures of a radiotherapy plan, named as in the AAPM's report TG-263."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import SimpleITK as sitk
+
+from lungseg.export.dicom_source import long_string
+from lungseg.export.findings import FOCAL_KINDS, NOT_REVIEWED, AlgorithmType, Findings, Segment
+from lungseg.export.terminology import OTHER
+from lungseg.imaging.box_mask import BoxMask
+
+ORGAN_NAMES = {
+    "right_lung": "Lung_R",
+    "left_lung": "Lung_L",
+    "right_upper_lobe": "Lung_RUL",
+    "right_middle_lobe": "Lung_RML",
+    "right_lower_lobe": "Lung_RLL",
+    "left_upper_lobe": "Lung_LUL",
+    "left_lower_lobe": "Lung_LLL",
+    "airways": "Airway_Prox",
+}
+GTV = "GTV"
+SMALLEST_UNREVIEWED_TARGET_MM = 10.0
+_RED, _BLUE, _CYAN = (255, 0, 0), (0, 0, 255), (0, 255, 255)
+_TYPES_BY_NAME = {"GTV": "I?GTV", "CTV": "I?CTV", "PTV": "PTV", "EXTERNAL": "(BODY|EXTERNAL)$"}
+
+
+@dataclass(frozen=True)
+class Structure:
+    """``type`` is DICOM's RT ROI Interpreted Type, and is empty where none fits."""
+
+    name: str
+    type: str
+    mask: BoxMask
+    colour: tuple[int, int, int]
+    algorithm_type: AlgorithmType
+    description: str = ""
+
+
+def structures(findings: Findings, placed: Callable[[sitk.Image], BoxMask]) -> list[Structure]:
+    """Return the segments that are not empty, with ``Lungs``, ``GTV`` and ``Lungs-GTV``.
+
+    The user's own segments keep their names. One that is named GTV is the target, and ours is then ``GTV^lungseg``.
+    """
+    masks = {id(each): placed(each.mask) for each in findings.segments}
+    segments = [each for each in findings.segments if masks[id(each)].voxels.any()]
+    targets = _targets(findings, segments)
+
+    def structure(segment: Segment, name: str, kind: str) -> Structure:
+        return Structure(
+            name, kind, masks[id(segment)], segment.style.colour, segment.algorithm_type, described(segment)
+        )
+
+    def described(segment: Segment) -> str:
+        return f"{segment.name}. {NOT_REVIEWED}." if segment.name in findings.unreviewed else segment.name
+
+    own = [structure(each, each.name, _type_by_name(each.name)) for each in segments if each.kind == OTHER]
+    found = [structure(each, ORGAN_NAMES[each.kind], "ORGAN") for each in segments if each.kind in ORGAN_NAMES]
+    tumours = [structure(each, f"{GTV}{number}", GTV) for number, each in enumerate(targets, 1)]
+    derived = list(_derived(found, tumours, own))
+    others = [
+        structure(each, "z" + re.sub(r"\W+", "_", each.name)[:15], "")
+        for each in segments
+        if each.kind not in (*ORGAN_NAMES, OTHER) and not any(each is target for target in targets)
+    ]
+    ours = [*found, *derived, *(tumours if len(tumours) > 1 else []), *others]
+    taken = {each.name.lower() for each in own}
+    ours = [replace(each, name=f"{each.name}^lungseg") if each.name.lower() in taken else each for each in ours]
+    return list(_named_apart([*ours, *own]))
+
+
+def _targets(findings: Findings, segments: Sequence[Segment]) -> list[Segment]:
+    """Return the reviewed lesions that may be tumour or, if nobody reviewed any, the largest that is not small."""
+    lesions = [each for each in segments if each.kind in FOCAL_KINDS]
+    if reviewed := [each for each in lesions if each.name not in findings.unreviewed]:
+        return [
+            each
+            for each in reviewed
+            if (row := findings.row_of(each.name)).get("entered_role") != "not-tumour"
+            and (row.get("entered_role") or row.get("entered_pattern") not in ("benign", "infection"))
+        ]
+    sizes = [findings.nodules[each.name].measurements for each in lesions]
+    largest = max(range(len(sizes)), key=lambda index: sizes[index].volume_mm3, default=None)
+    return [] if largest is None or sizes[largest].long_axis_mm < SMALLEST_UNREVIEWED_TARGET_MM else [lesions[largest]]
+
+
+def _derived(organs: list[Structure], tumours: list[Structure], own: list[Structure]) -> Iterator[Structure]:
+    sides = [each for each in organs if each.name in (ORGAN_NAMES["right_lung"], ORGAN_NAMES["left_lung"])]
+    if sides:
+        yield _union("Lungs", "ORGAN", sides, _BLUE)
+    if tumours:
+        yield _union(GTV, GTV, tumours, _RED)
+    tumours = [each for each in own if each.name.upper() == GTV] or tumours or [e for e in own if e.type == GTV]
+    if sides and tumours:
+        healthy = _union("Lungs-GTV", "ORGAN", sides, _CYAN)
+        for tumour in tumours:
+            healthy.mask.remove(tumour.mask)
+        without = _union(GTV, GTV, tumours, _RED)
+        if healthy.mask.voxels.any():
+            yield replace(healthy, description=f"Lungs without {without.description}")
+
+
+def _union(name: str, kind: str, parts: Sequence[Structure], colour: tuple[int, int, int]) -> Structure:
+    types = {each.algorithm_type for each in parts}
+    algorithm_type: AlgorithmType = types.pop() if len(types) == 1 else "semiautomatic"
+    mask = BoxMask.union([each.mask for each in parts])
+    return Structure(name, kind, mask, colour, algorithm_type, ", ".join(each.description for each in parts))
+
+
+def _type_by_name(name: str) -> str:
+    return next((kind for kind, pattern in _TYPES_BY_NAME.items() if re.match(pattern, name, re.IGNORECASE)), "")
+
+
+def _named_apart(listed: Sequence[Structure]) -> Iterator[Structure]:
+    """Planning systems refuse two structures whose names differ only in case."""
+    taken: set[str] = set()
+    for each in listed:
+        name = first = long_string(each.name) or "Segment"
+        while name.lower() in taken:
+            name = f"{first.encode()[:56].decode(errors='ignore')}^{len(taken) + 1}{'_' * (name != first)}"
+        taken.add(name.lower())
+        yield replace(each, name=name)

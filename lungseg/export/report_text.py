@@ -1,0 +1,40 @@
+"""The report's first page as plain text, for pasting into a reporting system."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from lungseg import __version__
+from lungseg.export.findings import NOTICE
+from lungseg.export.lesion_words import LesionWords
+from lungseg.export.narrative import TITLE, Narrative
+from lungseg.files import written_whole
+
+
+def write_text(narrative: Narrative, path: Path) -> None:
+    with written_whole(path) as scratch:
+        scratch.write_text(report_text(narrative), encoding="utf-8", errors="replace")
+
+
+def report_text(narrative: Narrative) -> str:
+    """Return a paragraph a line. Signs that many reporting systems cannot store are spelled in ASCII."""
+    return "\n\n".join(_paragraphs(narrative)).translate({ord("×"): "x", ord("³"): "3", ord("−"): "-"}) + "\n"
+
+
+def _paragraphs(narrative: Narrative) -> Iterator[str]:
+    yield TITLE.upper()
+    yield "\n".join(f"{heading.upper()}: {text}" for heading, text in narrative.context.items())
+    sections = {
+        "FINDINGS": [*map(_sentence, narrative.lesions), narrative.lungs and f"Lungs: {narrative.lungs}"],
+        "IMPRESSION": [f"{number}. {line}" for number, line in enumerate(narrative.impression, 1)],
+        "LIMITATIONS": narrative.limitations,
+        "COMMENT": [narrative.comment],
+    }
+    yield from ("\n".join([f"{name}:", *filter(None, lines)]) for name, lines in sections.items() if any(lines))
+    if narrative.reader:
+        yield f"READER: {narrative.reader}"
+    yield f"Made by lungseg {__version__}. {NOTICE}"
+
+
+def _sentence(lesion: LesionWords) -> str:
+    parts = (f"{lesion.place} ({lesion.image})" if lesion.place else lesion.image, lesion.type, lesion.size)
+    return f"{lesion.title}: {'; '.join(filter(None, (*parts, lesion.change, lesion.category)))}."
