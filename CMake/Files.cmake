@@ -21,6 +21,7 @@ set(lungseg_SCRIPTS
   lungseg/cli/measure.py
   lungseg/cli/nodule.py
   lungseg/cli/nodules.py
+  lungseg/cli/prior.py
   lungseg/cli/report.py
   lungseg/cli/study.py
   lungseg/cli/train_ct.py
@@ -76,6 +77,7 @@ set(lungseg_SCRIPTS
   lungseg/errors.py
   lungseg/export/__init__.py
   lungseg/export/acquisition.py
+  lungseg/export/comparison.py
   lungseg/export/contact_sheet.py
   lungseg/export/contours.py
   lungseg/export/dicom_derived.py
@@ -114,6 +116,7 @@ set(lungseg_SCRIPTS
   lungseg/guidelines/lung_rads.py
   lungseg/guidelines/nodule.py
   lungseg/guidelines/paper_table.py
+  lungseg/guidelines/recist.py
   lungseg/guidelines/stage.py
   lungseg/guidelines/study.py
   lungseg/guidelines/tnm.py
@@ -141,6 +144,7 @@ set(lungseg_SCRIPTS
   lungseg/imaging/read.py
   lungseg/imaging/resample.py
   lungseg/imaging/sides.py
+  lungseg/imaging/visit.py
   lungseg/imaging/volume_file.py
   lungseg/imaging/write.py
   lungseg/learning/__init__.py
@@ -232,12 +236,22 @@ set(lungseg_SCRIPTS
   lungseg/shape/training.py
   lungseg/study/__init__.py
   lungseg/study/archive.py
+  lungseg/study/change.py
+  lungseg/study/comparison.py
+  lungseg/study/deformation.py
+  lungseg/study/follow_up.py
   lungseg/study/from_masks.py
+  lungseg/study/history.py
   lungseg/study/lobes.py
+  lungseg/study/matching.py
   lungseg/study/reading.py
   lungseg/study/records.py
+  lungseg/study/registration.py
+  lungseg/study/same_patient.py
   lungseg/study/state.py
   lungseg/study/study.py
+  lungseg/study/texture.py
+  lungseg/study/tissue.py
   lungseg/study/whole.py
   lungseg/threads.py
   lungseg/xray/__init__.py

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from lungseg.nodules.detection.detect import detect_nodules as detect_nodules
     from lungseg.nodules.measure import measure_nodule as measure_nodule
     from lungseg.nodules.segment import segment_nodule as segment_nodule
+    from lungseg.study.comparison import compare as compare
+    from lungseg.study.registration import register as register
     from lungseg.study.study import Study as Study
     from lungseg.xray.segment import segment_xray as segment_xray
 
@@ -30,6 +32,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "DensityThresholds": "lungseg.ct.density.thresholds",
     "Study": "lungseg.study.study",
+    "compare": "lungseg.study.comparison",
     "detect_nodules": "lungseg.nodules.detection.detect",
     "lungs_from_labels": "lungseg.ct.from_labels",
     "measure_density": "lungseg.ct.density.measure",
@@ -37,6 +40,7 @@ _HOMES = {
     "read_image": "lungseg.imaging.read",
     "read_labels": "lungseg.imaging.label_files",
     "segment_lobes": "lungseg.ct.lobes.segment",
+    "register": "lungseg.study.registration",
     "segment_lungs": "lungseg.ct.segment",
     "segment_nodule": "lungseg.nodules.segment",
     "segment_xray": "lungseg.xray.segment",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lungseg.cli.console import Console
 from lungseg.cli.job import add_job_arguments, run_job
+from lungseg.cli.prior import add_prior_options, prior_from
 from lungseg.cli.study import add_study_options, study_from
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, score_cutoff
 from lungseg.progress import Progress, span
@@ -23,6 +24,7 @@ OUTPUTS = ("nodules.csv", "nodules.json", "nodules.seg.nrrd", "report.html")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser, more=f". A folder gets {', '.join(OUTPUTS)}")
     add_study_options(parser)
+    add_prior_options(parser)
     add_settings(parser)
 
 
@@ -44,9 +46,15 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
+    from lungseg.export.comparison import with_comparison
     from lungseg.export.study import candidate_findings
 
     study = study_from(image, args)
-    study.outline_candidates(args.sensitivity, span(progress, 0.0, 0.8))
-    study.locate_lesions(span(progress, 0.8))
-    return candidate_findings(study, args.sensitivity)
+    prior = prior_from(args, study)
+    own = span(progress, 0.0, 0.4 if prior else 1.0)
+    study.outline_candidates(args.sensitivity, span(own, 0.0, 0.8))
+    study.locate_lesions(span(own, 0.8))
+    if prior is None:
+        return candidate_findings(study, args.sensitivity)
+    comparison = prior.compare(study, span(progress, 0.4), args.sensitivity)
+    return with_comparison(candidate_findings(comparison.later, args.sensitivity), comparison)

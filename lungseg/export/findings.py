@@ -12,6 +12,7 @@ from lungseg.study.reading import Reading
 if TYPE_CHECKING:
     from lungseg.guidelines import Assessment
     from lungseg.nodules.result import NoduleResult
+    from lungseg.study.comparison import Comparison
     from lungseg.study.study import Study
 
 NOTICE = "For research use only. This is not a medical device and must not be used for diagnosis or treatment."
@@ -94,6 +95,8 @@ class Findings:
     """The names of the lesions that nobody has accepted."""
     assessment: "Assessment | None" = None
     reading: Reading = field(default_factory=Reading)
+    comparison: "Comparison | None" = None
+    """With an earlier scan, if there is one."""
 
     @property
     def telling_rows(self) -> list[Row]:

@@ -12,7 +12,6 @@ from lungseg.guidelines import (
     Nodule,
     NoduleFacts,
     Patient,
-    Sizes,
     assess,
     brock,
     fleischner,
@@ -24,6 +23,7 @@ from lungseg.guidelines import (
 from lungseg.guidelines.entries import Entries
 from lungseg.nodules.lobe import with_lobe
 from lungseg.nodules.result import NoduleResult
+from lungseg.study.history import sizes_of
 
 _TEXT_COLUMNS = {
     tnm.SYSTEM: "clinical_t",
@@ -44,7 +44,7 @@ def assess_nodules(
 ) -> Assessment:
     """All nodules of one study. ``names`` and ``facts`` have an item for each."""
     described = zip(names or default_names(nodules), nodules, facts or [NoduleFacts()] * len(nodules), strict=True)
-    study = [Nodule(name, _sizes(each), entries) for name, each, entries in described]
+    study = [Nodule(name, sizes_of(each), entries) for name, each, entries in described]
     return assess(study, patient, human=all(each.measurements.human_sized for each in nodules))
 
 
@@ -100,22 +100,3 @@ def row(assessment: Assessment, name: str = "") -> dict[str, Value]:
 def entered(entries: Entries) -> dict[str, Value]:
     """What the user entered about the patient or a nodule, as columns."""
     return {f"entered_{name}": value for name, value in entries.entered().items()}
-
-
-def _sizes(nodule: NoduleResult) -> Sizes:
-    measured = nodule.measurements
-    return Sizes(
-        texture=measured.nodule_type,
-        longest_mm=measured.longest_diameter_mm,
-        long_axis_mm=measured.long_axis_mm,
-        short_axis_mm=measured.short_axis_mm,
-        volume_mm3=measured.volume_mm3,
-        solid_longest_mm=measured.solid_longest_diameter_mm,
-        solid_long_axis_mm=measured.solid_long_axis_mm,
-        solid_short_axis_mm=measured.solid_short_axis_mm,
-        side=measured.side,
-        lobe=measured.lobe,
-        is_lobe_uncertain=bool(measured.lobe_note),
-        calcified=measured.calcification in ("complete", "central"),
-        looks_spiculated=nodule.looks_spiculated,
-    )

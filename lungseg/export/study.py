@@ -134,13 +134,20 @@ def lesion_warnings(study: Study, sensitivity: float = DEFAULT_SENSITIVITY) -> l
     return warnings
 
 
+def lesion_names(study: Study) -> dict[str, str]:
+    """Return a name of its own for each outlined lesion, by its key."""
+    names: dict[str, str] = {}
+    for each in study.lesions:
+        if each.result:
+            names[each.key] = f"{each.name} ({each.number})" if each.name in names.values() else each.name
+    return names
+
+
 def _entries(study: Study) -> dict[str, Any]:
     """Return the arguments of ``assess_nodules``, in which each lesion has a name of its own."""
-    measured, names = [each for each in study.lesions if each.result], dict[str, str]()
-    for each in measured:
-        names[each.key] = f"{each.name} ({each.number})" if each.name in names.values() else each.name
+    measured, names = [each for each in study.lesions if each.result], lesion_names(study)
     facts = [
-        replace(each.facts, same_cancer_as=names.get(primary or "", primary))
+        replace(study.state.facts_of(each), same_cancer_as=names.get(primary or "", primary))
         for each in measured
         for primary in [each.facts.same_cancer_as]
     ]

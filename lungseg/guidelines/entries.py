@@ -182,6 +182,7 @@ class NoduleFacts(Entries):
     earlier_category: str | None = _ask(
         "Earlier Lung-RADS", "A stable nodule steps down from it.", {each: each for each in ("2", "3", "4A", "4B")}
     )
+    recist_target: bool | None = _ask("RECIST target", "Follow it by RECIST 1.1: from 10 mm, and at most two.")
     same_cancer_as: str | None = None
     """With the role "same-cancer": the name of the primary tumour. May be left out if there is only one."""
 

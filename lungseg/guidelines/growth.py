@@ -1,6 +1,10 @@
 """Volume doubling time, read as the British Thoracic Society and the NELSON trial do."""
 
 import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from lungseg.errors import InputError
 from lungseg.guidelines.entries import SOLID
@@ -10,6 +14,7 @@ from lungseg.guidelines.verdict import Verdict, needs, not_applicable, sentence
 SYSTEM = "Doubling time"
 GROWTH_PERCENT = 25.0  # a smaller change is within the error of volumetry
 SUSPICIOUS_BELOW_DAYS, BENIGN_ABOVE_DAYS = 400, 600
+FEWEST_VISITS = 3
 
 
 def doubling_days(earlier_mm3: float, now_mm3: float, days: float) -> float:
@@ -44,3 +49,32 @@ def _reading(days: float) -> str:
     if days <= BENIGN_ABOVE_DAYS:
         return f"{SUSPICIOUS_BELOW_DAYS}-{BENIGN_ABOVE_DAYS} days is indeterminate"
     return f"over {BENIGN_ABOVE_DAYS} days is probably benign"
+
+
+@dataclass(frozen=True)
+class GrowthCurve:
+    """A lesion's volume at three or more visits, and the exponential that fits it best."""
+
+    days: tuple[float, ...]
+    """From the first visit."""
+    volumes_mm3: tuple[float, ...]
+
+    @property
+    def doubling_days(self) -> float:
+        """Negative for a lesion that shrinks, and infinite for one that is unchanged."""
+        slope = self._line().slope
+        return 1 / slope if abs(slope) > 1e-12 else math.inf
+
+    def fitted_mm3(self, day: float) -> float:
+        slope, intercept = self._line()
+        return 2 ** (intercept + slope * day)
+
+    def _line(self) -> Any:
+        return statistics.linear_regression(self.days, [math.log2(volume) for volume in self.volumes_mm3])
+
+
+def growth_curve(days: Sequence[float], volumes_mm3: Sequence[float]) -> GrowthCurve | None:
+    """Return the curve through volumes on these days, which may count from any day. It takes three different days."""
+    if len(set(days)) < FEWEST_VISITS:
+        return None
+    return GrowthCurve(tuple(day - min(days) for day in days), tuple(volumes_mm3))

@@ -19,6 +19,7 @@ from lungseg.imaging.formats import IMAGE_SUFFIXES, VOLUME_SUFFIXES, damaged, fo
 from lungseg.imaging.nifti_file import nifti_pair, read_nifti
 from lungseg.imaging.notes import add_warnings, warnings_of
 from lungseg.imaging.picture_file import read_picture_file
+from lungseg.imaging.visit import VisitHeader, with_header
 from lungseg.imaging.volume_file import data_files, read_volume_file
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def files_of(path: Path) -> tuple[Path, ...]:
 def read_series(series: "Series") -> Scan:
     from lungseg.imaging.dicom_image import series_image
 
-    return Scan(series_image(series), series.files, series)
+    return Scan(with_header(series_image(series), VisitHeader.from_tags(series.layout.identity)), series.files, series)
 
 
 def read_file(path: Path, *, palette_indices: bool = False) -> sitk.Image:

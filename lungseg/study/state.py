@@ -17,6 +17,7 @@ from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid, Point, value_at
 from lungseg.nodules.detection.result import Candidate
 from lungseg.nodules.result import NoduleResult
+from lungseg.study.history import History, known_facts
 from lungseg.study.reading import Reading
 
 
@@ -46,6 +47,8 @@ class LesionRecord:
     """False for a candidate that was outlined, and that nobody has accepted."""
     is_automatic: bool = False
     """Whether the search chose the point and the user has not changed the outline."""
+    history: History | None = None
+    """What earlier scans showed of it, once the study has been compared with one."""
 
     @property
     def key(self) -> str:
@@ -93,6 +96,14 @@ class StudyState:
     """The centre and volume of each lesion that ``density`` leaves out."""
     thresholds: DensityThresholds = field(default_factory=DensityThresholds)
     reading: Reading = field(default_factory=Reading)
+    lost: tuple[History, ...] = ()
+    """The lesions of earlier scans that are gone from this one, or lie outside it."""
+
+    def facts_of(self, lesion: LesionRecord) -> NoduleFacts:
+        """Return what the user entered about a lesion, completed by what earlier scans showed."""
+        if lesion.result is None:
+            return lesion.facts
+        return known_facts(lesion.facts, lesion.result, lesion.history, self.patient)
 
     def with_lesion(self, lesion: LesionRecord) -> "StudyState":
         """Return the state with a lesion added, or in place of the one that has its number."""

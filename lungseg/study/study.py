@@ -23,6 +23,7 @@ from lungseg.ct.settings import LungSettings
 from lungseg.errors import InputError, NoLesionError
 from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
+from lungseg.imaging.visit import header_of
 from lungseg.nodules.detection.detect import detect_nodules
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, score_cutoff
 from lungseg.nodules.lung_source import LungSource
@@ -53,6 +54,8 @@ class Study:
     def __init__(self, image: sitk.Image) -> None:
         check_ct(image)
         self.image, self.state = image, StudyState()
+        self.header = header_of(image)
+        """For ``compare``: the DICOM date and hashes of the identity. It is never saved."""
         self._source = LungSource(image)
 
     @classmethod

@@ -1,0 +1,109 @@
+"""A comparison with an earlier scan, as columns, verdicts and warnings of the later scan's findings."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+from lungseg.export.findings import Category, Findings, Row, Value
+from lungseg.export.study import lesion_names
+from lungseg.guidelines import growth
+from lungseg.study.change import LesionChange
+from lungseg.study.comparison import Comparison
+from lungseg.study.history import GROWING, STATUSES
+
+CHANGE = "Change"
+_EARLIER_SIZES = ("long_axis_mm", "mean_diameter_mm", "solid_mean_diameter_mm", "volume_mm3")
+
+
+def with_comparison(findings: Findings, comparison: Comparison) -> Findings:
+    """Add a comparison to findings that were made from its ``later`` study.
+
+    Each lesion's row gains the columns of ``change_row``. A lesion that only the earlier scan has gets a row of its
+    own, without a segment.
+    """
+    names = [*lesion_names(comparison.later).values(), *(each.name for each in comparison.lesions if not each.later)]
+    changes = dict(zip(names, comparison.lesions, strict=True))
+    rows = {str(row["segment"]): row for row in findings.rows}
+    for name, change in changes.items():
+        own = comparison.later.lesion(change.later_number).facts.entered() if change.later_number else {}
+        rows[name] = _only_entered(rows.get(name, {"segment": name}), own) | change_row(change)
+    response, counts = comparison.recist, Counter(each.status for each in comparison.lesions)
+    summary: dict[str, Value] = {"interval_days": comparison.days}
+    summary |= {f"lesions_{status.replace(' ', '_')}": counts[status] for status in STATUSES}
+    categories = [Category(CHANGE, each.status, change_text(each), name) for name, each in changes.items()]
+    if any(each.is_target for each in comparison.lesions) or response.value:
+        summary["recist"] = response.value or None
+        categories.append(Category(response.system, response.text, response.reason))
+    notes = [f"{name}: {warning}" for name, each in changes.items() for warning in each.warnings]
+    return replace(
+        findings,
+        rows=list(rows.values()),
+        summary={**findings.summary, **summary},
+        categories=[*categories, *findings.categories],
+        warnings=[*comparison.warnings, *findings.warnings, *notes],
+        settings={**findings.settings, "registration_agreement": round(comparison.registration.agreement, 2)},
+        comparison=comparison,
+    )
+
+
+def change_row(change: LesionChange) -> dict[str, Value]:
+    """Return a lesion's change as columns. Only a growing lesion has a doubling time there."""
+    curve, tissue = change.growth_curve, change.tissue_ratio
+    before = change.earlier.measurements if change.earlier else None
+    numbers = {f"earlier_{key}": getattr(before, key, None) for key in _EARLIER_SIZES}
+    numbers |= {
+        "diameter_change_mm": change.diameter_change_mm,
+        "solid_change_mm": change.solid_change_mm,
+        "volume_change_percent": change.volume_change_percent,
+        "tissue_change_percent": tissue and 100 * (tissue - 1),
+        "doubling_time_days": _doubling_days(change),
+        "curve_doubling_time_days": curve and curve.doubling_days,
+    }
+    rounded = {key: None if value is None or math.isinf(value) else round(value, 2) for key, value in numbers.items()}
+    return {"status": change.status, "earlier_lesion": change.earlier_number, **rounded}
+
+
+def change_text(change: LesionChange) -> str:
+    """Return a lesion's change in a sentence or two."""
+    if not (change.is_measured and change.earlier and change.later):
+        return _unmeasured_text(change)
+    before, now = change.earlier.measurements, change.later.measurements
+    parts = [
+        f"Mean diameter {before.mean_diameter_mm:.1f} to {now.mean_diameter_mm:.1f} mm",
+        f"volume {before.volume_mm3:.0f} to {now.volume_mm3:.0f} mm³ ({change.volume_change_percent:+.0f}%)",
+    ]
+    if "part-solid" in (before.nodule_type, now.nodule_type):
+        parts.append(f"solid part {before.solid_mean_diameter_mm:.1f} to {now.solid_mean_diameter_mm:.1f} mm")
+    text = ", ".join(parts) + (f" in {change.days:g} days" if change.days else "")
+    if days := _doubling_days(change):
+        text += f"; doubling time {days:.0f} days"
+    return f"{text}. {_curve_text(curve)}" if (curve := change.growth_curve) else f"{text}."
+
+
+def _unmeasured_text(change: LesionChange) -> str:
+    if change.earlier and change.later:
+        return "It reaches beyond one of the scans."
+    if change.earlier:
+        where = "nothing was found at its place" if change.visits[-1].is_covered else "its place lies outside this scan"
+        where = "it has no outline of its own now" if change.is_fragment else where
+        return f"Its mean diameter was {change.earlier.measurements.mean_diameter_mm:.1f} mm, and {where}."
+    if change.visits[-2].is_covered:
+        return "No lesion of the earlier scan matches it."
+    return "Its place lies outside the earlier scan."
+
+
+def _curve_text(curve: growth.GrowthCurve) -> str:
+    volumes = ", ".join(f"{volume:.0f}" for volume in curve.volumes_mm3)
+    is_growing = curve.fitted_mm3(curve.days[-1]) >= (1 + growth.GROWTH_PERCENT / 100) * curve.fitted_mm3(0)
+    doubling = f", doubling in {curve.doubling_days:.0f} days" if is_growing else ""
+    return f"Over {len(curve.days)} visits in {curve.days[-1]:g} days: {volumes} mm³{doubling}."
+
+
+def _doubling_days(change: LesionChange) -> float | None:
+    days = change.doubling_days
+    return days if change.status == GROWING and days and 0 < days < math.inf else None
+
+
+def _only_entered(row: Row, entered: Row) -> dict[str, Value]:
+    """Drop the "entered" columns of the values that the comparison filled in."""
+    return {key: value for key, value in row.items() if not key.startswith("entered_") or key[8:] in entered}

@@ -1,0 +1,127 @@
+"""From matched lesions to their changes, and to the history that the later study keeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from lungseg.guidelines import Nodule, NoduleFacts
+from lungseg.imaging.grid import as_point
+from lungseg.nodules.result import EDITED, NoduleResult
+from lungseg.study.change import LesionChange, status_of
+from lungseg.study.history import GONE, NEW, NOT_COVERED, History, Visit, known_patient, lasting_facts, sizes_of
+from lungseg.study.matching import COPIED, Pair, PointMap, is_covered, is_near, lesion_under
+from lungseg.study.registration import Registration
+from lungseg.study.state import LesionRecord, StudyState
+from lungseg.study.study import Study
+from lungseg.study.tissue import tissue_ratio
+
+_CUT_OFF = "It reaches beyond one of the scans, so its sizes cannot be compared."
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    earlier: Study
+    later: Study
+    registration: Registration
+    days: float | None
+
+    def of(self, pairs: Sequence[Pair]) -> tuple[tuple[LesionChange, ...], StudyState]:
+        """Return the change of every outlined lesion, and the later study's state with their histories."""
+        before = {each.number: each for each in self.earlier.lesions if each.result}
+        partners = {second: before.pop(first) for first, second in pairs}
+        patient = known_patient(self.later.state.patient, self.earlier.state.patient, self.days)
+        state, changes, lost = replace(self.later.state, patient=patient), [], []
+        couples = [(partners.get(each.number), each) for each in self.later.lesions if each.result]
+        for first, second in [*couples, *((each, None) for each in before.values())]:
+            change, history = self._change(first, second, pairs)
+            changes.append(change)
+            if second:
+                state = state.with_lesion(replace(second, history=history))
+            else:
+                lost.append(history)
+        lost += [replace(each, visits=self._aged(each.until_now())) for each in self.earlier.state.lost]
+        return tuple(changes), replace(state, lost=tuple(lost))
+
+    def _change(
+        self, first: LesionRecord | None, second: LesionRecord | None, pairs: Sequence[Pair]
+    ) -> tuple[LesionChange, History]:
+        before, now = first.result if first else None, second.result if second else None
+        to_later, to_earlier = self.registration.to_later, self.registration.to_earlier
+        ratio, host, notes = None, "", []
+        is_seen = (not before or is_covered(before, self.later.image, to_later)) and (
+            not now or is_covered(now, self.earlier.image, to_earlier)
+        )
+        if not is_seen:
+            status, notes = NOT_COVERED, [_CUT_OFF] if before and now else []
+        elif before and now:
+            ratio = self._tissue_ratio(before, now)
+            status, notes = status_of(before, now, ratio), _cautions(before, now)
+        elif before:
+            status, host = GONE, _host(before, self.later, to_later, [pair[1] for pair in pairs])
+            notes = [f"Its place lies in {host}, with which it may have merged."] if host else []
+        else:
+            assert now
+            status, host = NEW, _host(now, self.earlier, to_earlier, [pair[0] for pair in pairs])
+            notes = [f"Its place lay in the earlier {host}, from which it may have split."] if host else []
+        name = second.name if second else f"Earlier {first.given_name or first.name.lower() if first else ''}"
+        visits, facts = self._past(first, status)
+        is_target = second.facts.recist_target if second else None
+        centres = [each and each.measurements.centre_lps for each in (before, now)]
+        change = LesionChange(
+            name=name,
+            status=status,
+            earlier=before,
+            later=now,
+            earlier_number=first.number if first else None,
+            later_number=second.number if second else None,
+            earlier_lps=centres[0] or as_point(to_earlier(centres[1] or ())),
+            later_lps=centres[1] or as_point(to_later(centres[0] or ())),
+            visits=(
+                *visits,
+                Visit(0, sizes_of(now) if now and (is_seen or not before) else None, is_seen or not before),
+            ),
+            tissue_ratio=ratio,
+            is_target=bool(facts.recist_target if is_target is None else is_target),
+            is_reviewed=any(each.is_reviewed for each in (first, second) if each),
+            is_fragment=bool(host),
+            notes=tuple(notes),
+        )
+        return change, History(visits, status, facts, name, bool(host), change.outlines_mislead)
+
+    def _tissue_ratio(self, before: NoduleResult, now: NoduleResult) -> float | None:
+        """Return None where the outlines must decide: the user drew one, or matched lesions at different places."""
+        is_drawn = any(each.method == EDITED and COPIED not in each.warnings for each in (before, now))
+        if is_drawn or not is_near(before, now, self.registration.to_later):
+            return None
+        return tissue_ratio((self.earlier.image, self.later.image), (before, now), self.registration)
+
+    def _past(self, first: LesionRecord | None, status: str) -> tuple[tuple[Visit, ...], NoduleFacts]:
+        """Return a lesion's earlier visits, and the entries that carry over."""
+        if first is None or first.result is None:
+            return (Visit(self.days, None, status != NOT_COVERED),), NoduleFacts()
+        state, sizes = self.earlier.state, sizes_of(first.result)
+        visits = (*(first.history.visits if first.history else ()), Visit(0, sizes))
+        return self._aged(visits), lasting_facts(
+            Nodule(first.name, sizes, state.facts_of(first)), state.patient, status
+        )
+
+    def _aged(self, visits: Sequence[Visit]) -> tuple[Visit, ...]:
+        """Count the days of the earlier study's visits back from the later scan."""
+        return tuple(
+            replace(
+                each, days_before=None if each.days_before is None or not self.days else each.days_before + self.days
+            )
+            for each in visits
+        )
+
+
+def _host(lesion: NoduleResult, other: Study, mapped: PointMap, matched: Sequence[int]) -> str:
+    """Return the name of the matched lesion of the other scan that takes in this one's place, if any does."""
+    host = lesion_under(lesion, other, mapped)
+    return host.name if host and host.number in matched else ""
+
+
+def _cautions(before: NoduleResult, now: NoduleResult) -> list[str]:
+    notes = [f"In the earlier scan: {COPIED[0].lower()}{COPIED[1:]}"] if COPIED in before.warnings else []
+    if before.method != now.method and EDITED not in (before.method, now.method):
+        notes.append(f"It was outlined by {before.method} before and by {now.method} now. Use one method for both.")
+    return notes

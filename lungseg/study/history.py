@@ -1,0 +1,143 @@
+"""What earlier scans showed of a lesion, and the guidelines' entries that follow from it.
+
+A study file stores these classes. They hold intervals, and no dates.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from lungseg.guidelines import Nodule, NoduleFacts, Patient, Sizes, lung_rads
+from lungseg.guidelines.entries import QUESTIONS
+from lungseg.guidelines.nodule import rounded
+from lungseg.nodules.result import NoduleResult
+
+STATUSES = (
+    NEW := "new",
+    GROWING := "growing",
+    STABLE := "stable",
+    SHRINKING := "shrinking",
+    GONE := "gone",
+    NOT_COVERED := "not covered",
+)
+_SCREENINGS = ("first-screening", "repeat-screening")
+_LASTING_FACTS = ("lobe", "recist_target", "role")
+_FACTS_OF_APPEARANCE = ("pattern", "spiculated")
+_LASTING_PATIENT_ENTRIES = (
+    "setting",
+    "sex",
+    "known_cancer",
+    "immunosuppressed",
+    "high_risk",
+    "family_history",
+    "emphysema",
+)
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A lesion on one scan."""
+
+    days_before: float | None
+    """Before the study's own scan, or None if an interval is not known."""
+    sizes: Sizes | None
+    """None if the lesion was not there, or not covered."""
+    is_covered: bool = True
+
+    @property
+    def long_axis_mm(self) -> float | None:
+        """It is 0 for a lesion that was not there, and None for one that was not covered."""
+        return self.sizes.long_axis_mm if self.sizes else (0.0 if self.is_covered else None)
+
+
+@dataclass(frozen=True)
+class History:
+    visits: tuple[Visit, ...]
+    """The earlier scans, the oldest first."""
+    status: str
+    """Since the last of them."""
+    facts: NoduleFacts = field(default_factory=NoduleFacts)
+    """The earlier entries that still hold, and the earlier Lung-RADS category."""
+    name: str = ""
+    is_fragment: bool = False
+    """Whether it has split from another lesion or merged into one, so that it is not truly new or gone."""
+    outlines_mislead: bool = False
+    """Whether the grey values overruled the outlines' volumes, which then give no doubling time."""
+
+    def until_now(self) -> tuple[Visit, ...]:
+        """Return the visits of a lesion that the study's own scan lacks, with that scan as the last."""
+        return (*self.visits, Visit(0, None, self.status == GONE))
+
+
+def sizes_of(nodule: NoduleResult) -> Sizes:
+    measured = nodule.measurements
+    return Sizes(
+        texture=measured.nodule_type,
+        longest_mm=measured.longest_diameter_mm,
+        long_axis_mm=measured.long_axis_mm,
+        short_axis_mm=measured.short_axis_mm,
+        volume_mm3=measured.volume_mm3,
+        solid_longest_mm=measured.solid_longest_diameter_mm,
+        solid_long_axis_mm=measured.solid_long_axis_mm,
+        solid_short_axis_mm=measured.solid_short_axis_mm,
+        side=measured.side,
+        lobe=measured.lobe,
+        is_lobe_uncertain=bool(measured.lobe_note),
+        calcified=measured.calcification in ("complete", "central"),
+        looks_spiculated=nodule.looks_spiculated,
+    )
+
+
+def known_facts(entered: NoduleFacts, now: NoduleResult, history: History | None, patient: Patient) -> NoduleFacts:
+    """Return a lesion's entries, with those that the user left open filled in from its history."""
+    if history is None:
+        return entered
+    last, filled = history.visits[-1], history.facts.entered()
+    filled["days_since"] = last.days_before
+    if history.status == NEW and not history.is_fragment:
+        filled["change"] = "new"
+    elif last.sizes and history.status in (GROWING, STABLE, SHRINKING):
+        before = Nodule("", last.sizes)
+        filled["earlier_volume_mm3"] = None if history.outlines_mislead else round(last.sizes.volume_mm3, 2)
+        filled["earlier_mean_mm"], filled["earlier_solid_mm"] = rounded(before.mean_mm), rounded(before.solid_mean_mm)
+        filled["change"] = _change(Nodule("", sizes_of(now), entered), history, patient)
+    return replace(entered, **_within_limits(filled) | entered.entered())
+
+
+def lasting_facts(earlier: Nodule, patient: Patient, status: str) -> NoduleFacts:
+    """Return what holds for the next scan too. A lesion that has changed may have lost its benign look."""
+    facts = earlier.facts
+    names = _LASTING_FACTS + (_FACTS_OF_APPEARANCE if status == STABLE else ())
+    kept = {name: value for name in names if (value := getattr(facts, name)) not in ("infection", "same-cancer")}
+    # 4X and the special patterns are no categories to step down from, so the one by size and course is taken.
+    plain = replace(earlier, facts=replace(facts, spiculated=None, suspicious=None))
+    if facts.pattern in ("benign", "infection"):
+        plain = replace(plain, facts=replace(plain.facts, pattern=None))
+    setting = "repeat-screening" if facts.change or facts.earlier_mean_mm else "first-screening"
+    category = lung_rads.lung_rads(
+        plain, Patient(setting=patient.setting if patient.setting in _SCREENINGS else setting)
+    )
+    is_listed = category.value in (QUESTIONS["earlier_category"].choices or ())
+    return NoduleFacts(**kept, earlier_category=category.value if is_listed else None)
+
+
+def known_patient(entered: Patient, earlier: Patient, days: float | None) -> Patient:
+    """Return the entries about the patient, with those that are open taken from the earlier visit."""
+    filled = {name: getattr(earlier, name) for name in _LASTING_PATIENT_ENTRIES}
+    if earlier.setting in _SCREENINGS:
+        filled["setting"] = "repeat-screening"
+    if earlier.age_years and days:
+        filled["age_years"] = round(earlier.age_years + days / 365.25, 1)
+    return replace(entered, **_within_limits(filled) | entered.entered())
+
+
+def _change(now: Nodule, history: History, patient: Patient) -> str | None:
+    """Lung-RADS has its own test of growth, by diameter, and is only told of growth that took several rounds."""
+    if patient.setting not in _SCREENINGS:
+        return "growing" if history.status == GROWING else "stable"
+    means_mm = [Nodule("", visit.sizes).mean_mm for visit in history.visits if visit.sizes]
+    first, last = (lung_rads.change_of(each, now.mean_mm, days=0) for each in (means_mm[0], means_mm[-1]))
+    return "slowly-growing" if last == "stable" != first else None
+
+
+def _within_limits(entries: dict) -> dict:
+    limits = {name: QUESTIONS[name].limits for name, value in entries.items() if value is not None}
+    return {name: min(max(entries[name], span[0]), span[1]) if span else entries[name] for name, span in limits.items()}

@@ -1,0 +1,134 @@
+"""Which lesion of one scan is which of the other, and finding those that were outlined in only one."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.optimize import linear_sum_assignment
+
+from lungseg.errors import NoLesionError
+from lungseg.imaging.grid import Grid, as_point
+from lungseg.imaging.hounsfield import AIR_HU
+from lungseg.nodules.outline import DOUBTFUL
+from lungseg.nodules.result import NoduleResult
+from lungseg.study.state import LesionRecord, Prompt
+from lungseg.study.study import Study
+from lungseg.study.tissue import Surroundings, points_of
+
+PointMap = Callable[[np.ndarray], np.ndarray]
+Pair = tuple[int, int]
+COPIED = "No border was found here, so the outline of the other scan was copied. Check it."
+_SLACK_MM = 2.5
+"""For the error of the registration."""
+_REMNANT_FROM, _UNCHANGED_FROM = 0.25, 0.6
+"""The shares of a lesion's tissue from which a doubtful outline counts, and from which it is there without one."""
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """The matches that the user made and broke, each as the numbers of an earlier and a later lesion."""
+
+    made: tuple[Pair, ...] = ()
+    broken: tuple[Pair, ...] = ()
+
+    def with_match(self, pair: Pair) -> "Decisions":
+        others = [each for each in self.made if each[0] != pair[0] and each[1] != pair[1]]
+        return Decisions((*others, pair), tuple(each for each in self.broken if each != pair))
+
+    def without_match(self, pair: Pair) -> "Decisions":
+        return Decisions(tuple(each for each in self.made if each != pair), tuple(dict.fromkeys([*self.broken, pair])))
+
+
+def outlined(study: Study) -> dict[int, NoduleResult]:
+    return {each.number: each.result for each in study.lesions if each.result}
+
+
+def match(
+    earlier: dict[int, NoduleResult], later: dict[int, NoduleResult], to_later: PointMap, decisions: Decisions
+) -> list[Pair]:
+    """Pair lesions one to one by number, so that the distances between their mapped centres are least in sum."""
+    made = [(first, second) for first, second in decisions.made if first in earlier and second in later]
+    rows = [number for number in earlier if all(number != pair[0] for pair in made)]
+    columns = [number for number in later if all(number != pair[1] for pair in made)]
+    if not rows or not columns:
+        return made
+    costs = _costs([earlier[number] for number in rows], [later[number] for number in columns], to_later)
+    for first, second in decisions.broken:
+        if first in rows and second in columns:
+            costs[rows.index(first), columns.index(second)] = 1
+    return made + [(rows[i], columns[j]) for i, j in zip(*linear_sum_assignment(costs), strict=True) if costs[i, j] < 1]
+
+
+def is_near(first: NoduleResult, second: NoduleResult, mapped: PointMap) -> bool:
+    """Tell whether two outlines lie near enough to be one lesion."""
+    return bool(_costs([first], [second], mapped)[0, 0] < 1)
+
+
+def _costs(first: Sequence[NoduleResult], second: Sequence[NoduleResult], mapped: PointMap) -> np.ndarray:
+    """Return the distances as shares of how far one lesion's centre may lie from itself. A cost of 1 is no match."""
+    centres = [np.array([each.measurements.centre_lps for each in side]) for side in (first, second)]
+    radii = [np.array([each.measurements.equivalent_diameter_mm / 2 for each in side]) for side in (first, second)]
+    slice_mm = max(first[0].measurements.slice_spacing_mm, second[0].measurements.slice_spacing_mm)
+    distances = np.linalg.norm(mapped(centres[0])[:, None] - centres[1], axis=-1)
+    larger, smaller = np.maximum.outer(*radii), np.minimum.outer(*radii)
+    shares = distances / (larger + max(_SLACK_MM, slice_mm / 2))
+    # Where a mass and a nodule beside it both reach a lesion, the one of like size gets it.
+    return np.where(shares < 1, 0.7 * shares + 0.3 * (1 - smaller / larger), 1.0)
+
+
+def is_covered(lesion: NoduleResult, image: sitk.Image, mapped: PointMap) -> bool:
+    """Tell whether the whole of a lesion lies in another scan, and not in the padding around its field of view."""
+    grid, points = Grid.of(image), mapped(points_of(lesion))
+    if not grid.holds(points).all():
+        return False
+    voxels = sitk.GetArrayViewFromImage(image)
+    indices = np.clip(np.rint(grid.to_indices(points)).astype(int), 0, np.array(grid.shape) - 1)
+    values = np.nan_to_num(voxels[*indices.T], nan=AIR_HU)
+    corners = voxels[indices[0, 0]][[0, 0, -1, -1], [0, -1, 0, -1]]
+    is_padding = (values < AIR_HU) | np.isin(values, corners[corners <= -1000])
+    return bool(is_padding.mean() < 0.4)
+
+
+def lesion_under(lesion: NoduleResult, study: Study, mapped: PointMap) -> LesionRecord | None:
+    """Return the lesion of another study that holds this one's mapped centre."""
+    return study.lesion_at(mapped(np.array(lesion.measurements.centre_lps)).tolist())
+
+
+def look_for(lesion: LesionRecord, source: Study, target: Study, mapped: PointMap) -> None:
+    """Outline a lesion of ``source`` at its mapped place in ``target``, if it is there and has no outline yet."""
+    result = lesion.result
+    if result is None or not is_covered(result, target.image, mapped) or lesion_under(result, target, mapped):
+        return
+    around = Surroundings.of(source.image, [result], target.image, mapped)
+    share = around.remaining_share
+    asked = lesion.prompt or Prompt(result.measurements.centre_lps)
+    # A lesion that shrank towards a wall, or has a cavity, is not at its mapped centre.
+    for point in (mapped(np.array(result.measurements.centre_lps)), around.densest_lps):
+        trial = copy.copy(target)
+        try:
+            found = trial.add_lesion(Prompt(as_point(point), asked.method, asked.looseness))
+        except NoLesionError:
+            continue
+        if found.result and found.number > target.state.last_number and is_near(result, found.result, mapped):
+            is_larger = found.result.measurements.volume_mm3 > result.measurements.volume_mm3
+            if share >= _REMNANT_FROM or not (DOUBTFUL in found.result.warnings or is_larger):
+                target.state = trial.state.with_lesion(
+                    replace(found, is_reviewed=lesion.is_reviewed, is_automatic=True)
+                )
+                return
+    if share >= _UNCHANGED_FROM:
+        _copy_outline(lesion, target, around.shift_mm)
+
+
+def _copy_outline(lesion: LesionRecord, target: Study, shift_mm: np.ndarray) -> None:
+    """The tissue is there although the outliner sees no lesion, so it must not count as new or gone."""
+    assert lesion.result is not None
+    mask = sitk.Image(lesion.result.mask)
+    mask.SetOrigin((mask.GetOrigin() + shift_mm).tolist())
+    if Grid.of(target.image).voxel_mm3 < lesion.result.measurements.volume_mm3 / 4:
+        copied = target.add_outline(mask)
+        assert copied.result is not None
+        result = replace(copied.result, warnings=(*copied.result.warnings, COPIED))
+        target.state = target.state.with_lesion(replace(copied, result=result, is_reviewed=False, is_automatic=True))

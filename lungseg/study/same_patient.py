@@ -1,0 +1,63 @@
+"""Whether two scans are of one patient and in the right order, and how far apart they are."""
+
+from lungseg.errors import InputError
+from lungseg.guidelines.entries import QUESTIONS
+from lungseg.imaging.visit import IDENTIFIERS, VisitHeader
+from lungseg.study.registration import SAME_ANATOMY_FROM, Registration
+
+NO_INTERVAL = (
+    "The scans' dates give no interval, so their order is not checked and there is no doubling time. "
+    "Enter the days between them (--days-since, or days= in Python)."
+)
+_INSIST = "If you are sure, insist on the comparison (--insist, or insist=True in Python)."
+
+
+class MismatchError(InputError):
+    """The two scans do not look like an earlier and a later one of the same patient. The user may insist."""
+
+    def __init__(self, doubt: str) -> None:
+        super().__init__(doubt)
+        self.doubt = doubt
+
+    def __str__(self) -> str:
+        return f"{self.doubt} {_INSIST}"
+
+
+def check_headers(
+    earlier: VisitHeader, later: VisitHeader, days: float | None, insist: bool
+) -> tuple[float | None, list[str]]:
+    """Return the interval in days, and warnings. No message quotes a date or an identifier."""
+    if days is not None:
+        QUESTIONS["days_since"].check(days)
+    shared = [key for key in IDENTIFIERS if key in earlier.digests and key in later.digests]
+    differing = [key for key in shared if earlier.digests[key] != later.digests[key]]
+    dated = (later.day - earlier.day).days if earlier.day and later.day else 0
+    warnings = []
+    if differing == ["PatientName"] and len(shared) == len(IDENTIFIERS):
+        warnings.append("The scans give different names, with the same patient ID and birth date.")
+    elif differing:
+        listed = " and ".join(IDENTIFIERS[key] for key in differing)
+        warnings += _doubt(f"The scans do not look like one patient: their headers differ in the {listed}.", insist)
+    if dated < 0:
+        order = f"The scans are in the wrong order: the one given as earlier was taken {-dated} days after the other."
+        warnings += _doubt(order, insist)
+    if days is None and dated > 0:
+        return dated, warnings
+    if days is None:
+        warnings.append(NO_INTERVAL)
+    elif dated > 0 and abs(days - dated) >= 1:
+        warnings.append(f"The entered interval of {days:g} days was used. The scans' dates are {dated} days apart.")
+    return days, warnings
+
+
+def check_anatomy(registration: Registration, insist: bool) -> list[str]:
+    if registration.agreement >= SAME_ANATOMY_FROM:
+        return []
+    found = f"agreement {registration.agreement:.2f}, where one patient's reach {SAME_ANATOMY_FROM}"
+    return _doubt(f"The scans do not look like one patient: the vessels of their lungs do not match ({found}).", insist)
+
+
+def _doubt(text: str, insist: bool) -> list[str]:
+    if not insist:
+        raise MismatchError(text)
+    return [f"{text} They were compared because the user insisted."]
