@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.ct.from_labels import plain_lungs
-from lungseg.ct.result import LUNG_KEYS, LungResult
+from lungseg.ct.result import LUNG_KEYS, THRESHOLD_ONLY, LungResult
 from lungseg.errors import InputError
+from lungseg.imaging.anatomy import RIGHT
+from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid, bounding_box
 from lungseg.imaging.hounsfield import AERATED_HU, AIR_HU, LUNG_HU, SOLID_HU, check_ct
 from lungseg.imaging.masks import closed, components, dilate, erode
@@ -40,14 +41,16 @@ class Texture:
 
 
 def lung_of_crop(image: sitk.Image) -> LungResult:
-    """Return the aerated lung in a scan that is cropped too tightly to be segmented. Its side is not known."""
+    """Return the aerated lung in a scan that is cropped too tightly to be segmented. It passes for the right one."""
     hu, grid = to_working_grid(check_ct(image)[0], FINEST_VOXEL_MM)
     labels, sizes = components(erode(hu < AERATED_HU))
     lung_like = np.bincount(labels[(hu > _ROOM_AIR_HU) & (labels > 0)], minlength=len(sizes))
     if lung_like.max() < _LEAST_LUNG_VOXELS:
         raise InputError("No lung was found in one of the scans. Choose two CTs of the chest.")
     lung = dilate((lung_like > 0.3 * lung_like.max()).take(labels))
-    return plain_lungs(image, grid.to_image(closed(lung, 2)))
+    native = Grid.of(image)
+    mask = BoxMask.of(grid.to_image(closed(lung, 2)), native).tight()
+    return LungResult(native, {LUNG_KEYS[RIGHT]: mask}, THRESHOLD_ONLY, THRESHOLD_ONLY)
 
 
 def voxel_mm_for(lungs: LungResult) -> float:
