@@ -10,6 +10,9 @@ set(lungseg_SCRIPTS
   lungseg/cli/cohort/cluster.py
   lungseg/cli/cohort/earlier.py
   lungseg/cli/cohort/local.py
+  lungseg/cli/cohort/outputs.py
+  lungseg/cli/cohort/overview.py
+  lungseg/cli/cohort/review.py
   lungseg/cli/cohort/studies.py
   lungseg/cli/cohort/task.py
   lungseg/cli/console.py
@@ -91,6 +94,7 @@ set(lungseg_SCRIPTS
   lungseg/export/lesion_words.py
   lungseg/export/lobes.py
   lungseg/export/lungs.py
+  lungseg/export/masks.py
   lungseg/export/narrative.py
   lungseg/export/nodules.py
   lungseg/export/own_segments.py

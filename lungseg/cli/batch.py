@@ -14,19 +14,18 @@ from lungseg.files import check_writable
 from lungseg.progress import span
 
 if TYPE_CHECKING:
-    from lungseg.cli.cohort.task import Outcome, Task
-    from lungseg.export.findings import Value
+    from lungseg.cli.cohort.outputs import Outcome
+    from lungseg.cli.cohort.task import Task
 
-JOBS = ("lungs", "nodules", "xray")
+JOBS = ("lungs", "nodules", "report", "xray")
 RADIOGRAPH_JOB = "xray"
 DEFAULT_FORMATS = ("seg.nrrd", "json", "html")
-SUMMARY, CONTACT_SHEET = "summary.csv", "index.html"
 WORKER_DIED = (
     "The worker was killed, perhaps for lack of memory. Run the batch again, with a lower --memory if need be."
 )
 CODED = (
     "The studies have codes for names, because their paths may name patients. To see which is which, run the same "
-    f"command with --identify. It reuses the results, and adds the paths to {SUMMARY}."
+    "command with --identify. It reuses the results, and adds the paths to the summary."
 )
 _SEARCH_SHARE = 0.03
 
@@ -42,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="formats",
         help=f"a file to write for each study; repeat for more (default: {', '.join(DEFAULT_FORMATS)})",
     )
+    parser.add_argument("--masks", action="store_true", help="add a binary mask of each structure, for pyradiomics")
     parser.add_argument("--workers", metavar="N", type=int, help="processes at most (default: one a core)")
     parser.add_argument("--memory", metavar="GB", type=float, help="memory to plan for (default: 80%% of what is free)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster instead of this machine")
@@ -52,11 +52,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     chooser.add_argument("--job", nargs="?")
     job = chooser.parse_known_args(parser.get_default("words"))[0].job
     job = job if job in JOBS else JOBS[0]
-    command_module(job).add_settings(parser.add_argument_group(f"settings of --job {job}"))
+    has_own_groups = job == "report"
+    command_module(job).add_settings(parser if has_own_groups else parser.add_argument_group(f"settings of --job {job}"))
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    from lungseg.cli.cohort import task as status
+    from lungseg.cli.cohort import outputs as status
 
     tasks = _tasks(args, console)
     outcomes = {task.folder: outcome for task in tasks if (outcome := task.recorded())}
@@ -72,16 +73,16 @@ def run(args: argparse.Namespace, console: Console) -> int:
                 len(outcomes) / len(tasks), f"{len(outcomes)} of {len(tasks)} studies"
             )
     finally:
-        if outcomes:
-            _write_overview(args, [(task, outcomes.get(task.folder, status.Outcome(status.NOT_RUN))) for task in tasks])
+        written = _write_overview(args, tasks, outcomes) if outcomes else []
     counts = Counter(outcome.status for outcome in outcomes.values())
     console.say(", ".join(f"{number} {name}" for name, number in sorted(counts.items())) + ".")
-    console.say(f"Wrote {args.output / SUMMARY} and {args.output / CONTACT_SHEET}")
+    console.say(f"Wrote {', '.join(map(str, written))}")
     return FAILED if counts[status.FAILED] else 0
 
 
 def _tasks(args: argparse.Namespace, console: Console) -> list["Task"]:
     from lungseg.cli.cohort.earlier import take_over
+    from lungseg.cli.cohort.overview import FILES, SUMMARY
     from lungseg.cli.cohort.studies import code, find_studies
     from lungseg.cli.cohort.task import Recipe, Task
 
@@ -106,7 +107,7 @@ def _tasks(args: argparse.Namespace, console: Console) -> list["Task"]:
     if not args.identify and studies[0].is_coded:
         console.say(CODED)
     tasks = [Task(study, recipe, output / "studies" / study.folder_name, code(str(folder))) for study in studies]
-    for warning in take_over(tasks, output, (SUMMARY, CONTACT_SHEET)):
+    for warning in take_over(tasks, output, FILES):
         console.warn(warning)
     return tasks
 
@@ -119,16 +120,19 @@ def _settings(args: argparse.Namespace) -> dict[str, object]:
 
 
 def _endings(args: argparse.Namespace) -> list[str]:
+    from lungseg.cli.cohort.outputs import MASKS_ENDING
+    from lungseg.cli.cohort.overview import WHOLE_STUDY_JOB
     from lungseg.export.save import ENDINGS
+    from lungseg.study.archive import ENDING as STUDY_ENDING
 
     endings = ["." + name.lstrip(".") for name in args.formats or DEFAULT_FORMATS]
     if unknown := set(endings) - set(ENDINGS):
         raise InputError(f"Unknown --format {min(unknown)}. Choose among {' '.join(ENDINGS)}")
-    return endings
+    return endings + [MASKS_ENDING] * args.masks + [STUDY_ENDING] * (args.job == WHOLE_STUDY_JOB)
 
 
 def _results(tasks: list["Task"], args: argparse.Namespace, console: Console) -> Iterator[tuple["Task", "Outcome"]]:
-    from lungseg.cli.cohort import task as status
+    from lungseg.cli.cohort import outputs as status
     from lungseg.cli.cohort.cluster import run_on_cluster
     from lungseg.cli.cohort.local import run_locally
 
@@ -141,25 +145,16 @@ def _results(tasks: list["Task"], args: argparse.Namespace, console: Console) ->
             yield task, outcome or status.Outcome(status.FAILED, WORKER_DIED)
 
 
-def _write_overview(args: argparse.Namespace, results: list[tuple["Task", "Outcome"]]) -> None:
-    from lungseg.cli.cohort import task as status
-    from lungseg.export.contact_sheet import Card, write_contact_sheet
-    from lungseg.export.tables import write_csv
+def _write_overview(args: argparse.Namespace, tasks: list["Task"], outcomes: dict[Path, "Outcome"]) -> list[Path]:
+    from lungseg.cli.cohort.outputs import NOT_RUN, Outcome
+    from lungseg.cli.cohort.overview import Entry, write_overview
 
-    rows, cards = [], []
-    for task, outcome in results:
-        study, is_done = task.study, outcome.status == status.DONE
-        row: dict[str, Value] = {"study": study.name, "status": outcome.status, "message": outcome.message}
-        row |= {"results_folder": f"studies/{study.folder_name}" if is_done else "", **outcome.row, "job": args.job}
+    entries = []
+    for task in tasks:
+        study, identity = task.study, {}
         if args.identify:
-            row |= {"path": study.place}
-            row |= {"series": study.series.layout.number, **study.series.layout.identity} if study.series else {}
-        rows.append(row)
-        if outcome.status != status.SKIPPED:
-            problem = "" if is_done else outcome.message or "Not run: the batch was stopped."
-            report = task.output(".html") if ".html" in task.recipe.endings else None
-            cards.append(
-                Card(study.name, problem, outcome.warnings, outcome.row, task.output(status.THUMBNAIL_ENDING), report)
-            )
-    write_csv(rows, args.output / SUMMARY)
-    write_contact_sheet(cards, args.output.resolve() / CONTACT_SHEET)
+            identity = {"path": study.place}
+            identity |= {"series": study.series.layout.number, **study.series.layout.identity} if study.series else {}
+        outcome = outcomes.get(task.folder, Outcome(NOT_RUN))
+        entries.append(Entry(study.name, f"studies/{study.folder_name}", outcome, identity))
+    return write_overview(entries, args.job, args.output)

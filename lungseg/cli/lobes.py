@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from lungseg.ct.density.thresholds import DensityThresholds
 from lungseg.ct.lobes.anatomy import LOBES
-from lungseg.errors import InputError
 from lungseg.progress import Progress
 
 if TYPE_CHECKING:
@@ -41,14 +40,7 @@ def thresholds_from(args: argparse.Namespace, start: DensityThresholds | None = 
 
 def add_lobes_and_density(study: "Study", args: argparse.Namespace, progress: Progress) -> list[str]:
     """Divide the study's lungs and measure them. Lungs that can have no lobes get their density, and a warning."""
-    warnings = []
+    study.state = replace(study.state, thresholds=thresholds_from(args, study.state.thresholds))
     if args.missing_lobe:
         study.segment_lobes(missing=args.missing_lobe, progress=progress)
-    else:
-        study.ensure_lungs()
-        try:
-            study.ensure_lobes(progress)
-        except InputError as error:
-            warnings.append(str(error))
-    study.measure_density(thresholds_from(args, study.state.thresholds))
-    return warnings
+    return list(study.complete(search=False, progress=None if args.missing_lobe else progress))

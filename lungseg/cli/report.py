@@ -1,17 +1,17 @@
 """``lungseg report``"""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lungseg.cli.clinical import add_nodule_options, add_patient_options, facts_from, patient_from
 from lungseg.cli.console import Console
 from lungseg.cli.job import add_job_arguments, run_job
+from lungseg.cli.lobes import add_lobe_options, add_lobes_and_density, thresholds_from
 from lungseg.cli.nodules import add_settings as add_search_settings
-from lungseg.cli.study import add_study_options, study_from
+from lungseg.cli.study import add_study_options, labels_from, study_from
 from lungseg.errors import InputError
-from lungseg.files import check_not_input
 from lungseg.guidelines import NoduleFacts
 from lungseg.nodules.detection.result import score_cutoff
 from lungseg.progress import Progress, span
@@ -67,7 +67,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for verb in ("accept", "reject"):
         text = f"{verb} the candidates with these numbers, or 'all' the others"
         review.add_argument(f"--{verb}", nargs="+", action="extend", type=_number, default=[], metavar="N", help=text)
-    review.add_argument("--no-search", action="store_true", help="report only the lesions that you give")
     parser.set_defaults(subjects=[])
     add_nodule_options(parser)
     add_settings(parser)
@@ -75,44 +74,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     add_search_settings(parser)
+    parser.add_argument("--no-search", action="store_true", help="look for no lesions")
+    add_lobe_options(parser)
     add_patient_options(parser)
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
     score_cutoff(args.sensitivity)
     patient_from(args)
+    thresholds_from(args)
     if both := set(args.accept) & set(args.reject):
         raise InputError(f"Both --accept and --reject name {both.pop()}. Leave it out of one of them.")
     if args.subjects or facts_from(args).entered():
         args.subjects = args.subjects or [_Subject()]
         args.subjects[-1].facts = facts_from(args)
-    for output in args.output:
-        check_not_input(output, args.structures)
     run_job(_analyse_reviewed, args, console, as_report=True)
 
 
 def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
     """Do the whole study without a reader, as a batch does."""
-    from lungseg.export.study import study_findings
-
-    study = study_from(image, args)
-    study.enter_patient(**patient_from(args).entered())
-    study.complete(args.sensitivity, progress=progress)
-    return study_findings(study, args.sensitivity)
+    return _finished(_searched(image, args, span(progress, 0.0, 0.75)), args, span(progress, 0.75))
 
 
 def _analyse_reviewed(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
-    from lungseg.export.own_segments import read_own_segments, with_own_segments
+    """The search comes before the reader's points, so that a candidate has the same number in every run."""
+    from lungseg.export.own_segments import own_segments_of, with_own_segments
+
+    own = [
+        each for path in args.structures for each in own_segments_of(labels_from(path, None, image, args.output), path)
+    ]
+    study = _searched(image, args, span(progress, 0.0, 0.7))
+    study.enter_reading(**{name: text for name in ("reader", "comment") if (text := getattr(args, name)) is not None})
+    _review(study, args)
+    return with_own_segments(_finished(study, args, span(progress, 0.75)), own)
+
+
+def _searched(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Study":
+    study = study_from(image, args)
+    study.enter_patient(**patient_from(args).entered())
+    study.ensure_lungs(span(progress, 0.0, 0.4))
+    if not args.no_search:
+        study.outline_candidates(args.sensitivity, span(progress, 0.4))
+    return study
+
+
+def _finished(study: "Study", args: argparse.Namespace, progress: Progress) -> "Findings":
     from lungseg.export.study import study_findings
 
-    own, study = [each for path in args.structures for each in read_own_segments(path, image)], study_from(image, args)
-    study.enter_patient(**patient_from(args).entered())
-    study.enter_reading(**{name: text for name in ("reader", "comment") if (text := getattr(args, name)) is not None})
-    # The search comes first, so that a candidate has the same number whatever points a later run adds.
-    study.complete(args.sensitivity, search=not args.no_search, progress=span(progress, 0.0, 0.9))
-    _review(study, args)
-    study.complete(search=False, progress=span(progress, 0.9))
-    return with_own_segments(study_findings(study, args.sensitivity), own)
+    warnings = add_lobes_and_density(study, args, progress)
+    findings = study_findings(study, args.sensitivity)
+    return replace(findings, warnings=[*findings.warnings, *warnings])
 
 
 def _review(study: "Study", args: argparse.Namespace) -> None:

@@ -31,6 +31,7 @@ class Card:
     row: Row
     thumbnail: Path
     report: Path | None
+    is_accepted: bool = False
 
 
 def write_thumbnail(findings: Findings, path: Path) -> None:
@@ -38,12 +39,23 @@ def write_thumbnail(findings: Findings, path: Path) -> None:
         tiled(Painter(findings).overview(THUMBNAIL_PIXELS, brief=True), columns=2).save(scratch, "JPEG", quality=85)
 
 
+def doubtful_first(cards: Sequence[Card]) -> list[int]:
+    """Return the cards' indices: failures, then warnings, then values far from the cohort's, and last the accepted."""
+    return _order(cards, _scores([card.row for card in cards]))
+
+
+def _order(cards: Sequence[Card], scores: Sequence[dict[str, float]]) -> list[int]:
+    keys = [
+        (not card.problem, card.is_accepted, -len(card.warnings), -max(score.values(), default=0))
+        for card, score in zip(cards, scores, strict=True)
+    ]
+    return sorted(range(len(cards)), key=keys.__getitem__)
+
+
 def write_contact_sheet(cards: Sequence[Card], path: Path) -> None:
-    """Failures, then warnings, then values far from the cohort's. The cards' files lie below the page's folder."""
-    ranked = sorted(
-        zip(cards, _scores([card.row for card in cards]), strict=True),
-        key=lambda pair: (not pair[0].problem, -len(pair[0].warnings), -max(pair[1].values(), default=0)),
-    )
+    """Write the cards, the doubtful first. Their files lie below the page's folder."""
+    scores = _scores([card.row for card in cards])
+    ranked = [(cards[index], scores[index]) for index in _order(cards, scores)]
     failed, warned = sum(bool(card.problem) for card in cards), sum(bool(card.warnings) for card in cards)
     body = [
         tag(
@@ -77,7 +89,7 @@ def _card(card: Card, scores: dict[str, float], folder: Path) -> Iterator[str]:
     def link(path: Path) -> str:
         return quote(path.relative_to(folder).as_posix())
 
-    yield tag("h3", card.name)
+    yield tag("h3", card.name + " (accepted)" * card.is_accepted)
     if card.problem:
         yield tag("p", card.problem, "error")
         return

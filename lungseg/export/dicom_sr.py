@@ -19,7 +19,7 @@ from lungseg.export.dicom_slices import Slices
 from lungseg.export.dicom_source import frame_reference, long_string, source_header
 from lungseg.export.findings import FOCAL_KINDS, NOTICE, Findings, Segment
 from lungseg.export.impression import shown_verdicts
-from lungseg.export.lesion_words import LesionWords, lobe_of
+from lungseg.export.lesion_words import LesionWords
 from lungseg.export.narrative import Narrative
 from lungseg.export.terminology import LUNG, OTHER, SEGMENTS, SIDES, Code
 from lungseg.imaging.dicom_series import Series
@@ -129,7 +129,7 @@ def _groups(findings: Findings, lesions: Sequence[LesionWords], source: _Source)
 
 
 def _lesion_group(findings: Findings, segment: Segment, words: LesionWords | None, source: _Source) -> Any:
-    lobe = lobe_of(findings.row_of(segment.name))
+    lobe = str(findings.row_of(segment.name).get("lobe") or "")
     organ = SEGMENTS.get(f"{lobe.replace('-', '_')}_lobe")
     site = (
         _site(organ.type, organ.modifier) if organ else _site(LUNG, SIDES.get(lobe.split("-")[0] or segment.side or ""))

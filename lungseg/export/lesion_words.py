@@ -43,7 +43,7 @@ class LesionWords:
 
 def describe(findings: Findings, name: str, scan: Scan, category: str) -> LesionWords:
     nodule, row = findings.nodules[name], findings.row_of(name)
-    measured, lobe = nodule.measurements, lobe_of(row)
+    measured, lobe = nodule.measurements, nodule.measurements.lobe
     place = f"{lobe.replace('-', ' ')} lobe" if lobe else (f"{measured.side} lung" if measured.side else "")
     texture, change = str(row.get("entered_texture") or measured.nodule_type), _change(row)
     size_mm = measured.longest_diameter_mm if measured.is_mass else measured.mean_diameter_mm
@@ -52,7 +52,7 @@ def describe(findings: Findings, name: str, scan: Scan, category: str) -> Lesion
     phrase = f"{rounded(size_mm)} mm {'spiculated ' * bool(row.get('entered_spiculated'))}{kind}"
     return LesionWords(
         name=name,
-        place=place,
+        place=place + " (uncertain)" * bool(measured.lobe_note),
         image=acquisition.image_of(scan, measured.long_axis_lps[0]),
         type=", ".join([texture, *_features(nodule, row)]),
         size=_size(measured, texture),
@@ -62,11 +62,6 @@ def describe(findings: Findings, name: str, scan: Scan, category: str) -> Lesion
         size_mm=rounded(size_mm),
         is_reviewed=name not in findings.unreviewed,
     )
-
-
-def lobe_of(row: Row) -> str:
-    """Return the lobe as entered, or else as found, or an empty text."""
-    return str(row.get("entered_lobe") or row.get("lobe") or "")
 
 
 def _features(nodule: NoduleResult, row: Row) -> list[str]:

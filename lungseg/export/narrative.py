@@ -71,3 +71,5 @@ def _lung_sentences(summary: Row) -> Iterator[str]:
     if both_ml := summary.get("both_lungs_ml"):
         sides = ", ".join(f"{side} {summary[f'{side}_lung_ml']:.0f}" for side in ("right", "left"))
         yield f"Volume {both_ml:.0f} ml ({sides})."
+    if (laa := summary.get("both_lungs_laa950_percent")) is not None:
+        yield f"LAA-950 {laa:.1f}%, Perc15 {summary['both_lungs_perc15_hu']:.0f} HU."

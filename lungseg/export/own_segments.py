@@ -10,7 +10,7 @@ from lungseg.errors import InputError
 from lungseg.export.findings import Findings, Segment
 from lungseg.export.terminology import OTHER
 from lungseg.imaging.formats import image_stem
-from lungseg.imaging.label_files import read_labels
+from lungseg.imaging.labels import Labels
 
 
 def own_segment(mask: sitk.Image, name: str) -> Segment:
@@ -18,9 +18,9 @@ def own_segment(mask: sitk.Image, name: str) -> Segment:
     return Segment(OTHER, mask, name, algorithm_type="manual")
 
 
-def read_own_segments(path: Path, image: sitk.Image) -> list[Segment]:
+def own_segments_of(labels: Labels, path: Path) -> list[Segment]:
     """Return each structure of a mask file. One without a name is called after the file."""
-    labels, stem = read_labels(path, image), image_stem(path) or path.name
+    stem = image_stem(path) or path.name
     structures = [each for each in labels.structures if each.size]
     if not structures:
         raise InputError(f"{path} holds no segment on this scan.")

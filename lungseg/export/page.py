@@ -20,6 +20,7 @@ _UNITS = {
     "mm2": "mm²",
     "mm3": "mm³",
     "cm2": "cm²",
+    "g": "g",
     "hu": "HU",
     "days": "days",
     "years": "years",
@@ -53,7 +54,7 @@ p, ol, ul { margin: 6px 0; } ol, ul { padding-left: 22px; }
 .context th, .context td { border: 0; padding-block: 1px; }
 .findings table { width: 100%; } .findings td:not(:last-child) { white-space: normal; }
 .findings th, .findings td { padding-right: 10px; overflow-wrap: break-word; }
-.columns th, .columns td { padding-block: 1px; }
+.columns th, .columns td { padding-block: 1px; } .columns th:first-child { white-space: nowrap; }
 .impression { font-weight: 600; } .comment { white-space: pre-wrap; overflow-wrap: anywhere; }
 .signature { display: flex; gap: 24px; margin: 40px 0 32px; break-inside: avoid; }
 .signature span { flex: 1; border-bottom: 1px solid #525c6b; }
@@ -136,7 +137,7 @@ def heading(key: str) -> str:
     name, _, unit = key.rpartition("_")
     text = f"{name} ({_UNITS[unit]})" if name and unit in _UNITS else key
     text = re.sub(r"\b(lps|ras|sd|t)\b", lambda match: match[0].upper(), text.replace("_", " "))
-    text = text.replace("lung rads", "Lung-RADS")
+    text = re.sub(r"\blaa(\d+)", r"LAA-\1", text).replace("lung rads", "Lung-RADS").replace("haa", "HAA")
     return text[:1].upper() + text[1:]
 
 

@@ -126,13 +126,21 @@ def _measurements(findings: Findings, order: Sequence[str]) -> Iterator[str]:
         yield columns_table(
             {name: _applicable(findings.row_of(name)) for name in focal[start : start + LESIONS_A_TABLE]}
         )
-    if rows := [row for row in findings.telling_rows if row.get("segment") not in focal]:
+    hidden = VERDICT_COLUMNS
+    if regions := {str(row["segment"]): _without(row, ("segment",)) for row in findings.rows if "perc15_hu" in row}:
+        yield columns_table(regions)
+        hidden += tuple(f"{name.lower().replace(' ', '_')}_" for name in regions)
+    if rows := [row for row in findings.telling_rows if row.get("segment") not in (*focal, *regions)]:
         yield table(rows)
-    yield pairs({key: value for key, value in findings.summary.items() if key not in VERDICT_COLUMNS}, per_column=7)
+    yield pairs(_without(findings.summary, hidden), per_column=7)
     if not findings.assessment and (categories := findings.categories_of("")):
         yield table([{"system": each.system, "category": each.value, "reason": each.reason} for each in categories])
     method = {"method": findings.method, "model": findings.model, **findings.settings}
     yield group("section", [tag("h2", "Method"), pairs(method, per_column=len(method))], "small")
+
+
+def _without(row: Row, starts: tuple[str, ...]) -> Row:
+    return {key: value for key, value in row.items() if not key.startswith(starts)}
 
 
 def _applicable(row: Row) -> Row:

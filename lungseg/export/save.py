@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from lungseg.errors import InputError
 from lungseg.export.acquisition import check_identity
 from lungseg.export.findings import Findings
+from lungseg.export.masks import EACH_SEGMENT, write_masks
 from lungseg.export.narrative import narrate
 from lungseg.export.pictures import write_overlay
 from lungseg.export.report import write_radiograph_report, write_report
@@ -63,6 +64,8 @@ def save(
     ending = check_output(target, scan, identify=identify)
     if ending in _DICOM_NAMES:
         _write_dicom(findings, target, scan, ending)
+    elif EACH_SEGMENT in target.name and _WRITERS.get(ending) is write_label_map:
+        write_masks(findings, target)
     elif ending == TEXT:
         write_text(narrate(findings, scan, identify=identify), target)
     elif ending == REPORT and is_flat(findings.image):

@@ -1,6 +1,5 @@
 """Segments as closed triangle surfaces in binary STL, in LPS millimetres."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,9 +8,9 @@ import SimpleITK as sitk
 from scipy import sparse
 
 from lungseg.export.findings import Findings, Segment
+from lungseg.export.masks import EACH_SEGMENT, files_for_each
 from lungseg.files import written_whole
 
-EACH_SEGMENT = "{segment}"
 SMOOTHING_ROUNDS = 10
 # Taubin's pair of steps: the second undoes the shrinkage of the first.
 SMOOTHING_STEPS = (0.5, -0.53)
@@ -24,12 +23,9 @@ def write_surfaces(findings: Findings, path: Path) -> None:
     if EACH_SEGMENT not in path.name:
         _write_stl([segment for segment in findings.segments if segment.label], path)
         return
-    used: set[str] = set()
-    for number, segment in enumerate(findings.segments, 1):
-        name = re.sub(r"\W+", "_", segment.name.lower())
-        name = f"{name}-{number}" if name in used else name
-        used.add(name)
-        _write_stl([segment], path.with_name(path.name.replace(EACH_SEGMENT, name)))
+    paths = files_for_each([each.name for each in findings.segments], path)
+    for segment, own_path in zip(findings.segments, paths, strict=True):
+        _write_stl([segment], own_path)
 
 
 def mask_surface(mask: sitk.Image) -> tuple[np.ndarray, np.ndarray]:

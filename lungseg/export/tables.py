@@ -62,9 +62,9 @@ def columns_of(rows: Iterable[Row]) -> list[str]:
     return list(dict.fromkeys(key for row in rows for key in row))
 
 
-def write_csv(rows: Sequence[Row], path: Path) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    columns = columns_of(rows)
+def write_csv(rows: Sequence[Row], path: Path, first: Sequence[str] = ()) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. ``first`` heads even an empty table."""
+    columns = columns_of([dict.fromkeys(first), *rows])
     with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_cell, columns))

@@ -71,9 +71,12 @@ class Study:
 
     def complete(
         self, sensitivity: float = DEFAULT_SENSITIVITY, *, search: bool = True, progress: Progress | None = None
-    ) -> None:
-        """Compute whatever a report needs and the study lacks. Candidates are outlined as unreviewed lesions."""
-        whole.complete(self, sensitivity, search, progress)
+    ) -> tuple[str, ...]:
+        """Compute the lungs, lesions, lobes and density that the study lacks, and return why any lobes are left out.
+
+        Candidates down to ``sensitivity`` are outlined as unreviewed lesions, unless ``search`` is False.
+        """
+        return whole.complete(self, sensitivity, search, progress)
 
     # Lungs
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from lungseg.cli.cohort.local import Results
-from lungseg.cli.cohort.task import FAILED, Outcome, Task
+from lungseg.cli.cohort.outputs import FAILED, Outcome
+from lungseg.cli.cohort.task import Task
 from lungseg.errors import InputError
 
 CONNECT_SECONDS = 10

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
+from lungseg.cli.cohort.outputs import DONE, read_record
 from lungseg.cli.cohort.studies import RECORD_ENDING
-from lungseg.cli.cohort.task import DONE, Task, read_record
+from lungseg.cli.cohort.task import Task
 from lungseg.errors import InputError
 from lungseg.export.tables import write_json
 
@@ -30,9 +31,8 @@ def take_over(tasks: Sequence[Task], output: Path, overviews: Sequence[str]) -> 
     for task in tasks:
         if task.study.code in folders and not task.folder.exists():
             _rename(folders[task.study.code], task)
-    if stale := sum(
-        bool(read_record(task.output(RECORD_ENDING)).get("files")) and not task.recorded() for task in tasks
-    ):
+    outdated = (read_record(task.output(RECORD_ENDING)) for task in tasks if not task.recorded())
+    if stale := sum(bool(each.get("files")) and not each.get("outcome", {}).get("is_accepted") for each in outdated):
         yield f"The earlier results of {stale} studies are replaced, because their inputs or settings have changed."
 
 

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lungseg.cli.cohort.task import Outcome, Task
+    from lungseg.cli.cohort.outputs import Outcome
+    from lungseg.cli.cohort.task import Task
 
 Results = Generator[tuple["Task", "Outcome | None"], None, None]
 """Tasks as they end, with None for the outcome if the worker died."""

@@ -15,7 +15,7 @@ from lungseg.errors import InputError
 from lungseg.imaging.dicom_series import Series, files_under, find_series
 from lungseg.imaging.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, SIGNATURES, format_of
 from lungseg.imaging.nifti_file import nifti_header
-from lungseg.imaging.read import files_of
+from lungseg.imaging.read import Scan, files_of, read_scan, read_series
 from lungseg.imaging.volume_file import read_volume_file
 from lungseg.progress import Progress
 
@@ -42,6 +42,9 @@ class CohortStudy:
         """A readable name that is unique even where file systems ignore case."""
         readable = re.sub(r"[^\w.-]+", "_", self.name)[-60:].strip("._-")
         return self.name if self.is_coded else f"{readable}-{self.code}"
+
+    def read(self) -> Scan:
+        return read_series(self.series) if self.series else read_scan(self.files[0])
 
 
 def find_studies(folder: Path, output: Path, *, radiographs: bool, progress: Progress) -> tuple[list[CohortStudy], int]:

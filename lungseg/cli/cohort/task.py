@@ -2,44 +2,40 @@
 
 import argparse
 import hashlib
-import json
 import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from itertools import count
+from dataclasses import dataclass
 from pathlib import Path
 
 from lungseg import __version__
 from lungseg.cli import command_module
+from lungseg.cli.cohort.outputs import (
+    FAILED,
+    SKIPPED,
+    Outcome,
+    clear_outputs,
+    digest_of,
+    read_record,
+    write_outputs,
+    write_record,
+)
 from lungseg.cli.cohort.studies import RECORD_ENDING, CohortStudy, code
 from lungseg.errors import InputError
-from lungseg.export.contact_sheet import write_thumbnail
-from lungseg.export.findings import Value
-from lungseg.export.save import save
-from lungseg.export.tables import plain, study_row, write_json
+from lungseg.export.study import study_findings
 from lungseg.files import SCRATCH_PREFIX
 from lungseg.imaging.cases import case_name
-from lungseg.imaging.formats import opening
 from lungseg.imaging.labels import is_label_map
-from lungseg.imaging.read import read_scan, read_series
+from lungseg.imaging.read import Scan
 from lungseg.modelfile import SHIPPED
 from lungseg.progress import span
+from lungseg.study.archive import ENDING as STUDY_ENDING
+from lungseg.study.study import Study
 
 RECORD_VERSION = 1
-THUMBNAIL_ENDING = ".thumbnail.jpg"
-DONE, SKIPPED, FAILED, NOT_RUN = "done", "skipped", "failed", "not run"
 _MASK_NAME = re.compile(r"mask|label|(\b|_)(seg(mentation)?|lung|tumou?r|nodule|lesion|roi|gtv?)s?\.", re.IGNORECASE)
 _BYTES_PER_VOXEL, _WORKER_BYTES = 8, 700_000_000
-
-
-@dataclass(frozen=True)
-class Outcome:
-    status: str
-    message: str = ""
-    row: dict[str, Value] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -55,8 +51,8 @@ class Recipe:
     @classmethod
     def of(cls, job: str, settings: dict[str, object], endings: Iterable[str]) -> "Recipe":
         files = {key: value.absolute() for key, value in settings.items() if isinstance(value, Path)}
-        models = [_digest_of(path) for path in sorted(SHIPPED.glob("*.npz"))]
-        content = settings | {key: _digest_of(path) for key, path in files.items()}
+        models = [digest_of(path) for path in sorted(SHIPPED.glob("*.npz"))]
+        content = settings | {key: digest_of(path) for key, path in files.items()}
         endings = tuple(sorted(set(endings)))
         digest = hashlib.sha256(repr((__version__, job, content, endings, models)).encode()).hexdigest()
         return cls(job, argparse.Namespace(**settings | files), endings, digest, __version__)
@@ -111,31 +107,36 @@ class Task:
     def _run(self) -> Outcome:
         if self.recipe.version != __version__:
             raise InputError(f"The worker has lungseg {__version__}, not {self.recipe.version}. Install the same one.")
-        self._clear()
         record = {"format_version": RECORD_VERSION, **self.names(), "cohort": self.cohort}
-        record |= {"inputs": self.inputs(), "fingerprint": self._fingerprint()}
-        scan = read_series(self.study.series) if self.study.series else read_scan(self.study.files[0])
+        record |= {"inputs": self.inputs(), "fingerprint": self._fingerprint(), "endings": self.recipe.endings}
+        was_accepted = read_record(self.output(RECORD_ENDING)).get("outcome", {}).get("is_accepted")
+        if not was_accepted:
+            self._clear()
+        scan, stem = self.study.read(), self.output("")
+        accepted = self._accepted_study(scan) if was_accepted else None
         if _MASK_NAME.search(self.study.place) and is_label_map(scan.image):
-            outcome, written = Outcome(SKIPPED, "This is a mask, by its name and its values."), []
+            outcome, written = Outcome(SKIPPED, "This is a mask, by its name and its values."), list[Path]()
+        elif accepted:
+            clear_outputs(stem, keep=STUDY_ENDING)
+            findings = study_findings(accepted, 0.0)
+            outcome, written = write_outputs(findings, scan, stem, self.recipe.endings, is_accepted=True)
         else:
             findings = command_module(self.recipe.job).analyse(scan.image, self.recipe.settings, span(None))
-            written = [self.output(ending) for ending in (*self.recipe.endings, THUMBNAIL_ENDING)]
-            for path in written[:-1]:
-                save(findings, path, scan)
-            write_thumbnail(findings, written[-1])
-            outcome = Outcome(DONE, "", plain(study_row(findings)), list(findings.warnings))
-        files = {path.name: _digest_of(path) for path in written}
-        write_json(record | {"files": files, "outcome": asdict(outcome)}, self.output(RECORD_ENDING))
+            outcome, written = write_outputs(findings, scan, stem, self.recipe.endings)
+        write_record(record, outcome, written, stem)
         return outcome
 
-    def _clear(self) -> None:
+    def _accepted_study(self, scan: Scan) -> Study | None:
+        """Return the study that a reader accepted, which is never computed again unless the scan is another."""
+        try:
+            return Study.open(self.output(STUDY_ENDING), scan.image)
+        except InputError:
+            self._clear(is_work=STUDY_ENDING)
+            return None
+
+    def _clear(self, is_work: str = "") -> None:
         """Remove the earlier run's results, which no longer hold. One that was edited since is kept, renamed."""
-        for name, digest in read_record(self.output(RECORD_ENDING)).get("files", {}).items():
-            path = self.folder / Path(name).name
-            if path.exists() and _digest_of(path) != digest:
-                free = (self.folder / f"edited-{number}-{path.name}" for number in count(1))
-                path.rename(next(other for other in free if not other.exists()))
-            path.unlink(missing_ok=True)
+        clear_outputs(self.output(""), is_work=is_work)
         self.output(RECORD_ENDING).unlink(missing_ok=True)
         for scrap in self.folder.glob(f"{SCRATCH_PREFIX}*"):
             shutil.rmtree(scrap, ignore_errors=True)
@@ -150,16 +151,3 @@ class Task:
                 status = path.stat()
                 stamps.append((path.name, status.st_size, status.st_mtime_ns))
         return stamps
-
-
-def read_record(path: Path) -> dict:
-    """Return a study's record, or an empty one if it is missing or damaged."""
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
-def _digest_of(path: Path) -> str:
-    with opening(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
