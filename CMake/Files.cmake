@@ -280,6 +280,7 @@ set(lungseg_SCRIPTS
   lungseg/xray/segment.py
   lungseg/xray/settings.py
   lungseg/xray/sizes.py
+  lungseg/xray/tomogram.py
   lungseg/xray/train.py
   lungseg/xray/variation.py
   )

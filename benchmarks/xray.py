@@ -23,7 +23,7 @@ from lungseg.imaging.metrics import dice
 from lungseg.xray.examples import with_copies
 from lungseg.xray.film import Film
 from lungseg.xray.learn import learn_appearance, learn_model
-from lungseg.xray.locator import Locator, Sighting
+from lungseg.xray.locator import Estimate, Locator
 from lungseg.xray.model import XrayModel
 from lungseg.xray.settings import POINTS, ROUTES, STARTS, XraySettings, XrayTrainingSettings
 from lungseg.xray.train import copies_for_appearance, read_examples
@@ -39,17 +39,17 @@ MODELS = {"default": XrayTrainingSettings(), "plain PCA": XrayTrainingSettings(m
     for points in POINTS
     if points != XrayTrainingSettings.points
 }
-SIGHTINGS: dict[int, Sighting] = {}
+ESTIMATES: dict[int, Estimate] = {}
 
 
 class RememberingLocator(Locator):
     """Finds each film's chest once, since no setting changes that step."""
 
-    def sight(self, film: Film, *, thorough: bool = True) -> Sighting:
+    def locate(self, film: Film, *, thorough: bool = True) -> Estimate:
         key = hash(film.pixels.tobytes())
-        if key not in SIGHTINGS:
-            SIGHTINGS[key] = super().sight(film, thorough=thorough)
-        return SIGHTINGS[key]
+        if key not in ESTIMATES:
+            ESTIMATES[key] = super().locate(film, thorough=thorough)
+        return ESTIMATES[key]
 
 
 def train(data: Path, work: Path, fold: int) -> None:

@@ -10,7 +10,7 @@ from lungseg.xray.drawing import draw_labels
 from lungseg.xray.film import Film
 from lungseg.xray.group_rule import ENLARGED_HEART, NORMAL, group_by_rule
 from lungseg.xray.landmarks import landmarks_of_mask
-from lungseg.xray.layout import DIAPHRAGM, FINEST, HEART, LEFT, RIGHT, WALL, Layout
+from lungseg.xray.layout import DIAPHRAGM, FINEST, HEART_OUTLINE, LEFT_OUTLINE, RIGHT_OUTLINE, WALL, Layout
 from lungseg.xray.settings import POINTS
 from lungseg.xray.variation import random_warp, varied
 
@@ -29,11 +29,11 @@ def points(labels):
 def test_landmarks_give_their_mask_back(labels, points, count):
     layout = Layout(count)
     drawn = draw_labels(layout.convert(points, FINEST), layout, labels.shape[::-1])
-    assert layout.organs[RIGHT].stop == count
+    assert layout.organs[RIGHT_OUTLINE].stop == count
     assert min(dice(drawn == label, labels == label) for label in (1, 2, 3)) > (0.96 if count == 21 else 0.985)
 
 
-@pytest.mark.parametrize("lung", [RIGHT, LEFT])
+@pytest.mark.parametrize("lung", [RIGHT_OUTLINE, LEFT_OUTLINE])
 def test_major_points_are_the_apex_and_the_costophrenic_angle(labels, points, lung):
     rows = np.flatnonzero((labels == lung + 1).any(axis=1))
     assert points[FINEST.arc(lung, WALL).start, 1] == pytest.approx(rows[0], abs=2)
@@ -41,7 +41,7 @@ def test_major_points_are_the_apex_and_the_costophrenic_angle(labels, points, lu
 
 
 def test_minor_points_are_evenly_spaced(points):
-    steps = np.linalg.norm(np.diff(points[FINEST.arc(RIGHT, WALL)], axis=0), axis=1)
+    steps = np.linalg.norm(np.diff(points[FINEST.arc(RIGHT_OUTLINE, WALL)], axis=0), axis=1)
     assert steps == pytest.approx(steps.mean(), rel=0.05)
 
 
@@ -53,8 +53,8 @@ def test_normals_point_out_of_each_organ(labels, points):
 @pytest.mark.parametrize("values", [(0, 255, 255, 0), (0, 2, 1, 0), (0, 3, 3, 0)])
 def test_sides_go_by_position_and_a_missing_heart_is_nan(labels, points, values):
     found = landmarks_of_mask(np.take(values, labels))
-    assert found[FINEST.organs[RIGHT]] == pytest.approx(points[FINEST.organs[RIGHT]])
-    assert np.isnan(found[FINEST.organs[HEART]]).all()
+    assert found[FINEST.organs[RIGHT_OUTLINE]] == pytest.approx(points[FINEST.organs[RIGHT_OUTLINE]])
+    assert np.isnan(found[FINEST.organs[HEART_OUTLINE]]).all()
 
 
 @pytest.mark.parametrize("spoil", [lambda mask: mask * 0, lambda mask: mask == 1, lambda mask: mask.T])
@@ -65,7 +65,7 @@ def test_a_mask_without_two_lungs_side_by_side_is_refused(labels, spoil):
 
 @pytest.mark.parametrize(("ratio", "group"), [(0.49, NORMAL), (0.51, ENLARGED_HEART)])
 def test_the_rule_calls_a_heart_enlarged_above_half_the_chest(points, ratio, group):
-    points, heart = points.copy(), FINEST.organs[HEART]
+    points, heart = points.copy(), FINEST.organs[HEART_OUTLINE]
     points[heart, 0] *= ratio * np.ptp(points[FINEST.lungs, 0]) / np.ptp(points[heart, 0])
     assert group_by_rule(points, FINEST) == group
 

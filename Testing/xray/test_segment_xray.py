@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -208,3 +210,32 @@ def test_progress_rises_to_one_and_can_cancel(film):
 
     with pytest.raises(Cancelled):
         segment_xray(film.image, progress=cancel)
+
+
+@pytest.mark.parametrize("degrees", [-25, 14])
+@pytest.mark.parametrize(
+    ("build", "group"), [({"heart_ratio": 0.42}, "normal"), ({"raised_mm": 50}, "raised diaphragm")]
+)
+def test_a_tilted_chest_keeps_its_group_and_its_ratio(degrees, build, group):
+    phantom = radiograph_phantom(**build)
+    turn = sitk.Euler2DTransform((200, 200), np.radians(degrees))
+    image, truth = (
+        sitk.Resample(sitk.ConstantPad(each, (60, 60), (60, 60)), turn, sitk.sitkNearestNeighbor)
+        for each in (phantom.image, phantom.labels)
+    )
+    result = segment_xray(image)
+    assert (result.group, "tilted" in result.warnings[0]) == (group, True)
+    assert result.cardiothoracic_ratio == pytest.approx(phantom.cardiothoracic_ratio, abs=0.025)
+    assert lung_dice(array(result.labels), array(truth)) > 0.94
+
+
+@pytest.mark.parametrize("window_hu", [(-1350, 150), (-160, 240), (-1024, 1000)])
+def test_a_picture_of_an_axial_ct_slice_is_refused(coarse_phantom, window_hu):
+    picture = sitk.IntensityWindowing(coarse_phantom.image[:, :, coarse_phantom.image.GetDepth() // 2], *window_hu)
+    with pytest.raises(InputError, match="slice of a CT"):
+        segment_xray(picture)
+
+
+def test_a_pickled_result_can_be_fitted_again(fitted):
+    copy = pickle.loads(pickle.dumps(fitted))
+    assert np.array_equal(array(copy.refitted({}).labels), array(fitted.labels))

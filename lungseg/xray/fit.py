@@ -13,10 +13,10 @@ from lungseg.xray.layout import (
     ARCS_PER_ORGAN,
     DIAPHRAGM,
     FINEST,
-    HEART,
-    LEFT,
+    HEART_OUTLINE,
+    LEFT_OUTLINE,
     MEDIASTINUM,
-    RIGHT,
+    RIGHT_OUTLINE,
     STANDARD,
     WALL,
     Layout,
@@ -92,7 +92,10 @@ class Search:
             return Placement(pose, shapes.project(pose.undo(self.first)).astype(float))
         if self.settings.start != "best":
             arc, share = _ANCHORS[self.settings.start]
-            held = [np.abs(self.layout.places - lung * ARCS_PER_ORGAN - arc - share).argmin() for lung in (RIGHT, LEFT)]
+            held = [
+                np.abs(self.layout.places - lung * ARCS_PER_ORGAN - arc - share).argmin()
+                for lung in (RIGHT_OUTLINE, LEFT_OUTLINE)
+            ]
             offset = (self.first - pose.apply(shapes.mean))[held].mean(axis=0)
             pose = Pose(pose.rotation, pose.scale, pose.translation + offset)
         return Placement(pose, np.zeros(len(shapes.variances)))
@@ -119,7 +122,7 @@ class Search:
 
     def _weights(self, layout: Layout, shifts_percent: np.ndarray) -> np.ndarray:
         """An opacity dents a lung, but not the heart."""
-        can_dent = (layout.places < HEART * ARCS_PER_ORGAN) & self.settings.hold_abnormal
+        can_dent = (layout.places < HEART_OUTLINE * ARCS_PER_ORGAN) & self.settings.hold_abnormal
         shifts = np.where(can_dent, shifts_percent, abs(shifts_percent))
         return landmark_weights(shifts, _INWARD_LIMIT[self.settings.score], _OUTWARD_LIMIT)
 
@@ -177,16 +180,16 @@ def _agreed_steps(
     """The mean and deviation of each landmark's shift, given that its neighbours shift alike (belief propagation)."""
     steps = np.arange(logits.shape[1]) - logits.shape[1] // 2
     own = np.exp(logits - logits.max(axis=1, keepdims=True) - 0.5 * ((steps - centres[:, None]) / prior) ** 2) + 1e-9
-    alike, belief = np.exp(-np.abs(steps[:, None] - steps) / smoothness), own.copy()
+    alike, probability = np.exp(-np.abs(steps[:, None] - steps) / smoothness), own.copy()
     for neighbours in layout.neighbours:
         message = np.ones_like(own)
         for _ in range(_NEIGHBOURS_HEARD):
             message = ((message * own) @ alike)[neighbours]
             message /= message.sum(axis=1, keepdims=True)
-        belief *= message
-    belief /= belief.sum(axis=1, keepdims=True)
-    mean = belief @ steps
-    return mean, np.sqrt(np.maximum(belief @ steps**2 - mean**2, 0))
+        probability *= message
+    probability /= probability.sum(axis=1, keepdims=True)
+    mean = probability @ steps
+    return mean, np.sqrt(np.maximum(probability @ steps**2 - mean**2, 0))
 
 
 def _smoothed(values: np.ndarray, layout: Layout) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lungseg.xray.layout import DIAPHRAGM, HEART, LEFT, RIGHT, Layout
+from lungseg.xray.layout import DIAPHRAGM, HEART_OUTLINE, LEFT_OUTLINE, RIGHT_OUTLINE, Layout
 from lungseg.xray.settings import GROUPS
 
 NORMAL, RAISED_DIAPHRAGM, ENLARGED_HEART = range(len(GROUPS))
@@ -17,12 +17,12 @@ def group_by_rule(points: np.ndarray, layout: Layout) -> int:
     width = np.ptp(points[layout.lungs, 0])
     right, left = (
         (points[layout.arc(lung, DIAPHRAGM), 1].mean() - points[layout.organs[lung].start, 1]) / width
-        for lung in (RIGHT, LEFT)
+        for lung in (RIGHT_OUTLINE, LEFT_OUTLINE)
     )
     least, most = _LEFT_MINUS_RIGHT_HEIGHT
     if min(right, left) < _LEAST_LUNG_HEIGHT or not least <= left - right <= most:
         return RAISED_DIAPHRAGM
-    return _by_heart(np.ptp(points[layout.organs[HEART], 0]) / width)
+    return _by_heart(np.ptp(points[layout.organs[HEART_OUTLINE], 0]) / width)
 
 
 def group_at_ratio(group: str, ratio: float) -> str:

@@ -14,7 +14,7 @@ from lungseg.xray.drawing import draw_labels
 from lungseg.xray.examples import Example
 from lungseg.xray.film import Film, cell_centres
 from lungseg.xray.group_rule import group_by_rule
-from lungseg.xray.layout import LEFT, RIGHT, STANDARD
+from lungseg.xray.layout import LEFT_OUTLINE, RIGHT_OUTLINE, STANDARD
 from lungseg.xray.settings import GROUPS, PRIMARY_ROUTES
 
 LEAST_GROUP_CASES = 5
@@ -92,7 +92,7 @@ def _mask(aligned: np.ndarray) -> np.ndarray:
 
 
 def _lung_dice(first: np.ndarray, second: np.ndarray) -> float:
-    return float(np.nansum([dice(first == lung + 1, second == lung + 1) for lung in (RIGHT, LEFT)]))
+    return float(np.nansum([dice(first == lung + 1, second == lung + 1) for lung in (RIGHT_OUTLINE, LEFT_OUTLINE)]))
 
 
 def _picture(mean: np.ndarray, film: Film, points: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from lungseg.errors import InputError
 from lungseg.imaging.masks import components, fill_holes, largest_component
-from lungseg.xray.layout import FINEST, HEART, LEFT, MEDIASTINUM, RIGHT
+from lungseg.xray.layout import FINEST, HEART_OUTLINE, LEFT_OUTLINE, MEDIASTINUM, RIGHT_OUTLINE
 
 _HEART_LABEL = 3
 _LEAST_LUNG_SHARE = 0.15
@@ -14,9 +14,9 @@ _TRACE_POINTS = 600
 # A major point is the outline's farthest point in a direction: (towards the patient's left, towards the feet).
 _APEX = (0.0, -1.0)
 _LOWER_MAJOR_POINTS = {
-    RIGHT: ((-0.8, 1.0), (1.0, 1.0)),
-    LEFT: ((0.8, 1.0), (-1.0, 0.9)),
-    HEART: ((-1.0, 0.8), (1.0, 0.6)),
+    RIGHT_OUTLINE: ((-0.8, 1.0), (1.0, 1.0)),
+    LEFT_OUTLINE: ((0.8, 1.0), (-1.0, 0.9)),
+    HEART_OUTLINE: ((-1.0, 0.8), (1.0, 0.6)),
 }
 _LEAST_ARC_SHARE = 0.02
 _BASE_SHARE = 0.3
@@ -31,11 +31,13 @@ def landmarks_of_mask(labels: np.ndarray) -> np.ndarray:
     heart = (labels == _HEART_LABEL) & has_heart
     masks = [*_two_lungs(np.where(heart, 0, labels)), *([largest_component(heart)] if has_heart else [])]
     across = [ndimage.center_of_mass(mask)[1] for mask in masks]
-    if has_heart and not across[RIGHT] < across[HEART] < across[LEFT]:
+    if has_heart and not across[RIGHT_OUTLINE] < across[HEART_OUTLINE] < across[LEFT_OUTLINE]:
         raise InputError("the heart in its mask (label 3) does not lie between the lungs")
     points = np.full((FINEST.size, 2), np.nan)
     for organ, mask in reversed(list(enumerate(masks))):
-        heart_apex = points[FINEST.arc(HEART, MEDIASTINUM).start] if has_heart and organ == LEFT else None
+        heart_apex = (
+            points[FINEST.arc(HEART_OUTLINE, MEDIASTINUM).start] if has_heart and organ == LEFT_OUTLINE else None
+        )
         points[FINEST.organs[organ]] = _spread(_trace(mask, organ), organ, heart_apex)
     return points
 
@@ -64,7 +66,7 @@ def _trace(mask: np.ndarray, organ: int) -> np.ndarray:
 
     border = max(find_contours(np.pad(fill_holes(mask), 1), 0.5), key=len)[:, ::-1] - 0.5
     x, y = border.T
-    if (x[:-1] @ y[1:] - x[1:] @ y[:-1] > 0) != (organ == LEFT):
+    if (x[:-1] @ y[1:] - x[1:] @ y[:-1] > 0) != (organ == LEFT_OUTLINE):
         border = border[::-1]
     border = ndimage.gaussian_filter1d(_evenly(border, _TRACE_POINTS), 1.0, axis=0, mode="wrap")
     rounded = ndimage.gaussian_filter1d(border, _TRACE_POINTS / 60, axis=0, mode="wrap")

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 ORGANS = ("right_lung", "left_lung", "heart")
-RIGHT, LEFT, HEART = range(3)
+RIGHT_OUTLINE, LEFT_OUTLINE, HEART_OUTLINE = range(3)
 WALL, DIAPHRAGM, MEDIASTINUM = range(3)
 ARCS_PER_ORGAN = 3
 _ARC_COUNTS = {21: ((8, 4, 9), (4, 4, 4)), 50: ((19, 9, 22), (10, 10, 10)), 95: ((36, 17, 42), (19, 19, 19))}
@@ -45,7 +45,7 @@ class Layout:
 
     @property
     def lungs(self) -> slice:
-        return slice(0, self.organs[LEFT].stop)
+        return slice(0, self.organs[LEFT_OUTLINE].stop)
 
     def arc(self, organ: int, part: int) -> slice:
         """Its first landmark is a major point."""

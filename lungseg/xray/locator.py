@@ -72,7 +72,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Estimate:
     """Coarse landmarks, and the log odds that they lie on an upright chest."""
 
     points: np.ndarray
@@ -86,17 +86,17 @@ class Locator:
     chest_judge: Perceptron
     mirror_judge: Perceptron
 
-    def sight(self, film: Film, *, thorough: bool = True) -> Sighting:
+    def locate(self, film: Film, *, thorough: bool = True) -> Estimate:
         """Try starts from the largest chest to the smallest, until one convinces the judge."""
-        found: list[Sighting] = []
+        found: list[Estimate] = []
         for share in _CHEST_SHARES[: None if thorough else 2]:
             found += [self.follow(film, start) for start in self._starts(film, share)]
-            found.sort(key=lambda sighting: -sighting.logit)
+            found.sort(key=lambda estimate: -estimate.logit)
             if found[0].logit > CONVINCING_LOGIT and share <= _CHEST_SHARES[1]:
                 break
         best, reach = found[0], _AGREEMENT * np.ptp(found[0].points[:, 0])
         near = [each.points for each in found[:_KEPT_STARTS] if np.abs(each.points - best.points).mean() <= reach]
-        return Sighting(np.mean(near, axis=0), best.logit)
+        return Estimate(np.mean(near, axis=0), best.logit)
 
     def outline(self, film: Film, points: np.ndarray) -> np.ndarray:
         """From coarse landmarks to the first fit."""
@@ -108,11 +108,11 @@ class Locator:
         """The log odds that the heart lies on the wrong side."""
         return float(self.mirror_judge.logit(self.frame.overview(film, points, *JUDGE_VIEW)[None])[0])
 
-    def follow(self, film: Film, points: np.ndarray) -> Sighting:
+    def follow(self, film: Film, points: np.ndarray) -> Estimate:
         """Where the coarse stages lead from one start."""
         for stage in self.stages[:COARSE_STAGES]:
             points = stage.advance(self.frame, film, points)
-        return Sighting(points, float(self.chest_judge.logit(self.frame.overview(film, points, *JUDGE_VIEW)[None])[0]))
+        return Estimate(points, float(self.chest_judge.logit(self.frame.overview(film, points, *JUDGE_VIEW)[None])[0]))
 
     def _starts(self, film: Film, share: float) -> Iterator[np.ndarray]:
         size = share * film.size.min() * np.array([1.0, 0.9])

@@ -68,6 +68,15 @@ class Plane:
     def turned(self, quarters: int) -> "Plane":
         return self.mirrored().transposed().turned(quarters - 1) if quarters else self
 
+    def rotated(self, degrees: float) -> "Plane":
+        """Return a plane of square pixels turned anticlockwise on a larger, black canvas, and still in its place."""
+        picture = Image.fromarray(np.ascontiguousarray(self.pixels, np.float32))
+        pixels = np.asarray(picture.rotate(degrees, Image.Resampling.BILINEAR, expand=True))
+        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        axes = np.array([[cos, sin], [-sin, cos]]) @ self.to_lps[:2]
+        whole = Plane(pixels, np.vstack([axes, self.lps(self.size / 2) - np.array(pixels.shape[::-1]) / 2 @ axes]))
+        return whole.part(*_picture_box(pixels))
+
     def upright(self) -> "Plane":
         """With x towards the patient's left and y towards the feet, as far as the header tells."""
         leftward = np.abs(self.to_lps[:2] @ _LEFT_LPS) / self.spacing
@@ -101,11 +110,11 @@ def plane_axes(image: sitk.Image) -> list[int]:
 
 def working_plane(plane: Plane) -> Plane:
     """Upright by the header, without blank borders, small, and with grey levels from 0 to 1."""
-    glance_step = max(1, int(plane.size.max()) // 256)
-    glance = plane.pixels[::glance_step, ::glance_step].astype(np.float32)
-    low, high = _grey_range(glance[np.isfinite(glance)])
-    rows, columns = _picture_box(stretched(np.nan_to_num(glance, nan=low, posinf=high, neginf=low)))
-    cropped = plane.part(*(slice(axis.start * glance_step, axis.stop * glance_step) for axis in (rows, columns)))
+    step = max(1, int(plane.size.max()) // 256)
+    coarse = plane.pixels[::step, ::step].astype(np.float32)
+    low, high = _grey_range(coarse[np.isfinite(coarse)])
+    rows, columns = _picture_box(stretched(np.nan_to_num(coarse, nan=low, posinf=high, neginf=low)))
+    cropped = plane.part(*(slice(axis.start * step, axis.stop * step) for axis in (rows, columns)))
     if cropped.pixels.dtype.kind == "f":
         cropped = Plane(np.fmin(np.fmax(cropped.pixels, low), high), cropped.to_lps)
     small = cropped.resized(FILM_SIDE).upright()
@@ -122,11 +131,11 @@ def _grey_range(values: np.ndarray) -> tuple[float, float]:
     return float(values.min()), float(values.max())
 
 
-def _picture_box(glance: np.ndarray) -> tuple[slice, slice]:
+def _picture_box(coarse: np.ndarray) -> tuple[slice, slice]:
     """Leaves out rows and columns of one grey level, but for a few letters, from each edge inwards."""
-    box = [slice(0, side) for side in glance.shape]
+    box = [slice(0, side) for side in coarse.shape]
     for axis in (0, 1, 0, 1):
-        low, high = np.percentile(glance[box[0], box[1]], (4, 96), axis=1 - axis)
+        low, high = np.percentile(coarse[box[0], box[1]], (4, 96), axis=1 - axis)
         busy = np.flatnonzero(high - low > _BORDER_CONTRAST)
         if len(busy) > len(low) // 8:
             box[axis] = slice(box[axis].start + max(busy[0] - 2, 0), box[axis].start + min(busy[-1] + 3, len(low)))

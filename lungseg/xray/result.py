@@ -1,12 +1,16 @@
 """What ``segment_xray`` returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
 
 from lungseg.xray.sizes import Sizes
+
+if TYPE_CHECKING:
+    from lungseg.xray.segment import Fitter
 
 Pins = Mapping[int, Sequence[float]]
 
@@ -24,8 +28,14 @@ class XrayResult(Sizes):
     """For each landmark, whether the shape model stood in for a border that the film hides."""
     warnings: tuple[str, ...]
     model_name: str
-    _refit: Callable[[Pins], "XrayResult"] = field(repr=False, compare=False)
+    _fitter: "Fitter" = field(repr=False, compare=False)
 
     def refitted(self, moved_lps: Pins) -> "XrayResult":
-        """The fit through landmarks that were moved, by their index. Pass all of them; none gives the first result."""
-        return self._refit(moved_lps)
+        """Fit the outlines again through landmarks that were moved.
+
+        Parameters
+        ----------
+        moved_lps
+            LPS points by the landmark's index. Pass all of them each time. An empty mapping gives the first result.
+        """
+        return self._fitter.result(moved_lps)

@@ -14,7 +14,7 @@ from lungseg.xray.drawing import draw_labels
 from lungseg.xray.film import Film
 from lungseg.xray.fit import Fit, Search
 from lungseg.xray.group_rule import group_at_ratio, group_by_rule
-from lungseg.xray.layout import FINEST, LEFT, ORGANS, RIGHT, STANDARD
+from lungseg.xray.layout import FINEST, LEFT_OUTLINE, ORGANS, RIGHT_OUTLINE, STANDARD
 from lungseg.xray.model import ModelChoice, chosen_model
 from lungseg.xray.orient import Chest, find_chest
 from lungseg.xray.prepare import Plane, plane_axes, working_plane
@@ -36,9 +36,23 @@ def segment_xray(
     settings: XraySettings | None = None,
     progress: Progress | None = None,
 ) -> XrayResult:
-    """Outline both lung fields and the heart on a frontal radiograph: a 2D image, or a volume with one slice.
+    """Outline both lung fields and the heart on a frontal radiograph.
 
-    ``model`` is a file from ``lungseg train-xray``, or None for the shipped one.
+    Parameters
+    ----------
+    image
+        A 2D image, or a volume with one slice. A spacing of exactly 1 mm counts as unknown.
+    model
+        A file from ``lungseg train-xray``, or None for the shipped model.
+    settings
+        The choices of the search, or None for the defaults.
+    progress
+        Called with the share that is done and the name of the step. It may raise ``Cancelled``.
+
+    Returns
+    -------
+    XrayResult
+        Labels on the image's grid, the cardiothoracic ratio, widths in millimetres and areas in square centimetres.
     """
     report, settings = span(progress), settings or XraySettings()
     report(0.0, "Finding the chest")
@@ -53,15 +67,19 @@ def segment_xray(
     group = GROUPS.index(settings.group) if settings.group else appearance.grouper.group(route, film, first)
     start = model.layout.convert(first, STANDARD)
     search = Search(film, model.layout, model.of_group(route, group), appearance.boundary, settings, start)
-    # The copy shares the pixels, and stays as it is if the caller's image changes.
-    result = _Study(sitk.Image(image), chest, search, None if route == "none" else group, model.name).result({})
+    blank = sitk.Image(image.GetSize(), sitk.sitkUInt8)
+    blank.CopyInformation(image)
+    result = Fitter(blank, warnings_of(image), chest, search, None if route == "none" else group, model.name).result({})
     report(1.0, "Done")
     return result
 
 
 @dataclass(frozen=True)
-class _Study:
+class Fitter:
+    """All that a result needs to be fitted again. ``image`` is blank, and has only the radiograph's geometry."""
+
     image: sitk.Image
+    file_warnings: tuple[str, ...]
     chest: Chest
     search: Search
     group: int | None
@@ -82,10 +100,12 @@ class _Study:
         drawn = draw_labels(outlines, FINEST, tuple(native.size.tolist()), values)
         labels = image_like(drawn.reshape(self.image.GetSize()[::-1]), self.image)
         boxes = _boxes(labels, outlines, values)
-        across_axis = plane_axes(self.image)[int(np.abs(plane.to_lps[0] @ np.linalg.pinv(native.to_lps[:2])).argmax())]
+        across = plane.to_lps[0] @ np.linalg.pinv(native.to_lps[:2]) * native.spacing
+        nearest = int(np.abs(across).argmax())
+        tilt_degrees = round(float(np.degrees(np.arctan(across[1 - nearest] / across[nearest]))), 3) + 0.0
         chest_width = float(np.ptp(fit.points[FINEST.lungs, 0]) * plane.spacing[0])
         in_mm = has_spacing(self.image) and _CHEST_WIDTHS_MM[0] <= chest_width <= _CHEST_WIDTHS_MM[1]
-        sizes = measure_masks(boxes, across_axis, in_mm)
+        sizes = measure_masks(boxes, plane_axes(self.image)[nearest], in_mm, tilt_degrees)
         by_rule = group_at_ratio(GROUPS[group_by_rule(fit.points, FINEST)], sizes.cardiothoracic_ratio)
         return XrayResult(
             **vars(sizes),
@@ -94,9 +114,9 @@ class _Study:
             group=by_rule if self.group is None else GROUPS[self.group],
             landmarks_lps=plane.lps(landmarks),
             abnormal=layout.convert(fit.abnormal[:, None].astype(float), FINEST)[:, 0] > 0.5,
-            warnings=(*warnings_of(self.image), *self.chest.warnings, *self._doubts(fit, chest_width, in_mm)),
+            warnings=(*self.file_warnings, *self.chest.warnings, *self._doubts(fit, chest_width, in_mm)),
             model_name=self.model_name,
-            _refit=self.result,
+            _fitter=self,
         )
 
     def _pins(self, moved_lps: Pins) -> dict[int, np.ndarray]:
@@ -112,8 +132,8 @@ class _Study:
         return pins
 
     def _check_is_chest(self, fit: Fit) -> None:
-        """One lung may be hidden altogether, so the better one counts."""
-        hidden = min(fit.abnormal[FINEST.organs[lung]].mean() for lung in (RIGHT, LEFT))
+        """Refuse a picture on which neither lung shows. One alone may be hidden altogether."""
+        hidden = min(fit.abnormal[FINEST.organs[lung]].mean() for lung in (RIGHT_OUTLINE, LEFT_OUTLINE))
         if hidden > _NO_CHEST_ABNORMAL_SHARE * (1 if self.chest.logit < _NO_CHEST_LOGIT else 2):
             raise InputError(_NO_CHEST)
 
@@ -122,7 +142,7 @@ class _Study:
             yield "This does not look like the frontal chest radiographs that the model knows. Check the outlines."
         native, margin = Plane.of(self.image), _CUT_OFF_SHARE * chest_width
         names = ("left", "right") if self.chest.sides_swapped else ("right", "left")
-        for lung in (RIGHT, LEFT):
+        for lung in (RIGHT_OUTLINE, LEFT_OUTLINE):
             points = native.points(self.chest.plane.lps(fit.points[FINEST.organs[lung]]))
             if (np.maximum(-points, points - native.size) * native.spacing).max() > margin:
                 yield f"The {names[lung]} lung is cut off by the edge of the picture, so its area is too small."
@@ -133,7 +153,7 @@ class _Study:
 
 
 def _boxes(labels: sitk.Image, outlines: np.ndarray, values: tuple[int, int, int]) -> dict[str, sitk.Image]:
-    """Each organ, cropped to its outline on the pixels of ``labels``."""
+    """Return each organ, cropped to its outline on the pixels of ``labels``."""
     boxes, size = {}, labels.GetSize()
     for organ, value in sorted(enumerate(values), key=lambda pair: pair[1]):
         box = [slice(None)] * len(size)

@@ -15,7 +15,7 @@ from lungseg.shape.procrustes import align
 from lungseg.shape.training import TrainingResult, training_record
 from lungseg.xray.examples import Example, with_copies
 from lungseg.xray.landmarks import landmarks_of_mask
-from lungseg.xray.layout import FINEST, HEART, Layout
+from lungseg.xray.layout import FINEST, HEART_OUTLINE, Layout
 from lungseg.xray.learn import learn_appearance, learn_model
 from lungseg.xray.model import XrayModel, shipped_model
 from lungseg.xray.prepare import Plane, working_plane
@@ -122,4 +122,4 @@ def _expected_heart(points: np.ndarray, shapes: ShapeModel, layout: Layout) -> n
     system = modes @ modes.T + np.diag(_HEART_GUESS_NOISE**2 / shapes.variances)
     coefficients = np.linalg.solve(system, modes @ (pose.undo(lungs) - shapes.mean[layout.lungs]).ravel())
     expected = FINEST.convert(pose.apply(shapes.shape(coefficients)), layout)
-    return np.vstack([points[FINEST.lungs], expected[FINEST.organs[HEART]]])
+    return np.vstack([points[FINEST.lungs], expected[FINEST.organs[HEART_OUTLINE]]])

@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from lungseg.xray.film import Film, cell_centres, stretched
-from lungseg.xray.layout import DIAPHRAGM, FINEST, HEART, LEFT, RIGHT
+from lungseg.xray.layout import DIAPHRAGM, FINEST, HEART_OUTLINE, LEFT_OUTLINE, RIGHT_OUTLINE
 
 _ASPECTS = (0.68, 1.3)
 _MOST_TILT_DEGREES = 8.0
@@ -44,7 +44,7 @@ class Warp:
 
 def random_warp(points: np.ndarray, rng: np.random.Generator) -> Warp:
     """Narrows or widens the heart, shifts the mediastinum and moves each dome and apex."""
-    size, heart = FINEST.chest_size(points), points[FINEST.organs[HEART]]
+    size, heart = FINEST.chest_size(points), points[FINEST.organs[HEART_OUTLINE]]
     centre, half_width = (heart.min(axis=0) + heart.max(axis=0)) / 2, np.ptp(heart[:, 0]) / 2
     growth = np.clip(rng.uniform(*_HEART_SHARES) * size / half_width / 2 - 1, -0.3, 0.25) * rng.random() ** 0.5
     bumps: list[tuple[ArrayLike, ArrayLike, ArrayLike]] = []
@@ -52,7 +52,7 @@ def random_warp(points: np.ndarray, rng: np.random.Generator) -> Warp:
         push = -np.sign(side) * (growth + rng.normal(0, spread)) * half_width / size
         bumps.append((centre + np.array([side * half_width, 0.03 * size]), (0.55 * half_width / size, 0.2), (push, 0)))
     bumps.append((centre - (0, 0.15 * size), (0.17, 0.3), (_mostly_small(rng, 0.018), 0)))
-    for lung in (RIGHT, LEFT):
+    for lung in (RIGHT_OUTLINE, LEFT_OUTLINE):
         dome = points[FINEST.arc(lung, DIAPHRAGM)].mean(axis=0)
         bumps.append((dome, (0.22, 0.2), (rng.normal(0, 0.012), _mostly_small(rng, 0.033))))
         bumps.append((points[FINEST.organs[lung].start], (0.2, 0.2), rng.normal(0, 0.018, 2)))
@@ -88,11 +88,11 @@ def _with_opacities(pixels: np.ndarray, points: np.ndarray, rng: np.random.Gener
     """Patchy or dense shadows, which mostly touch the border of a lung."""
     lungs = points[FINEST.lungs]
     y, x = np.ogrid[: len(pixels), : pixels.shape[1]]
-    column, row = points[FINEST.organs[HEART]].mean(axis=0).astype(int)
+    column, row = points[FINEST.organs[HEART_OUTLINE]].mean(axis=0).astype(int)
     tissue = pixels[row, column]
     for _ in range(rng.choice(4, p=(0.35, 0.3, 0.2, 0.15))):
         index = rng.integers(len(lungs))
-        inside = points[FINEST.organs[int(index >= FINEST.organs[LEFT].start)]].mean(axis=0)
+        inside = points[FINEST.organs[int(index >= FINEST.organs[LEFT_OUTLINE].start)]].mean(axis=0)
         centre = lungs[index] + rng.uniform(0, 0.8) * (inside - lungs[index])
         radii = _CHEST_PIXELS * rng.uniform(0.04, 0.24 if rng.random() < 0.2 else 0.16) * np.exp(rng.normal(0, 0.25, 2))
         distance = np.hypot((x - centre[0]) / radii[0], (y - centre[1]) / radii[1]).astype(np.float32)
