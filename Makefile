@@ -1,5 +1,7 @@
 # Each target installs what it needs into .venv. PYTHON must be 3.11 or later.
 PYTHON ?= python3
+# Processes that share the tests. JOBS=0 runs them in one, as a debugger needs.
+JOBS ?= 2
 BIN := .venv/bin
 
 .PHONY: demo test lint clean
@@ -8,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/lungseg demo -o demo
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

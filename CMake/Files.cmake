@@ -162,6 +162,7 @@ set(lungseg_SCRIPTS
   lungseg/mrml/cohort_section.py
   lungseg/mrml/dialogs.py
   lungseg/mrml/editor.py
+  lungseg/mrml/editor_watcher.py
   lungseg/mrml/edits.py
   lungseg/mrml/export_section.py
   lungseg/mrml/images.py

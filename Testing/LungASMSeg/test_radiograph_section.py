@@ -7,6 +7,7 @@ import slicer
 from host.transforms import put_under_matrix
 from PIL import Image
 
+from lungseg.export.save import save
 from lungseg.imaging.metrics import dice
 from lungseg.mrml.points import points_lps
 from lungseg.mrml.tables import read_table
@@ -153,6 +154,32 @@ def test_a_dragged_landmark_refits_also_in_a_reopened_scene_until_it_is_reset(us
     assert tuple(landmarks.GetNthControlPointPositionWorld(WALL_LANDMARK)) == pytest.approx(target, abs=0.01)
     user.click(xray.ui.resetButton)
     assert np.array_equal(pixels(xray, "right_lung"), first)
+
+
+def test_undo_goes_back_to_the_earlier_fit_through_a_landmark_dragged_since(user, xray, fields):
+    first, landmarks = pixels(xray, "left_lung"), points_lps(fields.GetNodeReference("LungSeg.Landmarks"))
+    user.click(xray.ui.refineCheck)
+    user.click(xray.ui.applyButton)
+    assert not np.array_equal(pixels(xray, "left_lung"), first)
+    drag(user, xray, WALL_LANDMARK, -15)
+    user.click(xray.ui.undoButton)
+    user.wait_until(lambda: xray.panel.idle)
+    assert xray.logic.movedLandmarks(fields) == [WALL_LANDMARK]
+    assert xray.logic.findings(fields).segments[0].algorithm_type == "semiautomatic"
+    user.click(xray.ui.resetButton)
+    assert np.array_equal(pixels(xray, "left_lung"), first)
+    assert np.allclose(points_lps(fields.GetNodeReference("LungSeg.Landmarks")), landmarks, atol=0.01)
+    user.click(xray.ui.undoButton)
+    assert list(slicer.util.getNodes("Film*")) == ["Film"]
+
+
+def test_a_segment_that_the_user_added_to_a_film_is_exported(user, xray, fields, tmp_path):
+    user.segment_editor.stroke(fields, fields.GetSegmentation().AddEmptySegment("", "Opacity"), np.s_[0, 90:95, 80:90])
+    findings = xray.logic.findings(fields)
+    assert (findings.rows[-1]["segment"], findings.rows[-1]["area_px"]) == ("Opacity", 50)
+    for name in ("a.labels.png", "a.html", "a.png"):
+        save(findings, tmp_path / name)
+    assert (np.asarray(Image.open(tmp_path / "a.labels.png")) == 4).sum() == 50
 
 
 def test_an_edited_heart_is_kept_measured_and_exported(user, xray, fields, radiograph):

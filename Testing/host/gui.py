@@ -6,7 +6,7 @@ import types
 
 import slicer
 from PIL import ImageQt
-from PySide6 import QtCore, QtWidgets
+from PySide6 import QtCore, QtGui, QtWidgets
 from PySide6.QtTest import QTest
 
 from host import ctk_widgets, mrml_widgets, pythonqt, scripted_module
@@ -26,7 +26,9 @@ def install():
     """Make ``qt``, ``ctk``, Slicer's widgets and its Python base classes importable, and return ``qt``."""
     os.environ["QT_QPA_PLATFORM"] = "offscreen"
     QtCore.qInstallMessageHandler(_on_qt_message)
-    QtWidgets.QApplication(["Slicer"])
+    font = QtGui.QFont("DejaVu Sans")
+    font.setPixelSize(13)  # as large as Qt 5 draws 9 points
+    QtWidgets.QApplication(["Slicer"]).setFont(font)
     pythonqt.module("ctk", ctk_widgets.CLASSES)
     for widget in mrml_widgets.CLASSES:
         setattr(slicer, widget.__name__, pythonqt.proxy_class(widget))

@@ -46,11 +46,11 @@ def test_a_path_box_is_silent_about_text_that_misses_its_filter():
 
 def test_a_selector_signals_after_the_scene_has_stopped_being_busy(user):
     box, heard = slicer.qMRMLNodeComboBox(), []
-    box.nodeTypes = ["vtkMRMLTableNode"]
+    box.nodeTypes, box.addEnabled, box.removeEnabled = ["vtkMRMLTextNode"], False, False
     box.setMRMLScene(slicer.mrmlScene)
-    slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTableNode")
+    slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTextNode")
     box.connect("currentNodeChanged(vtkMRMLNode*)", lambda: heard.append(slicer.mrmlScene.IsBatchProcessing()))
-    user.close_scene()
+    user.save_and_reopen_scene()
     assert set(heard) == {False}
 
 

@@ -1,3 +1,5 @@
+import ast
+import graphlib
 import importlib.metadata
 import json
 import re
@@ -82,6 +84,22 @@ def test_the_tests_run_on_slicers_versions_and_nothing_older_is_claimed():
     assert {name: importlib.metadata.version(name) for name in pins} == pins
     bounds = dict(each.split(">=") for each in PROJECT["dependencies"])
     assert {name: pins.get(name, bound) for name, bound in bounds.items()} == bounds
+
+
+def test_the_files_of_the_panels_import_one_another_in_no_circle():
+    folders = [ROOT / "lungseg" / "mrml", *(module / f"{module.name}Lib" for module in MODULES)]
+    imports = {
+        f"{folder.name}.{path.stem}": {
+            name.removeprefix("lungseg.")
+            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+            if isinstance(node, ast.ImportFrom)
+            for name in (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+        }
+        for folder in folders
+        for path in folder.glob("*.py")
+    }
+    order = list(graphlib.TopologicalSorter(imports).static_order())
+    assert order.index("mrml.section") < order.index("mrml.panel")
 
 
 def test_the_three_descriptions_of_the_extension_agree():

@@ -29,6 +29,7 @@ from lungseg.mrml.tags import source_volume
 LABELMAP = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
 REFERENCE_GEOMETRY = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName()
 TOLERANCE_VOXELS = 1e-3
+NEAR_VOXELS = 0.2  # release 0.1.0 resampled DICOM with rounded positions onto a grid that is this close to its own
 SCALARS_NAME = "ImageScalars"  # Export to DICOM takes a segment for empty if its array has another name
 ENCODING_VERSION = 1
 SAME_SIZE = 0.99
@@ -127,7 +128,9 @@ def on_one_grid(labelmaps: Sequence[Labelmap]) -> tuple[list[np.ndarray], np.nda
     """The voxels of each in the box around them all, and that box's ``to_ras``. None if their grids differ."""
     filled = [each for each in labelmaps if each.inside.size]
     to_ras = filled[0].to_ras if filled else np.eye(4)
-    starts = {each: offset[::-1] for each in filled if (offset := _offset(to_ras, each.to_ras)) is not None}
+    starts = {
+        each: offset[::-1] for each in filled if (offset := _offset(to_ras, each.to_ras, NEAR_VOXELS)) is not None
+    }
     if len(starts) < len(filled):
         return None
     low = np.min([np.zeros(3, int), *starts.values()], axis=0)
@@ -168,11 +171,13 @@ def _reference_grid(node: slicer.vtkMRMLSegmentationNode | None) -> slicer.vtkOr
     )
 
 
-def _offset(grid_to_ras: np.ndarray, part_to_ras: np.ndarray) -> np.ndarray | None:
+def _offset(grid_to_ras: np.ndarray, part_to_ras: np.ndarray, slack_voxels: float = 0.0) -> np.ndarray | None:
     """The (i, j, k) at which a part starts in a grid, or None if its voxels are not the grid's."""
     relative = np.linalg.inv(grid_to_ras) @ part_to_ras
     start = np.rint(relative[:3, 3])
-    return start.astype(int) if np.allclose(relative, shift(start), rtol=0, atol=TOLERANCE_VOXELS) else None
+    is_aligned = np.allclose(relative[:3, :3], np.eye(3), rtol=0, atol=TOLERANCE_VOXELS)
+    is_near = np.abs(relative[:3, 3] - start).max() <= TOLERANCE_VOXELS + slack_voxels
+    return start.astype(int) if is_aligned and is_near else None
 
 
 def _box_of(inside: np.ndarray) -> tuple[slice, ...]:

@@ -28,6 +28,6 @@ class Manual(qt.QObject):
             self.browser = qt.QTextBrowser()
             self.browser.windowTitle, self.browser.openExternalLinks = _("LungSegExtension manual"), True
             self.browser.resize(*WINDOW_SIZE)
-        self.browser.setSource(qt.QUrl.fromLocalFile(str(HOME / url.path())))
+        self.browser.setSource(qt.QUrl.fromLocalFile(str(HOME / url.path())), qt.QTextDocument.MarkdownResource)
         self.browser.show()
         self.browser.activateWindow()

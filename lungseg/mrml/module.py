@@ -12,7 +12,7 @@ from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from lungseg.mrml import manual
-from lungseg.mrml.editor import EditorWatcher
+from lungseg.mrml.editor_watcher import EditorWatcher
 from lungseg.mrml.tags import segment_ids
 
 SAMPLE_CATEGORY = "LungSegExtension"

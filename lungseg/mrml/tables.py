@@ -56,16 +56,18 @@ def show_rows(widget: qt.QTableWidget, rows: Rows) -> None:
     titles = list(rows[0]) if rows else []
     widget.visible = bool(rows)
     widget.rowCount, widget.columnCount = len(rows), len(titles)
-    widget.setHorizontalHeaderLabels(titles)
+    headings = [title.replace("-", "-\n") for title in titles]  # a narrower column leaves more for the names
+    widget.setHorizontalHeaderLabels(headings)
     widget.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
     widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
     widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
     widget.verticalHeader().visible = widget.horizontalHeader().highlightSections = False
     widget.wordWrap, metrics = False, widget.fontMetrics()
-    widths = [
-        CELL_PADDING + max(metrics.horizontalAdvance(str(text)) for text in (title, *(row[title] for row in rows)))
-        for title in titles
+    texts = [
+        [*heading.splitlines(), *(str(row[title]) for row in rows)]
+        for title, heading in zip(titles, headings, strict=True)
     ]
+    widths = [CELL_PADDING + max(map(metrics.horizontalAdvance, column)) for column in texts]
     least = min(widths[0], CELL_PADDING + metrics.horizontalAdvance(SHORT_NAME)) if rows else 0
     bar_size = widget.verticalScrollBar().sizeHint.width()
     room = TABLE_WIDTH - sum(widths[1:]) - (bar_size if len(rows) > MAX_VISIBLE_ROWS else 0)
@@ -84,7 +86,7 @@ def show_rows(widget: qt.QTableWidget, rows: Rows) -> None:
             widget.setItem(index, column, item)
         heights.append(len(lines) * metrics.height() + ROW_PADDING)
         widget.setRowHeight(index, heights[-1])
-    header_height = metrics.height() + ROW_PADDING
+    header_height = max((len(each.splitlines()) for each in headings), default=1) * metrics.height() + ROW_PADDING
     widget.horizontalHeader().setFixedHeight(header_height)
     bar_height = bar_size if scrolls else 0
     widget.setFixedHeight(header_height + bar_height + sum(heights[:MAX_VISIBLE_ROWS]) + 2 * widget.frameWidth)
