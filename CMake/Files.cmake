@@ -389,6 +389,7 @@ set(manual_RESOURCES
   docs/inputs.md
   docs/lungasmseg.md
   docs/lungnoduleseg.md
+  docs/masks.md
   docs/methods-detection.md
   docs/methods-lungs.md
   docs/methods-nodules.md

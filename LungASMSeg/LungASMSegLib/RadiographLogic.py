@@ -134,6 +134,7 @@ class RadiographLogic:
                 modelName=result.model_name,
                 group=result.group,
                 acrossAxis=result.across_axis,
+                tiltDegrees=result.tilt_degrees,
                 inMillimetres=result.areas_cm2 is not None and not _hasScreenSpacing(volume),
                 landmarks=_writeLandmarks(fields, volume, result),
                 moved=moved,

@@ -76,6 +76,7 @@ class RadiographRecord(Record):
 
     group: str = ""
     acrossAxis: int = 0
+    tiltDegrees: float = 0.0
     inMillimetres: bool = False
     landmarks: list[list[float]] = field(default_factory=list)
     """Where the fit put the points of the landmark list, in that node's own coordinates."""
