@@ -91,6 +91,7 @@ set(lungseg_SCRIPTS
   lungseg/export/findings.py
   lungseg/export/guidelines.py
   lungseg/export/impression.py
+  lungseg/export/key_pictures.py
   lungseg/export/lesion_words.py
   lungseg/export/lobes.py
   lungseg/export/lungs.py

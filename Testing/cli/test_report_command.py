@@ -1,8 +1,11 @@
 import json
+import re
+from contextlib import chdir
 from unittest.mock import patch
 
 import pytest
 import SimpleITK as sitk
+import visits
 
 import lungseg
 from lungseg.cli import main
@@ -78,3 +81,21 @@ def test_one_export_holds_the_users_own_segments_too(go_on, coarse_phantom, tmp_
     labels = lungseg.read_labels(tmp_path / "a.seg.nrrd", coarse_phantom.image)
     assert {"Right lung", "Candidate 1", "SpinalCord"} <= set(labels.names)
     assert sitk.GetArrayFromImage(labels.mask("SpinalCord")).sum() == 4 * 4 * 35
+
+
+def test_with_a_prior_the_report_has_each_change_and_both_pictures(tmp_path, capsys):
+    for visit, names in enumerate([("growing", "gone"), ("growing", "new")]):
+        sitk.WriteImage(visits.scans()[visit], tmp_path / f"{visit}.nrrd")
+        visits.study(visit, *names).save(tmp_path / f"{visit}.study.zip")
+    words = ["report", "1.nrrd", "--study", "1.study.zip", "--prior", "0.study.zip", "--prior-ct", "0.nrrd"]
+    words += ["--days-since", "180", "--no-search", "--setting", "repeat-screening", "-o", "a.html"]
+    with chdir(tmp_path):
+        assert main(words) == 0
+    text, page = capsys.readouterr().out, (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "COMPARISON: CT, 180 days earlier." in text
+    assert re.search(
+        r"Nodule 1: .* growing, mean was 1\d\.\d mm, volume \+\d+%, doubling in 1\d\d days; Lung-RADS 4B", text
+    )
+    assert re.search(r"No longer seen: Earlier nodule 2 .*\(new\)", text, re.DOTALL)
+    assert re.findall('alt="Nodule 1, (\\w+), axial"', page) == ["earlier", "now"]
+    assert 'alt="Earlier nodule 2, now, axial"' in page

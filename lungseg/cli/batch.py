@@ -53,7 +53,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     job = chooser.parse_known_args(parser.get_default("words"))[0].job
     job = job if job in JOBS else JOBS[0]
     has_own_groups = job == "report"
-    command_module(job).add_settings(parser if has_own_groups else parser.add_argument_group(f"settings of --job {job}"))
+    command_module(job).add_settings(
+        parser if has_own_groups else parser.add_argument_group(f"settings of --job {job}")
+    )
 
 
 def run(args: argparse.Namespace, console: Console) -> int:

@@ -122,8 +122,8 @@ def _masks(folder: Path, *, tumours: bool = False) -> dict[str, Path]:
 
 def _batch_results(folder: Path, names: Iterable[str]) -> dict[str, Path]:
     """Return the masks in a batch's output. A coded study gets the one of ``names`` that its own path had."""
-    from lungseg.cli.cohort.studies import RECORD_ENDING, code
     from lungseg.cli.cohort.outputs import read_record
+    from lungseg.cli.cohort.studies import RECORD_ENDING, code
     from lungseg.imaging.cases import case_name
 
     results, decoded = {}, {code(name): name for name in names}

@@ -10,6 +10,7 @@ from lungseg.cli.console import Console
 from lungseg.cli.job import add_job_arguments, run_job
 from lungseg.cli.lobes import add_lobe_options, add_lobes_and_density, thresholds_from
 from lungseg.cli.nodules import add_settings as add_search_settings
+from lungseg.cli.prior import add_prior_options, prior_from
 from lungseg.cli.study import add_study_options, labels_from, study_from
 from lungseg.errors import InputError
 from lungseg.guidelines import NoduleFacts
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     import SimpleITK as sitk
 
     from lungseg.export.findings import Findings
+    from lungseg.study.comparison import Comparison
     from lungseg.study.study import Study
 
 ALL = "all"
@@ -38,7 +40,7 @@ class _NextSubject(argparse.Action):
     def __call__(self, _parser: object, args: argparse.Namespace, value: Any, option: str | None = None) -> None:
         if args.subjects:
             args.subjects[-1].facts = facts_from(args)
-            vars(args).update(dict.fromkeys(NoduleFacts.questions()))
+            vars(args).update(dict.fromkeys(NoduleFacts.questions().keys() - {"days_since"}))
         sign = -1 if option == "--ras" else 1
         subject = (
             _Subject(number=value) if option == "--lesion" else _Subject((sign * value[0], sign * value[1], value[2]))
@@ -49,6 +51,7 @@ class _NextSubject(argparse.Action):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
     add_study_options(parser)
+    add_prior_options(parser, interval=False)
     parser.add_argument(
         "--structures", metavar="MASK", type=Path, action="append", default=[], help="your own segments, to export too"
     )
@@ -85,37 +88,54 @@ def run(args: argparse.Namespace, console: Console) -> None:
     thresholds_from(args)
     if both := set(args.accept) & set(args.reject):
         raise InputError(f"Both --accept and --reject name {both.pop()}. Leave it out of one of them.")
-    if args.subjects or facts_from(args).entered():
+    if args.subjects or facts_from(args).entered().keys() - ({"days_since"} if args.prior else set()):
         args.subjects = args.subjects or [_Subject()]
         args.subjects[-1].facts = facts_from(args)
+    for subject in args.subjects:  # One interval holds for all lesions, and a comparison enters it itself.
+        subject.facts = replace(subject.facts, days_since=None if args.prior else args.days_since)
     run_job(_analyse_reviewed, args, console, as_report=True)
 
 
 def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
     """Do the whole study without a reader, as a batch does."""
-    return _finished(_searched(image, args, span(progress, 0.0, 0.75)), args, span(progress, 0.75))
+    study = study_from(image, args)
+    _search(study, args, span(progress, 0.0, 0.75))
+    return _finished(study, args, span(progress, 0.75))
 
 
 def _analyse_reviewed(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
-    """The search comes before the reader's points, so that a candidate has the same number in every run."""
+    """The search comes before the reader's points, so that a candidate has the same number in every run.
+
+    The decisions come after the comparison, because that may add lesions which the earlier scan points to.
+    """
+    from lungseg.export.comparison import with_comparison
     from lungseg.export.own_segments import own_segments_of, with_own_segments
+    from lungseg.study.state import Prompt
 
     own = [
         each for path in args.structures for each in own_segments_of(labels_from(path, None, image, args.output), path)
     ]
-    study = _searched(image, args, span(progress, 0.0, 0.7))
-    study.enter_reading(**{name: text for name in ("reader", "comment") if (text := getattr(args, name)) is not None})
-    _review(study, args)
-    return with_own_segments(_finished(study, args, span(progress, 0.75)), own)
-
-
-def _searched(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Study":
     study = study_from(image, args)
+    prior = prior_from(args, study)
+    _search(study, args, span(progress, 0.0, 0.35 if prior else 0.8))
+    study.enter_reading(**{name: text for name in ("reader", "comment") if (text := getattr(args, name)) is not None})
+    for subject in (each for each in args.subjects if each.point_lps):
+        subject.number = study.add_lesion(Prompt(subject.point_lps)).number
+    if prior is None:
+        _review(study, args)
+        return with_own_segments(_finished(study, args, span(progress, 0.8)), own)
+    comparison = prior.compare(study, span(progress, 0.35, 0.9), None if args.no_search else args.sensitivity)
+    _review(comparison.later, args)
+    comparison = _after_review(comparison, rejects_all=ALL in args.reject)
+    findings = _finished(comparison.later, args, span(progress, 0.9))
+    return with_own_segments(with_comparison(findings, comparison), own)
+
+
+def _search(study: "Study", args: argparse.Namespace, progress: Progress) -> None:
     study.enter_patient(**patient_from(args).entered())
     study.ensure_lungs(span(progress, 0.0, 0.4))
     if not args.no_search:
         study.outline_candidates(args.sensitivity, span(progress, 0.4))
-    return study
 
 
 def _finished(study: "Study", args: argparse.Namespace, progress: Progress) -> "Findings":
@@ -129,30 +149,38 @@ def _finished(study: "Study", args: argparse.Namespace, progress: Progress) -> "
 def _review(study: "Study", args: argparse.Namespace) -> None:
     for number in dict.fromkeys(each for each in args.reject if each != ALL):
         study.remove_lesion(number)
-    for number in (each for each in args.accept if each != ALL):
-        study.accept_lesion(number)
-    for subject in args.subjects:
-        study.enter_facts(_accepted(study, subject), **subject.facts.entered())
+    for number in [*args.accept, *(each.number for each in args.subjects)]:
+        if isinstance(number, int):
+            study.accept_lesion(number)
     for lesion in (each for each in study.lesions if not each.is_reviewed):
         if ALL in args.reject:
             study.remove_lesion(lesion.number)
         elif ALL in args.accept:
             study.accept_lesion(lesion.number)
+    for subject in args.subjects:
+        study.enter_facts(subject.number or _only_lesion(study), **subject.facts.entered())
 
 
-def _accepted(study: "Study", subject: _Subject) -> int:
-    """Return the number of the lesion that is meant. Entries that name none can only mean a study's one lesion."""
-    from lungseg.study.state import Prompt
-
-    if subject.point_lps is not None:
-        return study.add_lesion(Prompt(subject.point_lps)).number
-    if subject.number is not None:
-        return study.accept_lesion(subject.number).number
+def _only_lesion(study: "Study") -> int:
+    """Return the number of the lesion that entries must mean if they name none."""
     lesions = [each for each in study.lesions if each.is_reviewed] or study.lesions
     if len(lesions) == 1:
         return lesions[0].number
     names = ", ".join(each.name for each in lesions) or "none"
     raise InputError(f"Put --lesion N or a point before the entries about a nodule. This study's lesions are: {names}.")
+
+
+def _after_review(comparison: "Comparison", *, rejects_all: bool) -> "Comparison":
+    """Measure the changes anew. An earlier candidate falls with its rejected partner, and does not count as gone."""
+    earlier, later = comparison.earlier, comparison.later
+    kept = {each.number for each in later.lesions}
+    for change in comparison.lesions:
+        is_rejected = change.later_number not in kept if change.later_number else rejects_all
+        if is_rejected and change.earlier_number and not earlier.lesion(change.earlier_number).is_reviewed:
+            earlier.remove_lesion(change.earlier_number)
+    return comparison.of(
+        earlier, later, comparison.registration, comparison.days, comparison.decisions, comparison.warnings
+    )
 
 
 def _number(word: str) -> int | str:

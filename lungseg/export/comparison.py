@@ -21,8 +21,7 @@ def with_comparison(findings: Findings, comparison: Comparison) -> Findings:
     Each lesion's row gains the columns of ``change_row``. A lesion that only the earlier scan has gets a row of its
     own, without a segment.
     """
-    names = [*lesion_names(comparison.later).values(), *(each.name for each in comparison.lesions if not each.later)]
-    changes = dict(zip(names, comparison.lesions, strict=True))
+    changes = changes_by_name(comparison)
     rows = {str(row["segment"]): row for row in findings.rows}
     for name, change in changes.items():
         own = comparison.later.lesion(change.later_number).facts.entered() if change.later_number else {}
@@ -44,6 +43,12 @@ def with_comparison(findings: Findings, comparison: Comparison) -> Findings:
         settings={**findings.settings, "registration_agreement": round(comparison.registration.agreement, 2)},
         comparison=comparison,
     )
+
+
+def changes_by_name(comparison: Comparison) -> dict[str, LesionChange]:
+    """Return each lesion's change under the name that it has in the findings."""
+    names = [*lesion_names(comparison.later).values(), *(each.name for each in comparison.lesions if not each.later)]
+    return dict(zip(names, comparison.lesions, strict=True))
 
 
 def change_row(change: LesionChange) -> dict[str, Value]:

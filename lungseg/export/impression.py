@@ -1,10 +1,11 @@
 """The few lines that conclude a report: the finding that matters most, its category and the next step."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lungseg.export.findings import Findings
 from lungseg.export.lesion_words import LesionWords
-from lungseg.guidelines import Status, Verdict, brock, fleischner, lung_rads, stage, tnm
+from lungseg.guidelines import Status, Verdict, brock, fleischner, lung_rads, recist, stage, tnm
 from lungseg.guidelines.entries import QUESTIONS
 
 _SHORT_NAMES = {
@@ -33,6 +34,8 @@ def shown_verdicts(findings: Findings, name: str) -> list[Verdict]:
 def impression(findings: Findings, lesions: Sequence[LesionWords]) -> Iterator[str]:
     yield _lead(lesions) if lesions else _without_lesions(findings)
     yield from list(_stages(findings, lesions))[:_MOST_STAGED]
+    responses = (each for each in findings.categories_of("") if each.system == recist.SYSTEM)
+    yield from (f"{each.system}: {each.value}. {each.reason}" for each in responses)
     yield from _advice(findings, lesions)
     if findings.summary.get("entered_significant_finding"):
         see = ": see the comment" if findings.reading.comment else ""
@@ -49,7 +52,9 @@ def impression(findings: Findings, lesions: Sequence[LesionWords]) -> Iterator[s
 def _lead(lesions: Sequence[LesionWords]) -> str:
     first, sizes_mm = lesions[0], [each.size_mm for each in lesions[1:]]
     count = "One further lesion of" if len(sizes_mm) == 1 else f"{len(sizes_mm)} further lesions of up to"
-    rest = f" {count} {max(sizes_mm)} mm." if sizes_mm else ""
+    courses = Counter(each.course for each in lesions[1:] if each.course)
+    changes = ", ".join(f"{number} {course}" if sizes_mm[1:] else course for course, number in courses.items())
+    rest = f" {count} {max(sizes_mm)} mm{changes and f' ({changes})'}." if sizes_mm else ""
     return f"{first.name}: {first.phrase} ({first.image}).{rest}"
 
 

@@ -8,6 +8,7 @@ from lungseg.guidelines.entries import CHANGES, PART_SOLID
 from lungseg.guidelines.nodule import rounded
 from lungseg.imaging.read import Scan
 from lungseg.nodules.result import Measurements, NoduleResult
+from lungseg.study.history import NOT_COVERED
 
 _PATTERNS = {
     "benign": "benign calcification or fat",
@@ -30,6 +31,8 @@ class LesionWords:
     type: str
     size: str
     change: str
+    course: str
+    """The change in a word."""
     category: str
     phrase: str
     size_mm: float
@@ -45,7 +48,7 @@ def describe(findings: Findings, name: str, scan: Scan, category: str) -> Lesion
     nodule, row = findings.nodules[name], findings.row_of(name)
     measured, lobe = nodule.measurements, nodule.measurements.lobe
     place = f"{lobe.replace('-', ' ')} lobe" if lobe else (f"{measured.side} lung" if measured.side else "")
-    texture, change = str(row.get("entered_texture") or measured.nodule_type), _change(row)
+    texture, course = str(row.get("entered_texture") or measured.nodule_type), _course(row)
     size_mm = measured.longest_diameter_mm if measured.is_mass else measured.mean_diameter_mm
     kind = f"{texture} {'mass' if measured.is_mass else 'nodule'}"
     kind = _PATTERNS["cyst"] if row.get("entered_pattern") == "cyst" else kind
@@ -56,9 +59,10 @@ def describe(findings: Findings, name: str, scan: Scan, category: str) -> Lesion
         image=acquisition.image_of(scan, measured.long_axis_lps[0]),
         type=", ".join([texture, *_features(nodule, row)]),
         size=_size(measured, texture),
-        change=change,
+        change=_change(row),
+        course=course,
         category=category,
-        phrase=phrase + (place and f" in the {place}") + (change and f", {change}"),
+        phrase=phrase + (place and f" in the {place}") + (course and f", {course}"),
         size_mm=rounded(size_mm),
         is_reviewed=name not in findings.unreviewed,
     )
@@ -90,11 +94,19 @@ def _size(measured: Measurements, texture: str) -> str:
     return ", ".join(filter(None, parts))
 
 
+def _course(row: Row) -> str:
+    """Return the change in a word: as the reader entered it, or else as the comparison found it."""
+    status = {NOT_COVERED: "not comparable"}.get(str(row.get("status")), row.get("status") or "")
+    return CHANGES.get(str(row.get("entered_change")), str(status)).lower()
+
+
 def _change(row: Row) -> str:
-    earlier_mm, doubling_days = row.get("entered_earlier_mean_mm"), row.get("doubling_time_days")
+    earlier_mm = row.get("entered_earlier_mean_mm") or row.get("earlier_mean_diameter_mm")
+    percent, doubling_days = row.get("volume_change_percent"), row.get("doubling_time_days")
     parts = [
-        CHANGES.get(str(row.get("entered_change")), "").lower(),
-        f"earlier {rounded(float(earlier_mm))} mm" if earlier_mm else "",
-        f"volume doubling in {rounded(float(doubling_days), 0):.0f} days" if doubling_days else "",
+        _course(row),
+        f"mean was {rounded(float(earlier_mm))} mm" if earlier_mm else "",
+        f"volume {percent:+.0f}%" if percent is not None else "",
+        f"doubling in {rounded(float(doubling_days), 0):.0f} days" if doubling_days else "",
     ]
     return ", ".join(filter(None, parts))

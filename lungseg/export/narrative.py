@@ -8,7 +8,11 @@ from lungseg.export.findings import NOT_REVIEWED, Findings, Row
 from lungseg.export.impression import category, impression
 from lungseg.export.lesion_words import LesionWords, describe
 from lungseg.guidelines.entries import SETTINGS
+from lungseg.guidelines.nodule import rounded
 from lungseg.imaging.read import Scan
+from lungseg.imaging.visit import header_of
+from lungseg.study.change import LesionChange
+from lungseg.study.history import GONE, NOT_COVERED
 
 TITLE = "Chest CT report"
 
@@ -20,7 +24,8 @@ class Narrative:
     context: dict[str, str]
     """The patient if asked for, the indication, the technique and the comparison, by their headings."""
     lesions: Sequence[LesionWords]
-    lungs: str
+    notes: Sequence[str]
+    """The findings beside the lesions: those of the earlier scan alone, and the lungs."""
     impression: Sequence[str]
     limitations: Sequence[str]
     comment: str
@@ -36,12 +41,12 @@ def narrate(findings: Findings, source: Scan | None = None, *, identify: bool = 
         "Patient": acquisition.identity(scan) if identify else "",
         "Indication": _indication(findings.summary),
         "Technique": acquisition.technique(scan),
-        "Comparison": _comparison(findings) if lesions or findings.summary.get("entered_reviewed") else "",
+        "Comparison": _comparison(findings, identify) if findings.comparison or "nodules" in findings.summary else "",
     }
     return Narrative(
         context={heading: text for heading, text in context.items() if text},
         lesions=lesions,
-        lungs=_lungs(findings.summary),
+        notes=list(_notes(findings)),
         impression=list(impression(findings, lesions)),
         limitations=[each for each in findings.warnings if not each.startswith(NOT_REVIEWED)],
         comment=findings.reading.comment,
@@ -56,20 +61,30 @@ def _indication(summary: Row) -> str:
     return text and f"{text[0].upper()}{text[1:]}."
 
 
-def _comparison(findings: Findings) -> str:
+def _comparison(findings: Findings, identify: bool) -> str:
+    if comparison := findings.comparison:
+        day = identify and header_of(comparison.earlier.image).day
+        when = f"{comparison.days:.0f} days earlier" if comparison.days else "at an interval that is not known"
+        return f"CT{f' of {day}' if day else ''}, {when}."
     days = sorted({round(float(each)) for row in findings.rows if (each := row.get("entered_days_since"))})
     if days:
-        return f"Values entered from {' and '.join(map(str, days))} days earlier."
+        return f"Measurements from {' and '.join(map(str, days))} days earlier."
     return "As entered by the reader." if any(row.get("entered_change") for row in findings.rows) else "None."
 
 
-def _lungs(summary: Row) -> str:
-    return " ".join(_lung_sentences(summary))
-
-
-def _lung_sentences(summary: Row) -> Iterator[str]:
+def _notes(findings: Findings) -> Iterator[str]:
+    lost = [each for each in (findings.comparison.lesions if findings.comparison else ()) if not each.later]
+    for status, heading in ((GONE, "No longer seen"), (NOT_COVERED, "Outside this scan")):
+        if names := [_earlier_lesion(each) for each in lost if each.status == status]:
+            yield f"{heading}: {'; '.join(names)}."
+    summary = findings.summary
     if both_ml := summary.get("both_lungs_ml"):
         sides = ", ".join(f"{side} {summary[f'{side}_lung_ml']:.0f}" for side in ("right", "left"))
-        yield f"Volume {both_ml:.0f} ml ({sides})."
-    if (laa := summary.get("both_lungs_laa950_percent")) is not None:
-        yield f"LAA-950 {laa:.1f}%, Perc15 {summary['both_lungs_perc15_hu']:.0f} HU."
+        laa, perc15 = (summary.get(f"both_lungs_{key}") for key in ("laa950_percent", "perc15_hu"))
+        density = "" if laa is None else f", LAA-950 {laa:.1f}%, Perc15 {perc15:.0f} HU"
+        yield f"Lungs: volume {both_ml:.0f} ml ({sides}){density}."
+
+
+def _earlier_lesion(change: LesionChange) -> str:
+    size_mm = rounded(change.earlier.measurements.mean_diameter_mm) if change.earlier else 0
+    return f"{change.name} ({size_mm} mm{'' if change.is_reviewed else ', not reviewed'})"

@@ -50,7 +50,7 @@ section { break-inside: avoid; }
 figure { margin: 0; } figcaption, .small { color: #525c6b; font-size: 0.87em; }
 h2, h3 { break-after: avoid; } tr, .pairs { break-inside: avoid; } section h3 { margin: 14px 0 5px; }
 p, ol, ul { margin: 6px 0; } ol, ul { padding-left: 22px; }
-.close { display: grid; grid-template-columns: repeat(4, 1fr); gap: 3px; }
+.close { display: flex; gap: 3px; } .close figure { flex: 1; min-width: 0; } .close svg { display: block; }
 .context th, .context td { border: 0; padding-block: 1px; }
 .findings table { width: 100%; } .findings td:not(:last-child) { white-space: normal; }
 .findings th, .findings td { padding-right: 10px; overflow-wrap: break-word; }
@@ -64,6 +64,7 @@ p, ol, ul { margin: 6px 0; } ol, ul { padding-left: 22px; }
   body { font-size: 9.5pt; line-height: 1.35; margin: 0; padding: 0; max-width: none; }
   h1 { font-size: 16pt; } h2 { font-size: 11.5pt; margin: 12px 0 4px; } h3 { font-size: 10pt; }
   .notice { font-size: 8.5pt; padding: 3px 8px; } .wide { overflow: visible; } th, td { padding-right: 10px; }
+  .findings { font-size: 8.2pt; } .findings th, .findings td { padding: 3px 7px 3px 0; }
   .first { break-after: page; } .signature { margin-bottom: 0; }
 }
 """

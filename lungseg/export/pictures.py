@@ -17,7 +17,7 @@ from lungseg.imaging.labels import as_volume, is_flat
 
 LUNG_WINDOW_HU = (-1200.0, 350.0)
 FILL_OPACITY = 0.16
-TILE_PIXELS = 420
+TILE_PIXELS, CLOSE_PIXELS = 420, 280
 SHARP_MARGIN, BLUR_SIGMA = 0.05, 0.02  # as shares of a radiograph's longer side
 _SAMPLES_PER_AXIS = 96
 
@@ -67,15 +67,20 @@ class Painter:
             views.append(self._slice(plane, centre, width_mm, pixels, self.segments, FILL_OPACITY))
         return views
 
-    def close_ups(self, segment: Segment, pixels: int = 280) -> list[Image.Image]:
+    def close_ups(self, segment: Segment) -> list[Image.Image]:
         """Three planes through a nodule, outlined only, so that its texture shows."""
-        centre, size_mm = _extent(segment.mask)
-        width_mm = max(2 * size_mm, 64 * min(self.image.GetSpacing()))
-        return [self._slice(plane, centre, width_mm, pixels, [segment], 0.0) for plane in PLANES]
+        centre, size_mm = extent(segment.mask)
+        return [self.close_up(plane, centre, self.close_width_mm(size_mm), [segment]) for plane in PLANES]
 
-    def locator(self, segment: Segment, pixels: int = 280) -> Image.Image:
+    def close_width_mm(self, size_mm: float) -> float:
+        return max(2 * size_mm, 64 * min(self.image.GetSpacing()))
+
+    def close_up(self, plane: str, centre_lps: np.ndarray, width_mm: float, outlines: Sequence[Segment]) -> Image.Image:
+        return self._slice(plane, centre_lps, width_mm, CLOSE_PIXELS, outlines, 0.0)
+
+    def locator(self, segment: Segment, pixels: int = CLOSE_PIXELS) -> Image.Image:
         """The axial slice through a nodule, across the whole chest, with a ring around the nodule."""
-        region, (point, size_mm) = self._chest(), _extent(segment.mask)
+        region, (point, size_mm) = self._chest(), extent(segment.mask)
         centre, width_mm = np.array([*region.centre_lps[:2], point[2]]), 1.1 * float(region.size_mm[:2].max())
         picture = self._slice("axial", centre, width_mm, pixels, [], 0.0)
         at, radius = (0.5 + (point - centre)[:2] / width_mm) * pixels, 0.7 * size_mm * pixels / width_mm + 6
@@ -150,7 +155,7 @@ def tiled(views: Sequence[Image.Image], columns: int) -> Image.Image:
     return sheet
 
 
-def _extent(mask: sitk.Image) -> tuple[np.ndarray, float]:
+def extent(mask: sitk.Image) -> tuple[np.ndarray, float]:
     """Return a mask's centre in LPS, and the longest side of its box in millimetres."""
     shape = sitk.LabelShapeStatisticsImageFilter()
     shape.ComputePerimeterOff()

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lungseg.export.findings import FOCAL_KINDS, Category, Findings, Row, Segment
+from lungseg.export.findings import FOCAL_KINDS, Findings, Row
 from lungseg.export.guidelines import VERDICT_COLUMNS
-from lungseg.export.impression import shown_verdicts
+from lungseg.export.key_pictures import key_pictures
 from lungseg.export.lesion_words import LesionWords
 from lungseg.export.narrative import TITLE, Narrative
 from lungseg.export.page import columns_table, figure, group, pairs, table, tag, write_page
-from lungseg.export.pictures import PLANES, Painter
+from lungseg.export.pictures import Painter
 from lungseg.guidelines.entries import PART_SOLID
 
-LESIONS_ON_FIRST_PAGE, LESIONS_WITH_PICTURES, LESIONS_A_TABLE = 6, 20, 5
+LESIONS_ON_FIRST_PAGE, LESIONS_A_TABLE = 6, 5
 _WARNINGS_ON_FIRST_PAGE = 4
 _NOT_MEASUREMENTS = ("human_sized", "slice_spacing_mm", "method", "reviewed", "looks_spiculated", *VERDICT_COLUMNS)
 
@@ -24,7 +24,7 @@ def write_report(findings: Findings, narrative: Narrative, path: Path) -> None:
         group("div", _first_page(narrative), "first"),
         *_continued(narrative),
         tag("h2", "Key pictures"),
-        *_key_pictures(findings, narrative, painter),
+        *key_pictures(findings, narrative, painter),
         group("section", _overview(painter)),
         tag("h2", "Measurements"),
         *_measurements(findings, [each.name for each in narrative.lesions]),
@@ -46,14 +46,13 @@ def write_radiograph_report(findings: Findings, path: Path) -> None:
 def _first_page(narrative: Narrative) -> Iterator[str]:
     lines = (group("tr", [tag("th", heading), tag("td", text)]) for heading, text in narrative.context.items())
     yield group("table", lines, "context")
-    if narrative.lesions or narrative.lungs:
+    if narrative.lesions or narrative.notes:
         yield tag("h2", "Findings")
     if narrative.lesions:
         yield _findings_table(narrative.lesions[:LESIONS_ON_FIRST_PAGE])
     if (more := len(narrative.lesions) - LESIONS_ON_FIRST_PAGE) > 0:
         yield tag("p", f"These are the most worrying. The next page lists {more} more.")
-    if narrative.lungs:
-        yield tag("p", f"Lungs: {narrative.lungs}")
+    yield from (tag("p", note) for note in narrative.notes)
     yield tag("h2", "Impression")
     yield group("ol", (tag("li", line) for line in narrative.impression), "impression")
     if limitations := list(narrative.limitations):
@@ -88,29 +87,6 @@ def _findings_table(lesions: Sequence[LesionWords]) -> str:
     return table([dict(zip(filled, cells, strict=True)) for cells in zip(*filled.values(), strict=True)], "findings")
 
 
-def _key_pictures(findings: Findings, narrative: Narrative, painter: Painter) -> Iterator[str]:
-    segments = {each.name: each for each in findings.segments if each.kind in FOCAL_KINDS}
-    words = {each.name: each for each in narrative.lesions}
-    for name in list(words or segments)[:LESIONS_WITH_PICTURES]:
-        title = f"{words[name].title}: {words[name].phrase}" if words else name
-        views = group("div", _lesion_views(painter, segments[name]), "close")
-        yield group("section", [tag("h3", title), views, _reasons(findings, name)])
-
-
-def _lesion_views(painter: Painter, segment: Segment) -> Iterator[str]:
-    yield figure(painter.locator(segment), "Whole slice")
-    for view, plane in zip(painter.close_ups(segment), PLANES, strict=True):
-        yield figure(view, plane.capitalize(), f"{segment.name}, {plane}")
-
-
-def _reasons(findings: Findings, name: str) -> str:
-    """Explain the categories that a lesion has."""
-    categories = findings.categories_of(name)
-    if findings.assessment:
-        categories = [Category(each.system, each.text, each.reason) for each in shown_verdicts(findings, name)]
-    return group("ul", (tag("li", f"{each.system}: {each.value}. {each.reason}") for each in categories), "small")
-
-
 def _overview(painter: Painter) -> Iterator[str]:
     yield tag("h3", "Overview")
     yield group(
@@ -126,11 +102,11 @@ def _measurements(findings: Findings, order: Sequence[str]) -> Iterator[str]:
         yield columns_table(
             {name: _applicable(findings.row_of(name)) for name in focal[start : start + LESIONS_A_TABLE]}
         )
-    hidden = VERDICT_COLUMNS
+    hidden = (*VERDICT_COLUMNS, "lesions_")
     if regions := {str(row["segment"]): _without(row, ("segment",)) for row in findings.rows if "perc15_hu" in row}:
         yield columns_table(regions)
         hidden += tuple(f"{name.lower().replace(' ', '_')}_" for name in regions)
-    if rows := [row for row in findings.telling_rows if row.get("segment") not in (*focal, *regions)]:
+    if rows := [r for r in findings.telling_rows if r.get("segment") not in (*focal, *regions) and "status" not in r]:
         yield table(rows)
     yield pairs(_without(findings.summary, hidden), per_column=7)
     if not findings.assessment and (categories := findings.categories_of("")):
@@ -150,6 +126,6 @@ def _applicable(row: Row) -> Row:
         key: value
         for key, value in row.items()
         if key not in ("segment", *_NOT_MEASUREMENTS)
-        and (is_part_solid or not key.startswith("solid_"))
+        and (is_part_solid or "solid_" not in key)
         and (key.startswith(("entered_", "centre_")) or key.endswith("_hu") or value not in (None, "none", 0))
     }
