@@ -13,7 +13,7 @@ from lungseg.imaging.grid import Grid
 from lungseg.imaging.resample import resample
 
 FIELD_MM = 6.0
-DIAPHRAGM_MM, TURN_DEGREES, SHIFT_MM, BUMP_MM = 30.0, 6.0, 40.0, 5.0
+DIAPHRAGM_MM, TURN_DEGREES, SHIFT_MM, BUMP_MM, SLIP_MM = 30.0, 6.0, 40.0, 5.0, 2.5
 NOISE_HU = 25.0
 
 
@@ -53,6 +53,9 @@ class Motion:
         for centre in random.choice(inside, 12):
             bump = np.exp(-((points - centre) ** 2).sum(axis=-1) / (2 * random.uniform(22, 45) ** 2))
             offsets += bump[..., None] * random.uniform(-BUMP_MM, BUMP_MM, 3)
+        # The lobes slide along a plane like the oblique fissure.
+        above = np.tanh((points - (low + high) / 2) @ (0, -0.77, 0.64) / FIELD_MM)
+        offsets += above[..., None] * np.array([0, 0.64, 0.77]) * SLIP_MM * np.sign(breath_mm)
         turn = Rotation.from_euler("xyz", random.uniform(-TURN_DEGREES, TURN_DEGREES, 3), degrees=True).as_matrix()
         middle, shift = (low + high) / 2, random.uniform(-SHIFT_MM, SHIFT_MM, 3)
         offsets = (points + offsets - middle) @ turn.T + middle - points - shift

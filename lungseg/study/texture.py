@@ -71,6 +71,8 @@ def textures(image: sitk.Image, lungs: LungResult, voxel_mm: float, slice_mm: fl
     if (extra_mm := np.sqrt(max(slice_mm**2 - lungs.grid.voxel_mm**2, 0))) > voxel_mm:
         hu = resample(hu, [np.arange(size) for size in hu.shape], (extra_mm / voxel_mm, 1, 1))
     core, near = erode(inside), dilate(inside)
+    # Air beyond the mask is an airway, bowel or unmasked lung. The other scan's mask may end elsewhere there.
+    is_usable &= ~dilate((hu < AERATED_HU) & ~dilate(near), 3)
     wall = np.clip((hu - np.float32(LUNG_HU)) / np.float32(SOLID_HU - LUNG_HU), 0, 1)
     wall[core], wall[~near] = 0, 1
     weight = (core & is_usable).astype(np.float32)
