@@ -385,6 +385,7 @@ set(manual_RESOURCES
   docs/command-line.md
   docs/developing-modules.md
   docs/file-formats.md
+  docs/follow-up.md
   docs/froc.png
   docs/guidelines.md
   docs/inputs.md

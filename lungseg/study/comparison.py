@@ -151,6 +151,8 @@ def compare(
         report(0.9 * done / len(searches), "Looking for each lesion in the other scan")
         look_for(*search)
     report(0.9, "Measuring the changes")
+    if len(later.lesions) > len(later_study.lesions):
+        later.locate_lesions()
     result = Comparison.of(earlier, later, registration, days, decisions, warnings)
     report(1.0, "Done")
     return result
