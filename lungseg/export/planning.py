@@ -72,7 +72,7 @@ def structures(findings: Findings, placed: Callable[[sitk.Image], BoxMask]) -> l
 
 
 def _targets(findings: Findings, segments: Sequence[Segment]) -> list[Segment]:
-    """Return the reviewed lesions that may be tumour or, if nobody reviewed any, the largest that is not small."""
+    """Return the reviewed lesions that may be tumour or, if nobody reviewed any, the likeliest that is not small."""
     lesions = [each for each in segments if each.kind in FOCAL_KINDS]
     if reviewed := [each for each in lesions if each.name not in findings.unreviewed]:
         return [
@@ -81,9 +81,8 @@ def _targets(findings: Findings, segments: Sequence[Segment]) -> list[Segment]:
             if (row := findings.row_of(each.name)).get("entered_role") != "not-tumour"
             and (row.get("entered_role") or row.get("entered_pattern") not in ("benign", "infection"))
         ]
-    sizes = [findings.nodules[each.name].measurements for each in lesions]
-    largest = max(range(len(sizes)), key=lambda index: sizes[index].volume_mm3, default=None)
-    return [] if largest is None or sizes[largest].long_axis_mm < SMALLEST_UNREVIEWED_TARGET_MM else [lesions[largest]]
+    sized = ((each, findings.nodules[each.name].measurements.long_axis_mm) for each in lesions)
+    return [each for each, size_mm in sized if size_mm >= SMALLEST_UNREVIEWED_TARGET_MM][:1]
 
 
 def _derived(organs: list[Structure], tumours: list[Structure], own: list[Structure]) -> Iterator[Structure]:
