@@ -168,19 +168,24 @@ set(lungseg_SCRIPTS
   lungseg/mrml/export_section.py
   lungseg/mrml/images.py
   lungseg/mrml/labelmaps.py
+  lungseg/mrml/lungs.py
   lungseg/mrml/manual.py
   lungseg/mrml/markups.py
   lungseg/mrml/module.py
+  lungseg/mrml/nodules.py
   lungseg/mrml/packages.py
   lungseg/mrml/panel.py
   lungseg/mrml/parameters.py
   lungseg/mrml/points.py
+  lungseg/mrml/records.py
   lungseg/mrml/scene.py
   lungseg/mrml/section.py
   lungseg/mrml/segments.py
   lungseg/mrml/shown.py
   lungseg/mrml/sources.py
   lungseg/mrml/status.py
+  lungseg/mrml/study.py
+  lungseg/mrml/study_record.py
   lungseg/mrml/surfaces.py
   lungseg/mrml/tables.py
   lungseg/mrml/tags.py
@@ -316,7 +321,6 @@ set(LungASMSeg_SCRIPTS
   LungASMSegLib/RadiographLogic.py
   LungASMSegLib/RadiographMeasures.py
   LungASMSegLib/RadiographSection.py
-  LungASMSegLib/Records.py
   LungASMSegLib/Results.py
   LungASMSegLib/Sections.py
   LungASMSegLib/SegmentingSection.py
@@ -348,13 +352,10 @@ set(LungNoduleSeg_SCRIPTS
   LungNoduleSegLib/Logic.py
   LungNoduleSegLib/NoduleControls.py
   LungNoduleSegLib/NodulesSection.py
-  LungNoduleSegLib/Placement.py
   LungNoduleSegLib/Ring.py
   LungNoduleSegLib/RowTable.py
   LungNoduleSegLib/ScanSection.py
   LungNoduleSegLib/StagingSection.py
-  LungNoduleSegLib/Study.py
-  LungNoduleSegLib/StudyRecord.py
   LungNoduleSegLib/UndoSteps.py
   LungNoduleSegLib/Wording.py
   LungNoduleSegLib/__init__.py

@@ -9,9 +9,9 @@ from slicer.i18n import tr as _
 from LungASMSegLib.Logic import FITTED_MODEL, LUNG_POINTS, NOT_LUNG_POINTS, THRESHOLD_ONLY
 from LungASMSegLib.LungsSection import LungsSection
 from LungASMSegLib.PointWatcher import Markups, PointWatcher
-from LungASMSegLib.Records import LungRecord
 from lungseg.ct.result import THRESHOLD_ONLY as THRESHOLD_MODEL
 from lungseg.mrml.points import PlaceButton, points_lps, remove_last_point
+from lungseg.mrml.records import LungRecord
 from lungseg.mrml.section import Section
 from lungseg.progress import Progress
 

@@ -5,9 +5,10 @@ from typing import Any, Generic, TypeVar
 
 import slicer
 
-from LungASMSegLib.Records import Record, Volume
-from lungseg.mrml.images import image_from_volume, state_of
+from lungseg.mrml.images import state_of
+from lungseg.mrml.records import Record, Volume
 from lungseg.mrml.scene import require_present, while_present
+from lungseg.mrml.study import scene_study
 from lungseg.progress import Progress
 
 Result = TypeVar("Result")
@@ -22,7 +23,7 @@ class LastFit(Generic[Result]):
         """Fits anew if the volume, the model or the settings differ from the last ones."""
         key = volume.GetID(), state_of(volume), record.modelPath, record.settings
         if self._last is None or self._last[0] != key:
-            image, settings = image_from_volume(volume), self._settingsClass(**record.settings)
+            image, settings = scene_study(volume).image(), self._settingsClass(**record.settings)
             result = self.segment(image, record.modelPath, settings=settings, progress=while_present(progress, volume))
             require_present(volume)
             self._last = key, result

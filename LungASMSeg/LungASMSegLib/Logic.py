@@ -2,8 +2,6 @@
 
 import os
 from dataclasses import replace
-from types import SimpleNamespace
-from typing import cast
 
 import numpy as np
 import slicer
@@ -12,21 +10,21 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from LungASMSegLib.Colours import GREEN, MAGENTA, PALE, RED
 from LungASMSegLib.LastFit import LastFit
-from LungASMSegLib.Records import LungRecord, Segmentation, Volume
 from LungASMSegLib.Results import BeforeApply, segmentsOf
-from lungseg.ct.result import PARTS, SHAPE_MODEL, LungResult
-from lungseg.ct.result import THRESHOLD_ONLY as THRESHOLD
+from lungseg.ct.result import PARTS, LungResult
 from lungseg.ct.segment import segment_lungs
 from lungseg.ct.settings import LungSettings
 from lungseg.errors import InputError
 from lungseg.export.findings import Findings
 from lungseg.export.lungs import lung_findings
-from lungseg.export.terminology import SEGMENTS
+from lungseg.imaging.grid import Grid
 from lungseg.mrml import segments
-from lungseg.mrml.images import image_from_volume
+from lungseg.mrml.lungs import lungs_as_shown
 from lungseg.mrml.points import new_point_list, points_lps
+from lungseg.mrml.records import LungRecord, Segmentation, Volume
 from lungseg.mrml.scene import add_node, all_or_nothing, file_beside, link_part, remove_parts, while_present
 from lungseg.mrml.shown import as_shown
+from lungseg.mrml.study import scene_study
 from lungseg.mrml.surfaces import colour_by, write_mesh
 from lungseg.mrml.tables import write_table
 from lungseg.mrml.undo import History
@@ -126,7 +124,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         volume, record = LungRecord.origin(lungs)
         settings = replace(LungSettings(**record.settings), recover_tissue=False)
         result = segment_lungs(
-            image_from_volume(volume), settings=settings, progress=while_present(progress, volume, lungs)
+            scene_study(volume).image(), settings=settings, progress=while_present(progress, volume, lungs)
         )
         node = lungs.GetNodeReference(THRESHOLD_ONLY)
         with all_or_nothing(node):
@@ -147,17 +145,9 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
     def findings(self, lungs: Segmentation) -> Findings:
         """The segments as they are now, with the user's edits and own segments, for ``lungseg.export.save.save``."""
         volume, record = LungRecord.origin(lungs)
-        ids = {kind: id_ for kind, id_ in segments.segment_ids(lungs).items() if kind in PARTS}
-        masks = {kind: segments.read_mask(lungs, id_) for kind, id_ in ids.items()}
-        edited = [SEGMENTS[kind].name for kind, id_ in ids.items() if segments.is_edited(lungs, id_)]
-        current = SimpleNamespace(
-            boxes={kind: mask for kind, mask in masks.items() if mask is not None},
-            volumes_ml={kind: segments.volume_ml(lungs, ids[kind]) if kind in ids else 0.0 for kind in PARTS},
-            model_name=record.modelName,
-            method=THRESHOLD if record.modelName == THRESHOLD else SHAPE_MODEL,
-            warnings=(*record.warnings, *(f"{name} was edited by hand." for name in edited)),
-        )
-        found = lung_findings(image_from_volume(volume), cast(LungResult, current), LungSettings(**record.settings))
+        study, ids = scene_study(volume).current(), segments.segment_ids(lungs)
+        shown = lungs_as_shown(lungs, Grid.of(study.image))
+        found = replace(lung_findings(study.image, shown), study=study)
         points = {"lung_points": len(record.lungPointsLps), "not_lung_points": len(record.notLungPointsLps)}
         return as_shown(
             replace(found, settings={**found.settings, **points}),
@@ -183,6 +173,8 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
             _writeVolumes(lungs, volume)
             _writeFittedModel(lungs, result)
             replace(record, modelName=result.model_name, warnings=list(result.warnings)).storeIn(lungs)
+        if not self.notes:  # Else the segments hold edits, and are read when they are needed.
+            scene_study(volume).rememberLungs(lungs, result)
         return lungs
 
 

@@ -4,11 +4,11 @@ from slicer.i18n import tr as _
 
 from LungASMSegLib.Logic import VOLUMES_TABLE
 from LungASMSegLib.RadiographLogic import isRadiograph
-from LungASMSegLib.Records import LungRecord, Segmentation, Volume
 from LungASMSegLib.SegmentingSection import SegmentingSection
 from lungseg.ct.settings import LungSettings
 from lungseg.mrml import segments, views
 from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.records import LungRecord, Segmentation, Volume
 from lungseg.mrml.tables import read_table, show_rows
 from lungseg.progress import Progress
 

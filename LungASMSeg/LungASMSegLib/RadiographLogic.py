@@ -13,7 +13,6 @@ from slicer.i18n import tr as _
 from LungASMSegLib.Colours import GREEN, RED
 from LungASMSegLib.LastFit import LastFit
 from LungASMSegLib.RadiographMeasures import LINES, TABLE, masksOf, measure, writeMeasures
-from LungASMSegLib.Records import RadiographRecord, Segmentation, Volume
 from LungASMSegLib.Results import BeforeApply, segmentsOf
 from lungseg.export.findings import Findings, Row
 from lungseg.export.terminology import SEGMENTS
@@ -23,6 +22,7 @@ from lungseg.mrml import segments
 from lungseg.mrml.images import image_from_volume
 from lungseg.mrml.markups import SAME_POINT_MM, place_points
 from lungseg.mrml.points import new_point_list, swap_ras_lps
+from lungseg.mrml.records import RadiographRecord, Segmentation, Volume
 from lungseg.mrml.scene import all_or_nothing, file_beside, link_part, while_present
 from lungseg.mrml.shown import as_shown
 from lungseg.mrml.undo import History

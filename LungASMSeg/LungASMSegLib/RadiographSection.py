@@ -10,10 +10,10 @@ from LungASMSegLib.LungsSection import LungsSection
 from LungASMSegLib.PointWatcher import PointWatcher
 from LungASMSegLib.RadiographLogic import LANDMARKS, RadiographLogic, isRadiograph
 from LungASMSegLib.RadiographMeasures import GROUP_LABELS, TABLE, writeMeasures
-from LungASMSegLib.Records import RadiographRecord, Segmentation, Volume
 from LungASMSegLib.SegmentingSection import SegmentingSection
 from lungseg.mrml import views
 from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.records import RadiographRecord, Segmentation, Volume
 from lungseg.mrml.tables import read_table, show_rows
 from lungseg.progress import Progress
 from lungseg.xray.settings import XraySettings

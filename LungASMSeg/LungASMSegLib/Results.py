@@ -9,10 +9,10 @@ import SimpleITK as sitk
 import slicer
 from slicer.i18n import tr as _
 
-from LungASMSegLib.Records import Record, Segmentation
 from lungseg.export.findings import AlgorithmType, Segment
 from lungseg.mrml import edits, segments
 from lungseg.mrml.labelmaps import Labelmap
+from lungseg.mrml.records import Record, Segmentation
 from lungseg.mrml.scene import all_or_nothing, remove_parts
 from lungseg.mrml.undo import Step
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from LungASMSegLib.Records import Record, Segmentation, Volume
 from lungseg.export.findings import Findings
 from lungseg.mrml import segments
 from lungseg.mrml.dialogs import typed_path
 from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.records import Record, Segmentation, Volume
 from lungseg.mrml.section import Section
 from lungseg.mrml.undo import UndoButton
 from lungseg.progress import Progress

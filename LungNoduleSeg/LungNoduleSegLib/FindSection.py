@@ -52,12 +52,12 @@ class FindSection(Section):
         if self.panel.busy:
             return
         study = self.scan.study
-        record, candidates = study and study.record, self.candidates
+        search, candidates = study and study.record.state.search, self.candidates
         if self.scan.volume is not self._volume:
             self._volume, self._rank = self.scan.volume, None
-            if record:
-                self.status.say("", record.searchWarnings)
-        isSearched = bool(record and record.candidates is not None)
+            if study:
+                self.status.say("", search.warnings if search else ())
+        isSearched = search is not None
         self.ui.findButton.text = _("Search again") if isSearched else _("Find nodules")
         self.ui.reviewBox.visible = isSearched
         self._table.show({each.rank: _row(each) for each in candidates}, self._rank)
@@ -72,7 +72,7 @@ class FindSection(Section):
     def results(self) -> dict[str, Callable[[], Findings]]:
         """All nodules, also those added by a click, with a word on the candidates that are still listed."""
         study = self.scan.study
-        if study is None or (study.record.candidates is None and not study.nodules() and not study.otherSegmentIds()):
+        if study is None or not (study.record.state.search or study.nodules() or study.otherSegmentIds()):
             return {}
         return {self.nodules.title: lambda: self.logic.findings(study.volume, self.sensitivity)}
 
@@ -104,7 +104,7 @@ class FindSection(Section):
     def _find(self, progress: Progress) -> None:
         self.scan.show()
         self.logic.findCandidates(self.scan.volume, progress)
-        self.status.say("", self.logic.study(self.scan.volume).record.searchWarnings)
+        self.status.say("", self.logic.study(self.scan.volume).record.state.search.warnings)
         self._rank = None
         self._goToNext()
 

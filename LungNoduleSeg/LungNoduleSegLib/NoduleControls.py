@@ -9,9 +9,9 @@ from slicer.i18n import tr as _
 
 from LungNoduleSegLib import Wording
 from LungNoduleSegLib.ScanSection import ScanSection
-from LungNoduleSegLib.Study import Nodule
 from lungseg.guidelines.entries import TEXTURES
 from lungseg.mrml.dialogs import confirm
+from lungseg.mrml.nodules import Nodule
 from lungseg.mrml.parameters import set_choices
 from lungseg.mrml.points import Point
 from lungseg.mrml.section import Section
@@ -47,9 +47,11 @@ class NoduleControls:
         ui.selectedBox.visible = nodule is not None
         if nodule is None:
             return
-        self._isFilling, looseness = True, nodule.record.looseness
-        ui.methodBox.currentIndex = ui.methodBox.findData(nodule.record.method)
-        ui.typeBox.currentIndex = ui.typeBox.findData(nodule.record.facts.get("texture", ""))
+        self._isFilling, looseness = True, _looseness(nodule)
+        ui.methodBox.currentIndex = ui.methodBox.findData(
+            nodule.record.prompt.method if nodule.record.prompt else "auto"
+        )
+        ui.typeBox.currentIndex = ui.typeBox.findData(nodule.record.facts.texture or "")
         self._isFilling = False
         ui.summaryLabel.text, ui.detailsLabel.text = Wording.summaryHtml(nodule), Wording.detailsHtml(nodule)
         ui.loosenessValue.text = f"{looseness:+g}" if looseness else "0"
@@ -64,7 +66,7 @@ class NoduleControls:
     def delete(self, nodule: Nodule) -> bool:
         """Whether it was deleted. The user is asked if work of theirs would go with it."""
         question = _("Delete {name}, with your edits and entries?").format(name=nodule.name)
-        if (nodule.isEdited or nodule.record.facts) and not confirm(question):
+        if (nodule.isEdited or nodule.record.facts.entered()) and not confirm(question):
             return False
         self._logic.removeNodule(self._scan.volume, nodule.key)
         self._section.status.say(_("{name} was deleted.").format(name=nodule.name))
@@ -84,7 +86,7 @@ class NoduleControls:
         self._changed()
 
     def _loosen(self, nodule: Nodule, step: float) -> None:
-        self._redo(nodule, looseness=min(max(nodule.record.looseness + step, -1.0), 1.0))
+        self._redo(nodule, looseness=min(max(_looseness(nodule) + step, -1.0), 1.0))
 
     def _redo(self, nodule: Nodule, **change: Any) -> None:
         question = _("You have edited {name}. Replace your outline with a new one?").format(name=nodule.name)
@@ -106,3 +108,7 @@ class NoduleControls:
     def _plot(self, nodule: Nodule) -> None:
         show, volume = slicer.modules.plots.logic().ShowChartInLayout, self._scan.volume
         self._section.run(lambda _progress: show(self._logic.plotHistogram(volume, nodule.key)))
+
+
+def _looseness(nodule: Nodule) -> float:
+    return nodule.record.prompt.looseness if nodule.record.prompt else 0.0

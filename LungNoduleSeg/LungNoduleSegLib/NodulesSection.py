@@ -1,6 +1,7 @@
 """The table of nodules: it adds one by a click, and follows what is done to them in other modules."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from LungNoduleSegLib.ClickCatcher import ClickCatcher
 from LungNoduleSegLib.NoduleControls import NoduleControls
 from LungNoduleSegLib.RowTable import RowTable
 from LungNoduleSegLib.ScanSection import ScanSection
-from LungNoduleSegLib.Study import Nodule, Study
 from lungseg.errors import InputError
+from lungseg.export.study import overlap_warnings
 from lungseg.mrml import views
 from lungseg.mrml.editor import EDIT_PAUSE_MS
+from lungseg.mrml.nodules import Nodule
 from lungseg.mrml.points import Point
 from lungseg.mrml.section import Panel, Section
+from lungseg.mrml.study import SceneStudy
 from lungseg.mrml.tags import source_volume
 from lungseg.mrml.undo import UndoButton
 from lungseg.nodules.result import NoduleResult
@@ -55,12 +58,12 @@ class NodulesSection(Section):
     def selected(self) -> Nodule | None:
         """The last one stands in for a selected nodule that is gone."""
         study = self.scan.study
-        nodules, key = (study.nodules(), study.record.selectedKey) if study else ([], None)
+        nodules, key = (study.nodules(), study.record.selected_key) if study else ([], None)
         return next((each for each in nodules if each.key == key), nodules[-1] if nodules else None)
 
     def select(self, key: str) -> None:
-        with self.logic.study(self.scan.volume).changing() as record:
-            record.selectedKey = key
+        study = self.logic.study(self.scan.volume)
+        study.store(replace(study.record, selected_key=key))
         self.changed()
 
     def changed(self) -> None:
@@ -82,7 +85,7 @@ class NodulesSection(Section):
         study, selected, other = self.scan.study, self.selected, self._otherSegmentId()
         self._watch(study and study.volume, study and study.node)
         self._table.show(self._rows(), selected and selected.key)
-        overlaps = " ".join(study.overlaps()) if study else ""
+        overlaps = " ".join(overlap_warnings([each.record for each in study.nodules()])) if study else ""
         self.status.hint(_("Click inside the nodule in a slice view.") if self._clicks.isWaiting else overlaps)
         self.ui.adoptButton.visible = other is not None
         if study is not None and other is not None:
@@ -103,7 +106,7 @@ class NodulesSection(Section):
         self._clicks.cleanup()
 
     def _rows(self) -> dict[str, dict[str, str]]:
-        if (study := self.scan.study) is None:
+        if (study := self.scan.study) is None or not study.nodules():
             return {}
         assessment = self.logic.assessment(study.volume)
         return {each.key: Wording.tableRow(each, assessment) for each in study.nodules()}
@@ -201,7 +204,7 @@ class NodulesSection(Section):
         self._goTo(self.logic.adoptSegment(self.scan.volume, segmentId).key)
 
 
-def _isIn3dView(study: Study) -> bool:
+def _isIn3dView(study: SceneStudy) -> bool:
     """Whether a nodule's lines or the lungs of this CT are there already."""
     nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
     others = [node for node in nodes if node is not study.node and source_volume(node) is study.volume]

@@ -6,14 +6,15 @@ from contextlib import suppress
 import slicer
 from slicer.i18n import tr as _
 
-from LungNoduleSegLib.Study import Study
-from LungNoduleSegLib.StudyRecord import StudyRecord
 from lungseg.ct.result import PARTS
 from lungseg.errors import InputError
 from lungseg.mrml import segments, views
-from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.lungs import CHOSEN_LUNGS, lungs_node
+from lungseg.mrml.parameters import clear_on_removal, set_choices
 from lungseg.mrml.points import swap_ras_lps
+from lungseg.mrml.scene import link
 from lungseg.mrml.section import Section
+from lungseg.mrml.study import SceneStudy
 from lungseg.nodules.result import METHODS
 
 VIEW_IN_DIAMETERS, LEAST_VIEW_IN_DIAMETERS = 3.0, 1.5
@@ -35,6 +36,9 @@ class ScanSection(Section):
         self._shown = None
         self._lungsAreFilled = True
         set_choices(self.ui.methodBox, METHODS)
+        self._isFilling = False
+        clear_on_removal(self.ui.lungsSelector)
+        self.ui.lungsSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._chooseLungs)
         self.ui.outlinesCheck.connect("clicked()", self.showOutlines)
 
     @property
@@ -47,13 +51,15 @@ class ScanSection(Section):
         if self.volume is None or not slicer.mrmlScene.IsNodePresent(self.volume):
             return _("Load a chest CT first, with Add Data or the DICOM module.")
         try:
-            StudyRecord.of(self.logic.study(self.volume).node)
+            study = self.logic.study(self.volume)
+            if study.record.state.lesions:  # An unreadable record raises here, and an image that is no CT below.
+                study.current()
         except InputError as error:
             return str(error)
         return ""
 
     @property
-    def study(self) -> Study | None:
+    def study(self) -> SceneStudy | None:
         return None if self.obstacle else self.logic.study(self.volume)
 
     @property
@@ -67,8 +73,23 @@ class ScanSection(Section):
             if self._shown is not None and self.panel.isEntered:
                 self.later(self.show, 0)
             self._shown = self.volume
-            if self.volume is None:
-                self.logic.forgetStudy()
+        self._showLungs()
+
+    def _showLungs(self) -> None:
+        """The choice is stored on the CT, so each CT has its own."""
+        study, selector = self.study, self.ui.lungsSelector
+        selector.enabled = study is not None and not self.panel.busy
+        self._isFilling = True
+        selector.setCurrentNode(study and study.volume.GetNodeReference(CHOSEN_LUNGS))
+        self._isFilling = False
+        if study and (node := lungs_node(study.volume)):
+            self.status.hint(study.lungsProblem or _("The lungs are those of {name}.").format(name=node.GetName()))
+
+    def _chooseLungs(self, node: slicer.vtkMRMLSegmentationNode | None) -> None:
+        if not self._isFilling and self.panel.isSettled and (study := self.study):
+            link(study.volume, CHOSEN_LUNGS, node)
+            self.prepare()
+            self.panel.refresh()
 
     def startOn(self, volume: slicer.vtkMRMLVolumeNode) -> None:
         self.ui.inputSelector.setCurrentNode(volume)
@@ -79,13 +100,12 @@ class ScanSection(Section):
     def sceneClosing(self) -> None:
         super().sceneClosing()
         self._shown = None
-        self.logic.forgetStudy()
 
     def prepare(self) -> None:
-        """Copy the image while the user is aiming, so that the click need not wait for it."""
+        """Copy the image and read its lungs while the user is aiming, so that the click need not wait for it."""
         if study := self.study:
             with suppress(InputError):  # the click will report it
-                study.image()
+                study.current()
 
     def show(self) -> None:
         """Show the CT and its nodules. Views that the user has given to another scan, to compare, keep it."""

@@ -10,10 +10,11 @@ from LungNoduleSegLib import Wording
 from LungNoduleSegLib.EntryForm import EntryForm
 from LungNoduleSegLib.NodulesSection import NodulesSection
 from LungNoduleSegLib.ScanSection import ScanSection
-from LungNoduleSegLib.Study import Nodule, Study
 from lungseg.guidelines import NoduleFacts, Patient, Verdict, growth
 from lungseg.guidelines.entries import ROLES
+from lungseg.mrml.nodules import Nodule
 from lungseg.mrml.section import Section
+from lungseg.mrml.study import SceneStudy
 
 _ALWAYS = {"setting", "lobe", "role", "invasion"}
 _BROCK = {"age_years", "sex", "family_history", "emphysema", "known_cancer", "spiculated"}
@@ -63,8 +64,11 @@ class StagingSection(Section):
         if study is not None and nodule is not None:
             self._show(study, nodule)
 
-    def _show(self, study: Study, nodule: Nodule) -> None:
-        patient, others = study.record.patient, [each for each in study.nodules() if each.key != nodule.key]
+    def _show(self, study: SceneStudy, nodule: Nodule) -> None:
+        patient, others = (
+            study.record.state.patient.entered(),
+            [each for each in study.nodules() if each.key != nodule.key],
+        )
         assessment, asked = self.logic.assessment(study.volume), ASKED[patient.get("setting")]
         verdicts = [each for each in assessment.of(nodule.name) if asked.issuperset(each.missing)]
         overall = [each for each in assessment.of() if others and _addsTo(each, verdicts)]
@@ -74,7 +78,7 @@ class StagingSection(Section):
         missing = {name for each in verdicts if each.system != growth.SYSTEM for name in each.missing}
         self.patientForm.show(patient, asked, missing)
         self.noduleForm.setChoices("role", _roles(others))
-        self.noduleForm.show(_answers(nodule.record.facts), asked, missing)
+        self.noduleForm.show(_answers(nodule.record.facts.entered()), asked, missing)
         for tab, (title, form) in enumerate([(_("Patient"), self.patientForm), (nodule.name, self.noduleForm)]):
             count, title = len(missing & form.editors.keys()), Wording.caption(title, _("Selected nodule"))
             self.ui.formTabs.setTabText(tab, _("{title} ({n} needed)").format(title=title, n=count) if count else title)

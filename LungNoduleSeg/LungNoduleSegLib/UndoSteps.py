@@ -1,48 +1,63 @@
 """The way back from deleting a nodule or outlining it anew. Each step touches that nodule alone."""
 
+import math
 from dataclasses import replace
 
-import slicer
 from slicer.i18n import tr as _
 
-from LungNoduleSegLib.Study import Nodule
-from LungNoduleSegLib.StudyRecord import StudyRecord
 from lungseg.mrml import segments
+from lungseg.mrml.nodules import Nodule
 from lungseg.mrml.scene import all_or_nothing
+from lungseg.mrml.study import SceneStudy, scene_study
+from lungseg.mrml.study_record import StudyRecord
 from lungseg.mrml.undo import Step
 
+SAME_POINT_MM = 0.01
 
-def beforeRedo(node: slicer.vtkMRMLSegmentationNode, nodule: Nodule) -> Step:
+
+def beforeRedo(study: SceneStudy, nodule: Nodule) -> Step:
     """Entries that the user makes after the new outline stay."""
-    saved, old = segments.SavedSegment.of(node, nodule.segmentId), nodule.record
-    key, name = nodule.key, nodule.name
-
-    def revert() -> None:
-        record = StudyRecord.of(node)
-        record.nodules = [replace(old, facts=each.facts) if each.key == key else each for each in record.nodules]
-        _putBack(node, saved, record, key)
+    node, key, name = study.node, nodule.key, nodule.name
 
     def question() -> str:
         segmentId = segments.segment_ids(node).get(key)
         isEdited = segmentId is not None and segments.is_edited(node, segmentId)
         return _("You have edited {name} since. Undo that too?").format(name=name) if isEdited else ""
 
-    return Step(node, _("the new outline of {name}").format(name=name), revert, question)
+    return replace(_step(study, nodule, _("the new outline of {name}").format(name=name)), question=question)
 
 
-def beforeDelete(node: slicer.vtkMRMLSegmentationNode, nodule: Nodule) -> Step:
-    """A candidate that lies in a nodule never counts as rejected, so the decisions come back with the segment."""
-    saved, old = segments.SavedSegment.of(node, nodule.segmentId), nodule.record
+def beforeDelete(study: SceneStudy, nodule: Nodule) -> Step:
+    """The candidates that it was accepted from count as accepted again."""
+    return _step(study, nodule, _("deleting {name}").format(name=nodule.name))
+
+
+def _step(study: SceneStudy, nodule: Nodule, name: str) -> Step:
+    """The step holds the record without transforms, and no CT, so it neither goes stale nor keeps a scan alive."""
+    node, number, key = study.node, nodule.record.number, nodule.key
+    saved, then = segments.SavedSegment.of(node, nodule.segmentId), StudyRecord.stored_in(node)
 
     def revert() -> None:
-        record = StudyRecord.of(node)
-        record.nodules = sorted([*record.nodules, old], key=lambda each: each.number)
-        _putBack(node, saved, record, old.key)
+        study = scene_study(segments.source_volume(node))
+        record, old = study.record, then.in_world(study.volume)
+        lesions = {each.number: each for each in record.state.lesions}
+        lesion = next(each for each in old.state.lesions if each.number == number)
+        lesions[number] = replace(lesion, facts=lesions.get(number, lesion).facts)
+        state = replace(record.state, lesions=tuple(lesions[each] for each in sorted(lesions)))
+        if state.search and old.state.search:
+            accepted = [
+                each.candidate.point_lps for each in old.state.search.candidates if each.lesion_number == number
+            ]
+            candidates = tuple(
+                replace(each, is_rejected=False, lesion_number=number)
+                if any(math.dist(at, each.candidate.point_lps) < SAME_POINT_MM for at in accepted)
+                else each
+                for each in state.search.candidates
+            )
+            state = replace(state, search=replace(state.search, candidates=candidates))
+        provenance = record.provenance | {each: old.provenance[each] for each in old.provenance.keys() & {number}}
+        with all_or_nothing(node):
+            saved.put_back(node)
+            study.store(replace(record, state=state, provenance=provenance, selected_key=key))
 
-    return Step(node, _("deleting {name}").format(name=nodule.name), revert)
-
-
-def _putBack(node: slicer.vtkMRMLSegmentationNode, saved: segments.SavedSegment, record: StudyRecord, key: str) -> None:
-    with all_or_nothing(node):
-        saved.put_back(node)
-        replace(record, selectedKey=key).storeIn(node)
+    return Step(node, name, revert)

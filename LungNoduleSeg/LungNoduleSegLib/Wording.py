@@ -5,11 +5,11 @@ from html import escape
 
 from slicer.i18n import tr as _
 
-from LungNoduleSegLib.Study import Nodule
 from lungseg.export.page import heading, shown
 from lungseg.guidelines import Assessment, Status, Verdict, brock, lung_rads, tnm
 from lungseg.guidelines.entries import GROUND_GLASS, PART_SOLID, TEXTURES
 from lungseg.guidelines.nodule import rounded
+from lungseg.mrml.nodules import Nodule
 from lungseg.mrml.status import HINT_STYLE, WARNING_STYLE
 from lungseg.nodules.result import Measurements
 

@@ -86,10 +86,11 @@ def test_undo_brings_back_a_deleted_nodule_with_its_edits_and_entries(reader, se
     assert ui.undoButton.toolTip == "Undo deleting Nodule 1."
     reader.press(ui.undoButton)
     back = reader.nodules.selected
-    assert (back.record, back.isEdited, back.result.measurements) == (before.record, True, before.result.measurements)
+    assert (back.isEdited, back.result.measurements) == (True, before.result.measurements)
+    assert (back.key, back.record.prompt, back.record.facts) == (before.key, before.record.prompt, before.record.facts)
     assert lines.items() <= reader.lines().items()
     assert [each.name for each in reader.study.nodules()] == ["Nodule 1", "Nodule 2"]
-    assert reader.study.record.patient == {"setting": "incidental"}
+    assert reader.study.record.state.patient.entered() == {"setting": "incidental"}
     assert reader.find.candidates[0].nodule.key == back.key
 
 
@@ -109,7 +110,7 @@ def test_undo_goes_back_through_each_new_outline_and_asks_about_later_edits(read
     for count, looseness in ((loose, "+0.25"), (edited, "0")):
         reader.press(ui.undoButton)
         assert (reader.voxel_count(nodule), ui.loosenessValue.text) == (count, looseness)
-    assert reader.nodules.selected.record.facts == {"lobe": "right-upper"}
+    assert reader.nodules.selected.record.facts.entered() == {"lobe": "right-upper"}
     assert not ui.undoButton.enabled
 
 

@@ -112,7 +112,7 @@ def test_an_overruled_type_changes_the_stage_and_not_the_outline(reader, nodule)
 def test_redo_takes_a_new_click_and_keeps_name_and_entries(reader, nodule, centres):
     reader.enter(lobe="left-upper")
     again = reader.click_at(centres[1], reader.nodules.ui.redoButton)
-    assert (again.name, again.record.facts) == ("Nodule 1", {"lobe": "left-upper"})
+    assert (again.name, again.record.facts.entered()) == ("Nodule 1", {"lobe": "left-upper"})
     assert again.holds(centres[1])
     assert not again.holds(centres[0])
 
@@ -179,7 +179,7 @@ def test_a_segment_removed_elsewhere_comes_back_with_its_entries(reader, nodule)
     assert (reader.rows(reader.nodules.ui.noduleTable), reader.lines()) == ([], {})
     segmentation.AddSegment(segment, nodule.segmentId)
     reader.settle()
-    assert reader.nodules.selected.record.facts == {"lobe": "left-upper"}
+    assert reader.nodules.selected.record.facts.entered() == {"lobe": "left-upper"}
 
 
 def test_a_segment_of_the_users_is_a_nodule_only_on_request(reader, nodule, centres, phantom):
@@ -237,7 +237,7 @@ def test_scripts_cannot_replace_an_edit_by_accident(reader, nodule, volume):
 
 
 def test_a_click_beside_a_nodule_that_outlines_it_again_is_refused(reader, nodule, centres, monkeypatch):
-    monkeypatch.setattr("LungNoduleSegLib.Logic.segment_nodule", lambda *arguments, progress: nodule.result)
+    monkeypatch.setattr("lungseg.study.study.outline_nodule", lambda *_, **__: nodule.result)
     reader.click_at(np.add(centres[0], 10))
     assert "is that of Nodule 1" in reader.nodules.status.text
     assert len(reader.study.nodules()) == 1

@@ -31,7 +31,7 @@ def test_a_guideline_speaks_once_it_has_its_entries(reader, nodule):
     reader.enter(setting="first-screening")
     assert "<b>4A</b>" in verdicts.text
     assert reader.rows(reader.nodules.ui.noduleTable)[0][4] == "4A"
-    assert (tabs.tabText(0), tabs.tabText(1)) == ("Patient (4 needed)", "Nodule 1 (1 needed)")
+    assert (tabs.tabText(0), tabs.tabText(1)) == ("Patient (4 needed)", "Nodule 1 (2 needed)")
     reader.enter(age_years=62, sex="male", family_history="no", emphysema="no", lobe="left-lower", spiculated="no")
     assert "Brock: <b>" in verdicts.text
     reader.enter(age_years="")
@@ -125,7 +125,7 @@ def test_the_first_stored_format_still_opens(reader, nodule):
         "candidates": [{"pointIjk": [1, 2, 3], "score": 0.99, "diameterMm": 5, "rejected": True, "noduleKey": None}],
         "patient": {"setting": "staging"},
         "lastNumber": 1,
-        "ijkToRas": reader.study.record.ijkToRas,
+        "ijkToRas": reader.study.record.ijk_to_ras,
     }
     reader.study.node.SetAttribute("LungSeg.Nodules", json.dumps({"version": 1, "record": stored}))
     reader.panel.refresh()
@@ -133,7 +133,7 @@ def test_the_first_stored_format_still_opens(reader, nodule):
     assert "Rejected" in reader.rows(reader.find.ui.candidateTable)[0][0]
 
 
-@pytest.mark.parametrize("stored", ['{"version": 2, "record": {}}', "{broken"])
+@pytest.mark.parametrize("stored", ['{"version": 3, "record": {}}', "{broken"])
 def test_a_record_that_cannot_be_read_is_named_and_left_untouched(reader, nodule, stored):
     node = reader.study.node
     node.SetAttribute("LungSeg.Nodules", stored)

@@ -1,5 +1,6 @@
 """A study as findings. Nothing here segments: what the study does not hold yet is left out."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -75,7 +76,7 @@ def _of_study(found: Findings, study: Study) -> Findings:
     """Add to the findings of a study's outlined lesions how each came about, and what the reader wrote."""
     measured = [each for each in study.lesions if each.result]
     return replace(
-        found.with_algorithm_types([_algorithm_type(each) for each in measured]),
+        found.with_algorithm_types([algorithm_type(each) for each in measured]),
         backdrop=lung_backdrop(study.state.lungs),
         study=study,
         unreviewed=[
@@ -118,10 +119,8 @@ def assess_study(study: Study) -> Assessment:
 
 def lesion_warnings(study: Study, sensitivity: float = DEFAULT_SENSITIVITY) -> list[str]:
     """Return what a reader must know about the list of lesions as a whole."""
-    warnings = [f"{each.name} is left out, since it has no outline." for each in study.lesions if not each.result]
-    for one, other in combinations(study.lesions, 2):
-        if any(b.result and a.holds(b.result.measurements.centre_lps) for a, b in ((one, other), (other, one))):
-            warnings.append(f"{one.name} and {other.name} overlap. If they are one lesion, delete one of them.")
+    warnings = [f"{each.name} is not measured: it has no outline." for each in study.lesions if not each.result]
+    warnings += overlap_warnings(study.lesions)
     if unreviewed := ", ".join(each.name for each in study.lesions if each.result and not each.is_reviewed):
         warnings.append(f"{NOT_REVIEWED}, so perhaps false: {unreviewed}.")
     if study.state.search is not None:
@@ -132,6 +131,15 @@ def lesion_warnings(study: Study, sensitivity: float = DEFAULT_SENSITIVITY) -> l
         ):
             warnings.append(f"Candidates of the search that were neither accepted nor rejected: {count}.")
     return warnings
+
+
+def overlap_warnings(lesions: Sequence[LesionRecord]) -> list[str]:
+    """Return a warning for each two lesions of which one covers the other's centre."""
+    return [
+        f"{one.name} and {other.name} overlap. If they are one lesion, delete one of them."
+        for one, other in combinations(lesions, 2)
+        if any(b.result and a.holds(b.result.measurements.centre_lps) for a, b in ((one, other), (other, one)))
+    ]
 
 
 def lesion_names(study: Study) -> dict[str, str]:
@@ -157,7 +165,8 @@ def _entries(study: Study) -> dict[str, Any]:
     return {"names": list(names.values()), "facts": facts, "patient": patient}
 
 
-def _algorithm_type(lesion: LesionRecord) -> AlgorithmType:
+def algorithm_type(lesion: LesionRecord) -> AlgorithmType:
+    """Tell how an outline came about, in DICOM's terms."""
     if lesion.prompt is None:
         return "manual"
     return "automatic" if lesion.is_automatic and lesion.result and lesion.result.method != EDITED else "semiautomatic"

@@ -28,6 +28,7 @@ FORMATS = {
     "measurements.csv": _("Measurements (.csv)"),
     "measurements.json": _("Measurements (.json)"),
     "overlay.png": _("Overlay picture (.png)"),
+    "ct.study.zip": _("Study, for the command line (.study.zip)"),
 }
 
 

@@ -34,6 +34,16 @@ def set_choices(box: qt.QComboBox, labels: Mapping[str, str], current: str | Non
         box.currentIndex = box.findData(current)
 
 
+def clear_on_removal(selector: slicer.qMRMLNodeComboBox) -> None:
+    """Slicer would select the neighbour of a deleted node, and the next result would be written into that."""
+
+    def clear(node: slicer.vtkMRMLNode) -> None:
+        if selector.noneEnabled and node is selector.currentNode():
+            selector.setCurrentNode(None)
+
+    selector.connect("nodeAboutToBeRemoved(vtkMRMLNode*)", clear)
+
+
 class ValueBinding:
     """A widget whose value is stored as JSON. Its value when it is bound is the default."""
 
@@ -70,7 +80,7 @@ class NodeBinding:
 
     def __init__(self, key: str, widget: slicer.qMRMLNodeComboBox) -> None:
         self.key, self.widget, self.sender = key, widget, widget
-        widget.connect("nodeAboutToBeRemoved(vtkMRMLNode*)", self._onRemoving)
+        clear_on_removal(widget)
 
     def store(self, node: slicer.vtkMRMLScriptedModuleNode) -> None:
         link(node, self.key, self.widget.currentNode())
@@ -83,11 +93,6 @@ class NodeBinding:
             chosen = next((each for each in offered if each.GetID() == on_view), offered[0])
             link(node, self.key, chosen)
         self.widget.setCurrentNode(chosen)
-
-    def _onRemoving(self, node: slicer.vtkMRMLNode) -> None:
-        """Slicer would select the neighbour of a deleted output, and the next result would be written into that."""
-        if self.widget.noneEnabled and node is self.widget.currentNode():
-            self.widget.setCurrentNode(None)
 
 
 class Parameters:

@@ -1,12 +1,15 @@
 """Gives the segmentations in a scene of release 0.1.0 what later releases store with theirs."""
 
-import json
+from contextlib import suppress
 
 import slicer
 
+from lungseg.errors import InputError
 from lungseg.mrml import edits, segments
 from lungseg.mrml.labelmaps import Labelmap
+from lungseg.mrml.records import LungRecord, RadiographRecord
 from lungseg.mrml.scene import file_beside
+from lungseg.mrml.study_record import StudyRecord
 from lungseg.mrml.tags import ALGORITHM_TYPE_TAG, FINGERPRINT_TAG, segment_ids, set_algorithm_type, source_volume
 
 NODULE_KEY = "nodule_"
@@ -32,22 +35,10 @@ def upgrade(node: slicer.vtkMRMLSegmentationNode) -> None:
 
 
 def _was_guided(node: slicer.vtkMRMLSegmentationNode, key: str) -> bool:
-    """Whether the record of the segment, in format version 1, holds a click, a point or a dragged landmark."""
+    """Whether the record of the segment holds a click, a point or a dragged landmark."""
     if key.startswith(NODULE_KEY):
-        record = _record(node, "LungSeg.Nodules")
-        nodule: dict = next((each for each in record.get("nodules", ()) if f"{NODULE_KEY}{each['number']}" == key), {})
-        accepted_at = [each["pointIjk"] for each in record.get("candidates") or () if each["noduleKey"] == key]
-        at_candidate = any(
-            all(abs(a - b) < 1e-3 for a, b in zip(point, nodule.get("clickIjk") or point, strict=True))
-            for point in accepted_at
-        )
-        return not at_candidate or bool(nodule.get("looseness"))
-    record = _record(node, "LungSeg.Lungs") | _record(node, "LungSeg.Radiograph")
-    return any(map(record.get, ("lungPointsLps", "notLungPointsLps", "moved")))
-
-
-def _record(node: slicer.vtkMRMLSegmentationNode, attribute: str) -> dict:
-    try:
-        return json.loads(node.GetAttribute(attribute) or "")["record"]
-    except (ValueError, KeyError, TypeError):
-        return {}
+        with suppress(InputError):
+            return not any(each.key == key and each.is_automatic for each in StudyRecord.stored_in(node).state.lesions)
+        return True
+    lungs, film = LungRecord.of(node), RadiographRecord.of(node)
+    return bool((lungs and (lungs.lungPointsLps or lungs.notLungPointsLps)) or (film and film.moved))

@@ -4,8 +4,8 @@ The names of stored fields are a file format. A new field needs a default, and a
 A field whose metadata has ``"stored": False`` is left out.
 """
 
-from collections.abc import Mapping, MutableMapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Mapping, MutableMapping
+from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -13,7 +13,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.imaging.grid import Grid
+from lungseg.imaging.grid import Grid, Point
 
 _LARGEST_INLINE_ARRAY = 64
 
@@ -70,6 +70,26 @@ def from_json(kind: Any, stored: Any, arrays: Mapping[str, np.ndarray] | None = 
     if kind is not Any and origin is not Literal and not isinstance(stored, int | float if kind is float else kind):
         raise TypeError(f"{stored!r} is no {kind.__name__}")
     return stored
+
+
+def with_points_moved(value: Any, move: Callable[[Point], Point], kind: Any = None) -> Any:
+    """Return a record that holds no masks with ``move`` applied to every ``Point`` in it."""
+    if is_dataclass(value) and not isinstance(value, type):
+        kind = type(value)
+        hints = _stored_fields(kind).items()
+        return replace(value, **{name: with_points_moved(getattr(value, name), move, hint) for name, hint in hints})
+    parts = [part for part in get_args(kind) if part not in (NoneType, Ellipsis)]
+    if value is None or not parts:
+        return value
+    if kind == Point:
+        return move(value)
+    if get_origin(kind) in (Union, UnionType):
+        return with_points_moved(value, move, parts[0])
+    if isinstance(value, Mapping):
+        return {key: with_points_moved(item, move, parts[1]) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(with_points_moved(item, move, parts[index % len(parts)]) for index, item in enumerate(value))
+    return value
 
 
 DAMAGE = (AttributeError, KeyError, TypeError, ValueError)

@@ -1,20 +1,44 @@
-"""How a segmentation was made. It is saved with the node, so that a reopened scene can be corrected."""
+"""Records that are saved with a node. Those here say how a segmentation was made, so that it can be corrected."""
 
 import json
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import slicer
 from slicer.i18n import tr as _
 
 from lungseg.errors import InputError
 from lungseg.mrml import segments
+from lungseg.study.records import DAMAGE, from_json, to_json
 
 FORMAT_VERSION = 1
 
 Segmentation: TypeAlias = slicer.vtkMRMLSegmentationNode
 Volume: TypeAlias = slicer.vtkMRMLVolumeNode
+Stored = TypeVar("Stored")
+
+
+def load_record(
+    node: slicer.vtkMRMLNode | None,
+    attribute: str,
+    kind: type[Stored],
+    version: int,
+    migrations: Mapping[int, Callable[[Any], Stored]] | None = None,
+) -> Stored | None:
+    """Return a node's record, or None if it has none that this release can read. ``migrations`` read older ones."""
+    try:
+        stored = json.loads(node.GetAttribute(attribute) or "") if node else {}
+        if stored["version"] == version:
+            return from_json(kind, stored["record"])
+        return (migrations or {})[stored["version"]](stored["record"])
+    except DAMAGE:
+        return None
+
+
+def store_record(node: slicer.vtkMRMLNode, attribute: str, record: object, version: int) -> None:
+    node.SetAttribute(attribute, json.dumps({"version": version, "record": to_json(record)}))
 
 
 @dataclass(frozen=True)
@@ -35,11 +59,7 @@ class Record:
     @classmethod
     def of(cls, node: Segmentation | None) -> Self | None:
         """None if the node has no record, or one that this release cannot read."""
-        try:
-            stored = json.loads(node.GetAttribute(cls.attribute) or "") if node else {}
-            return cls(**stored["record"]) if stored["version"] <= FORMAT_VERSION else None
-        except (ValueError, KeyError, TypeError):
-            return None
+        return load_record(node, cls.attribute, cls, FORMAT_VERSION)
 
     @classmethod
     def origin(cls, node: Segmentation) -> tuple[Volume, Self]:
@@ -59,7 +79,7 @@ class Record:
         return next((node for node in reversed(cls.nodes()) if volume and segments.source_volume(node) is volume), None)
 
     def storeIn(self, node: Segmentation) -> None:
-        node.SetAttribute(self.attribute, json.dumps({"version": FORMAT_VERSION, "record": asdict(self)}))
+        store_record(node, self.attribute, self, FORMAT_VERSION)
 
 
 @dataclass(frozen=True)
