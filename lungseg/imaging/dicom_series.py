@@ -35,7 +35,7 @@ class Frame:
     instance_uid: str
     position_lps: tuple[float, ...] | None
     rescale: tuple[float, float]
-    number: int
+    number: str
     space: tuple[str, ...]
     """The study, the frame of reference and, where the series has no UID, the folder."""
     phase: tuple[str, ...]
@@ -273,7 +273,7 @@ def _describe(path: Path, header: pydicom.Dataset, index: int, group: pydicom.Da
         instance_uid=str(header.get("SOPInstanceUID") or path),
         position_lps=position if orientation else None,
         rescale=(sum(slope) or 1.0, sum(intercept, 0.0)),
-        number=int(header.get("InstanceNumber") or 0),
+        number=texts("InstanceNumber")[0].zfill(12),
         space=(*texts("StudyInstanceUID", "FrameOfReferenceUID"), "" if uid else str(path.parent)),
         phase=texts("AcquisitionNumber", *_PHASE_TAGS, *(_FRAME_PHASE_TAGS if group else ())),
         technique=technique_in(header, group),
