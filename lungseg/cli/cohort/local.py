@@ -92,7 +92,9 @@ class _Worker:
 
 
 def _serve(pipe: Connection, threads: int) -> None:
-    os.environ.update(dict.fromkeys(_THREAD_LIMITS, str(threads)))
+    # Unless the user has set a limit, BLAS gets one thread: more of them spin, which stalls a worker on a busy machine.
+    for name in _THREAD_LIMITS:
+        os.environ.setdefault(name, str(threads) if name.startswith("ITK") else "1")
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # unwinding removes scratch files
     with suppress(EOFError, OSError):  # the parent has gone
