@@ -51,6 +51,7 @@ class LungNoduleSegWidget(ModuleWidget):
 
     def sectionClasses(self) -> Any:
         from LungNoduleSegLib.CohortSection import NoduleCohortSection
+        from LungNoduleSegLib.CompareSection import CompareSection
         from LungNoduleSegLib.FindSection import FindSection
         from LungNoduleSegLib.NodulesSection import NodulesSection
         from LungNoduleSegLib.ScanSection import ScanSection
@@ -58,7 +59,15 @@ class LungNoduleSegWidget(ModuleWidget):
 
         from lungseg.mrml.export_section import ExportSection
 
-        return [ScanSection, FindSection, NodulesSection, StagingSection, ExportSection, NoduleCohortSection]
+        return [
+            ScanSection,
+            FindSection,
+            NodulesSection,
+            CompareSection,
+            StagingSection,
+            ExportSection,
+            NoduleCohortSection,
+        ]
 
 
 class LungNoduleSegTest(ScriptedLoadableModuleTest):

@@ -64,4 +64,4 @@ class ClickCatcher:
             if placed := points_lps(points):
                 points.RemoveAllControlPoints()
                 for point in placed if self._scan.study else ():
-                    self._actions[index][1](point)
+                    self._actions[index][1](self._scan.mapClick(point))

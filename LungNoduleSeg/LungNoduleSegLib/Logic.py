@@ -9,12 +9,14 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from LungNoduleSegLib import Calipers, HistogramPlot, UndoSteps
+from LungNoduleSegLib.FollowUp import FollowUp
 from lungseg.errors import InputError
+from lungseg.export.comparison import with_comparison
 from lungseg.export.findings import Findings
 from lungseg.export.study import assess_study, lesion_findings
 from lungseg.guidelines import Assessment
 from lungseg.imaging.grid import Point, as_point
-from lungseg.mrml import segments
+from lungseg.mrml import segments, views
 from lungseg.mrml.editor import segments_changed
 from lungseg.mrml.nodules import Nodule, match_kind
 from lungseg.mrml.records import Volume
@@ -53,6 +55,8 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
         ScriptedLoadableModuleLogic.__init__(self)
         self.history = History()
         """``history.undo(study(volume).node)`` takes the last ``redoNodule`` or ``removeNodule`` back."""
+        self.followUp = FollowUp()
+        """``followUp.compare(volume, earlier)`` compares a CT with an earlier one."""
 
     def study(self, volume: Volume) -> SceneStudy:
         return scene_study(volume)
@@ -179,8 +183,9 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
 
     def findings(self, volume: Volume, sensitivity: float = DEFAULT_SENSITIVITY) -> Findings:
         """Return the nodules as they are now, with the user's edits and own segments, for ``export.save.save``."""
-        scene = self.study(volume)
+        scene, comparison = self.study(volume), self.followUp.current(volume)
         found = lesion_findings(scene.current(), sensitivity)
+        found = with_comparison(found, comparison) if comparison else found
         if scene.node is None:
             return found
         return as_shown(
@@ -211,7 +216,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
     def showOnly(self, volume: Volume | None) -> None:
         """Show this CT's nodules and hide those of all others, which would be drawn over a scan that is not theirs."""
         for node in study_nodes():
-            isWanted = volume is not None and segments.source_volume(node) is volume
+            isWanted = volume is not None and segments.source_volume(node) in (volume, views.lent_volume() or volume)
             if bool(node.GetDisplayVisibility()) != isWanted:
                 for part in (node, *Calipers.linesOf(node)):
                     part.SetDisplayVisibility(isWanted)

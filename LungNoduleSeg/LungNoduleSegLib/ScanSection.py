@@ -1,6 +1,6 @@
 """The CT that the other sections work on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import slicer
@@ -11,7 +11,7 @@ from lungseg.errors import InputError
 from lungseg.mrml import segments, views
 from lungseg.mrml.lungs import CHOSEN_LUNGS, lungs_node
 from lungseg.mrml.parameters import clear_on_removal, set_choices
-from lungseg.mrml.points import swap_ras_lps
+from lungseg.mrml.points import Point, swap_ras_lps
 from lungseg.mrml.scene import link
 from lungseg.mrml.section import Section
 from lungseg.mrml.study import SceneStudy
@@ -34,6 +34,8 @@ class ScanSection(Section):
 
     def setup(self) -> None:
         self._shown = None
+        self.mapClick: Callable[[Point], Point] = lambda pointLps: pointLps
+        """Gives the place in this CT that a click means, also if the view shows an earlier scan."""
         self._lungsAreFilled = True
         set_choices(self.ui.methodBox, METHODS)
         self._isFilling = False
@@ -141,7 +143,7 @@ class ScanSection(Section):
     def goTo(self, pointLps: Sequence[float], diameterMm: float, narrowestViewMm: float) -> None:
         self.show()
         wantedMm = min(max(narrowestViewMm, VIEW_IN_DIAMETERS * diameterMm), WIDEST_VIEW_MM)
-        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        for view in views.own_slice_views():
             if self.ui.zoomCheck.checked:
                 width, height, depth = view.GetFieldOfView()
                 scale = wantedMm / min(width, height)

@@ -78,7 +78,7 @@ class StagingSection(Section):
         missing = {name for each in verdicts if each.system != growth.SYSTEM for name in each.missing}
         self.patientForm.show(patient, asked, missing)
         self.noduleForm.setChoices("role", _roles(others))
-        self.noduleForm.show(_answers(nodule.record.facts.entered()), asked, missing)
+        self.noduleForm.show(_answers(study.record.state.facts_of(nodule.record).entered()), asked, missing)
         for tab, (title, form) in enumerate([(_("Patient"), self.patientForm), (nodule.name, self.noduleForm)]):
             count, title = len(missing & form.editors.keys()), Wording.caption(title, _("Selected nodule"))
             self.ui.formTabs.setTabText(tab, _("{title} ({n} needed)").format(title=title, n=count) if count else title)

@@ -68,6 +68,11 @@ def verdictsHtml(title: str, verdicts: Sequence[Verdict]) -> str:
     return "".join(lines)
 
 
+def noteHtml(title: str, text: str, warnings: Sequence[str]) -> str:
+    lead = f"<b>{escape(title)}</b>: " if title else ""
+    return f"<div>{lead}{escape(text)}</div>" + "".join(_styled(f"⚠ {each}", WARNING_STYLE) for each in warnings)
+
+
 def caption(name: str, instead: str) -> str:
     """A name for a button or a tab, where "&" marks a shortcut. For one that would widen the panel, ``instead``."""
     return name.replace("&", "&&") if len(name) <= LONGEST_CAPTION else instead

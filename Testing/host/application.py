@@ -103,6 +103,7 @@ class qSlicerApplication:
             self._add_logic(name, logic_class())
         slicer.modules.colors.logic().AddDefaultColorNodes()
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(slicer.mrmlScene, True)
+        slicer.mrmlScene.AddNode(slicer.vtkMRMLCrosshairNode())
         self._layout = LayoutManager(self._logic)
 
     def _add_logic(self, name, logic):

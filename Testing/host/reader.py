@@ -11,7 +11,9 @@ class Reader:
 
     def __init__(self, sitting):
         self.user, self.panel = sitting, sitting.open_module("LungNoduleSeg")
-        self.scan, self.find, self.nodules, self.staging, self.export, self.cohort = self.panel.sections
+        sections = {type(each).__name__.removesuffix("Section"): each for each in self.panel.sections}
+        self.scan, self.find, self.nodules, self.compare = map(sections.get, ("Scan", "Find", "Nodules", "Compare"))
+        self.staging, self.export, self.cohort = map(sections.get, ("Staging", "Export", "NoduleCohort"))
         self.logic = self.panel.logic
 
     @property

@@ -103,8 +103,11 @@ class User:
         gui.click(button, 8, button.height // 2)
         self.raise_unseen_errors()
 
-    def click_in_view(self, point_ras):
-        """Click at a world position while Slicer is in place mode."""
+    def click_in_view(self, point_ras, view=None):
+        """Click at a world position while Slicer is in place mode. The crosshair learns which slice view it was in."""
+        crosshair = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
+        if view is not None:
+            crosshair.SetCursorPositionXYZ([0, 0, 0], view)
         logic = slicer.app.applicationLogic()
         interaction = logic.GetInteractionNode()
         assert interaction.GetCurrentInteractionMode() == interaction.Place, "Slicer is not in place mode"
@@ -126,6 +129,7 @@ class User:
 
     def close_scene(self):
         slicer.mrmlScene.Clear(0)
+        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         slicer.app.layoutManager().node.RemoveAllMaximizedViewNodes()
         for view in slicer.app.layoutManager().views.values():
             view.reset()

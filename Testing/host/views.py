@@ -115,29 +115,50 @@ class ThreeDView(View):
 
 
 class LayoutManager:
-    """``slicer.app.layoutManager()`` for the four-up layout."""
+    """``slicer.app.layoutManager()`` for layouts of the four usual views."""
 
     def __init__(self, application_logic):
         self._logic, self.resets = application_logic, 0
-        self.node = slicer.vtkMRMLLayoutNode()
-        self.node.SetSingletonTag("vtkMRMLLayoutNode")
-        slicer.mrmlScene.AddNode(self.node)
         self.views = {
             "Red": SliceView(application_logic, "Red", "Axial"),
             "3D": ThreeDView(application_logic),
             "Green": SliceView(application_logic, "Green", "Coronal"),
             "Yellow": SliceView(application_logic, "Yellow", "Sagittal"),
         }
+        self._layouts = slicer.vtkMRMLLayoutLogic()  # It makes the layout node, and knows the views of each layout.
+        self._layouts.SetMRMLScene(slicer.mrmlScene)
+        self.node = self._layouts.GetLayoutNode()
+        self.node.AddObserver(vtk.vtkCommand.ModifiedEvent, self._map_views)
+        self.setLayout(self.node.SlicerLayoutFourUpView)
+
+    @property
+    def layout(self):
+        return self.node.GetViewArrangement()
+
+    def setLayout(self, layout):
+        if layout != self.layout:
+            self.node.RemoveAllMaximizedViewNodes()
+            is_known = self.node.IsLayoutDescription(layout)
+            self.node.SetViewArrangement(layout if is_known else self.node.SlicerLayoutConventionalView)
+
+    def _map_views(self, *_event):
+        for view in self.views.values():
+            view.node.SetMappedInLayout(f'singletontag="{view.node.GetLayoutName()}"' in self._description())
+
+    def _description(self):
+        return self.node.GetLayoutDescription(self.layout)
 
     def picture(self):
-        """The four views, or the one that is maximised."""
+        """The layout's views, or the one that is maximised."""
         width, height = VIEW_SIZE
         for view in self.views.values():
             if self.node.IsMaximizedViewNode(view.node):
                 return view.picture((2 * width, 2 * height))
         picture = Image.new("RGB", (2 * width, 2 * height))
-        for index, view in enumerate(self.views.values()):
-            picture.paste(view.picture(), (width * (index % 2), height * (index // 2)))
+        shown = [view for view in self.views.values() if view.node.IsMappedInLayout()]
+        size = (width, height if len(shown) > 2 else 2 * height)
+        for index, view in enumerate(shown):
+            picture.paste(view.picture(size), (width * (index % 2), height * (index // 2)))
         return picture
 
     def mrmlSliceLogics(self):

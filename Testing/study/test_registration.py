@@ -63,7 +63,7 @@ def test_the_same_lungs_with_other_vessels_are_another_patient():
     with pytest.raises(lungseg.InputError, match="do not look like one patient"):
         lungseg.compare(other, visits.study(1), 90, registration=registration)
     insisted = lungseg.compare(other, visits.study(1), 90, insist=True, registration=registration)
-    assert "insisted" in insisted.warnings[0]
+    assert "nevertheless" in insisted.warnings[0]
 
 
 @pytest.mark.parametrize("point", [(1, 2), (1, 2, np.nan), [[1, 2]], "abc"])

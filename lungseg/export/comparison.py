@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 
-from lungseg.export.findings import Category, Findings, Row, Value
+from lungseg.export.findings import Category, Findings, Value
 from lungseg.export.study import lesion_names
 from lungseg.guidelines import growth
 from lungseg.study.change import LesionChange
@@ -24,8 +24,7 @@ def with_comparison(findings: Findings, comparison: Comparison) -> Findings:
     changes = changes_by_name(comparison)
     rows = {str(row["segment"]): row for row in findings.rows}
     for name, change in changes.items():
-        own = comparison.later.lesion(change.later_number).facts.entered() if change.later_number else {}
-        rows[name] = _only_entered(rows.get(name, {"segment": name}), own) | change_row(change)
+        rows[name] = {**rows.get(name, {"segment": name}), **change_row(change)}
     response, counts = comparison.recist, Counter(each.status for each in comparison.lesions)
     summary: dict[str, Value] = {"interval_days": comparison.days}
     summary |= {f"lesions_{status.replace(' ', '_')}": counts[status] for status in STATUSES}
@@ -107,8 +106,3 @@ def _curve_text(curve: growth.GrowthCurve) -> str:
 def _doubling_days(change: LesionChange) -> float | None:
     days = change.doubling_days
     return days if change.status == GROWING and days and 0 < days < math.inf else None
-
-
-def _only_entered(row: Row, entered: Row) -> dict[str, Value]:
-    """Drop the "entered" columns of the values that the comparison filled in."""
-    return {key: value for key, value in row.items() if not key.startswith("entered_") or key[8:] in entered}

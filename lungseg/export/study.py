@@ -69,7 +69,13 @@ def lesion_findings(study: Study, sensitivity: float = DEFAULT_SENSITIVITY, sett
         settings=settings,
         **_entries(study),
     )
-    return _of_study(found, study)
+    own = [each.facts.entered() for each in study.lesions if each.result]
+    return _of_study(replace(found, rows=list(map(_only_entered, found.rows, own))), study)
+
+
+def _only_entered(row: Row, entered: Row) -> Row:
+    """Drop the "entered" columns of the values that an earlier scan has filled in."""
+    return {key: value for key, value in row.items() if not key.startswith("entered_") or key[8:] in entered}
 
 
 def _of_study(found: Findings, study: Study) -> Findings:

@@ -15,19 +15,36 @@ LUNG_WINDOW_HU, LUNG_LEVEL_HU = 1500, -500
 WINDOW_WAS_SET = "LungSeg.WindowWasSet"
 FILL_WAS_HIDDEN = "LungSeg.FillWasHidden"
 FILM_VIEW = "LungSeg.FilmView"  # the role under which the layout refers to the view that was maximised for a film
+LENT = "LungSeg.Lent"  # marks the slice view that shows an earlier scan, and follows the others by itself
 SEARCH_VOXELS = 48  # along the longest side of a mask
 
 
 def show_ct(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
     """Put a CT behind the slice views, in a lung window unless the user has chosen a window."""
+    set_lung_window(volume)
+    restore_layout()
+    show_volume(volume)
+
+
+def set_lung_window(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
     volume.CreateDefaultDisplayNodes()
     display = volume.GetDisplayNode()
     if display.GetAutoWindowLevel() or (_has_scanners_window(display) and not display.GetAttribute(WINDOW_WAS_SET)):
         display.SetAttribute(WINDOW_WAS_SET, "1")
         display.SetAutoWindowLevel(False)
         display.SetWindowLevel(LUNG_WINDOW_HU, LUNG_LEVEL_HU)
-    restore_layout()
-    show_volume(volume)
+
+
+def own_slice_views() -> list[slicer.vtkMRMLSliceNode]:
+    """Return the slice views but for one that is lent to an earlier scan, whose coordinates differ."""
+    return [view for view in slicer.util.getNodesByClass("vtkMRMLSliceNode") if not view.GetAttribute(LENT)]
+
+
+def lent_volume() -> slicer.vtkMRMLVolumeNode | None:
+    """Return the earlier scan that is on view beside the current one."""
+    scene, lent = slicer.mrmlScene, (v for v in slicer.util.getNodesByClass("vtkMRMLSliceNode") if v.GetAttribute(LENT))
+    layers = next((scene.GetSingletonNode(view.GetLayoutName(), "vtkMRMLSliceCompositeNode") for view in lent), None)
+    return layers and layers.GetNodeReference("backgroundVolume")
 
 
 def show_film(volume: slicer.vtkMRMLVolumeNode) -> None:
@@ -77,8 +94,9 @@ def restore_fill(segmentation: slicer.vtkMRMLSegmentationNode) -> None:
 
 def jump_to(point_lps: Sequence[float]) -> None:
     """Move every slice to pass through a point."""
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        view.JumpSliceByOffsetting(*swap_ras_lps(point_lps))
+    is_linked = lent_volume() is not None  # Two scans are aligned best in the middle of their views.
+    for view in own_slice_views():
+        (view.JumpSliceByCentering if is_linked else view.JumpSliceByOffsetting)(*swap_ras_lps(point_lps))
 
 
 def jump_into(mask: sitk.Image) -> None:

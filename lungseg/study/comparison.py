@@ -135,7 +135,7 @@ def compare(
     if not (isinstance(earlier_study, Study) and isinstance(later_study, Study)):
         raise InputError("compare takes two studies. Make one from each CT with lungseg.Study(image).")
     days, warnings = check_headers(earlier_study.header, later_study.header, days, insist)
-    registration = registration or _register(earlier_study, later_study, span(progress, 0.0, 0.6))
+    registration = registration or register_studies(earlier_study, later_study, span(progress, 0.0, 0.6))
     warnings += check_anatomy(registration, insist)
     earlier, later, decisions = copy.copy(earlier_study), copy.copy(later_study), decisions or Decisions()
     settled = [*match(outlined(earlier), outlined(later), registration.to_later, decisions), *decisions.broken]
@@ -144,7 +144,7 @@ def compare(
         (lesion, *way)
         for side, way in enumerate(ways)
         for lesion in way[0].lesions
-        if all(lesion.number != pair[side] for pair in settled)
+        if lesion.number not in (*(pair[side] for pair in settled), *decisions.searched[side])
     ]
     report = span(progress, 0.6)
     for done, search in enumerate(searches):
@@ -158,7 +158,8 @@ def compare(
     return result
 
 
-def _register(earlier: Study, later: Study, report: Progress) -> Registration:
+def register_studies(earlier: Study, later: Study, report: Progress) -> Registration:
+    """Register the scans of two studies by their current lungs, which are segmented if there are none."""
     for index, study in enumerate((earlier, later)):
         with suppress(InputError):  # A tight crop has no lungs to segment, and is registered without them.
             study.ensure_lungs(span(report, 0.3 * index, 0.3 * index + 0.3))

@@ -32,13 +32,19 @@ class Decisions:
 
     made: tuple[Pair, ...] = ()
     broken: tuple[Pair, ...] = ()
+    searched: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
+    """The earlier and the later lesions that are not to be looked for again."""
 
     def with_match(self, pair: Pair) -> "Decisions":
         others = [each for each in self.made if each[0] != pair[0] and each[1] != pair[1]]
-        return Decisions((*others, pair), tuple(each for each in self.broken if each != pair))
+        return replace(self, made=(*others, pair), broken=tuple(each for each in self.broken if each != pair))
 
     def without_match(self, pair: Pair) -> "Decisions":
-        return Decisions(tuple(each for each in self.made if each != pair), tuple(dict.fromkeys([*self.broken, pair])))
+        return replace(
+            self,
+            made=tuple(each for each in self.made if each != pair),
+            broken=tuple(dict.fromkeys([*self.broken, pair])),
+        )
 
 
 def outlined(study: Study) -> dict[int, NoduleResult]:

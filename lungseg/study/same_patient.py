@@ -60,4 +60,4 @@ def check_anatomy(registration: Registration, insist: bool) -> list[str]:
 def _doubt(text: str, insist: bool) -> list[str]:
     if not insist:
         raise MismatchError(text)
-    return [f"{text} They were compared because the user insisted."]
+    return [f"{text} They were compared nevertheless."]

@@ -1,0 +1,144 @@
+"""Comparing with an earlier CT in the panel."""
+
+import numpy as np
+import pytest
+import slicer
+import visits
+
+RAS = np.array([-1, -1, 1])
+
+
+def view(name):
+    return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")
+
+
+def background(name):
+    return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceCompositeNode").GetNodeReference("backgroundVolume")
+
+
+def centre_lps(name):
+    return RAS * slicer.util.arrayFromVTKMatrix(view(name).GetSliceToRAS())[:3, 3]
+
+
+def statuses(reader):
+    return [row[1] for row in reader.rows(reader.compare.ui.changeTable)]
+
+
+def file_under(volume, patient_id, date):
+    """As the DICOM module does."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    patient = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Patient")
+    study = hierarchy.CreateStudyItem(patient, "Study")
+    hierarchy.SetItemAttribute(patient, "DICOM.PatientID", patient_id)
+    hierarchy.SetItemAttribute(study, "DICOM.StudyDate", date)
+    hierarchy.SetItemParent(hierarchy.GetItemByDataNode(volume), study)
+
+
+@pytest.fixture
+def scans(reader, monkeypatch):
+    """The later CT is the current one, and the earlier one is chosen. They are registered already."""
+    earlier, later = (reader.user.load_volume(*each) for each in zip(visits.scans(), ("Before", "Now"), strict=True))
+    monkeypatch.setattr("LungNoduleSegLib.FollowUp.register_studies", lambda *_: visits.registration())
+    monkeypatch.setattr("lungseg.Study.locate_lesions", lambda *_: None)
+    reader.scan.ui.inputSelector.setCurrentNode(later)
+    reader.settle()
+    assert not reader.compare.isOpen and not reader.compare.ui.compareButton.enabled
+    reader.compare.ui.earlierSelector.setCurrentNode(earlier)
+    reader.settle()
+    return earlier, later
+
+
+def test_a_follow_up_from_compare_to_a_reopened_scene(reader, scans):
+    (earlier, later), ui, places = scans, reader.compare.ui, visits.PLACES
+    file_under(earlier, "Patient-1.2.3", "20200102")
+    file_under(later, "Patient-1.2.4", "20200720")
+    reader.logic.addNodule(earlier, places["gone"])
+    reader.logic.enterPatient(earlier, setting="first-screening")
+    reader.click_at(visits.later_place(places["growing"]))
+    reader.press(ui.compareButton)
+    assert statuses(reader) == ["Growing", "Gone"]
+    assert "200 days" in ui.summaryLabel.text
+    assert reader.logic.assessment(later).get("Lung-RADS v2022").value == "4B"
+    assert reader.staging.noduleForm.editors["days_since"].text == "200"
+
+    assert (background("Red"), background("Yellow"), view("Yellow").GetOrientation()) == (later, earlier, "Axial")
+    assert view("Yellow").IsMappedInLayout() and not view("Green").IsMappedInLayout()
+    for volume, shown in ((earlier, [False, True]), (later, [True, False])):
+        display = reader.logic.study(volume).node.GetDisplayNode()
+        assert [bool(display.GetVisibility(view(name).GetID())) for name in ("Red", "Yellow")] == shown
+    reader.pick(ui.changeTable, 1)
+    assert centre_lps("Yellow") == pytest.approx(places["gone"], abs=1.5)
+    assert centre_lps("Red") == pytest.approx(visits.later_place(places["gone"]), abs=2)
+    for name in ("Red", "Yellow"):
+        before = centre_lps("Yellow")
+        view(name).SetSliceOffset(view(name).GetSliceOffset() - 40)
+        assert centre_lps("Yellow")[2] < before[2] - 30
+        assert centre_lps("Red") == pytest.approx(visits.later_place(centre_lps("Yellow")), abs=2)
+
+    reader.pick(ui.changeTable, 0)
+    reader.press(ui.targetCheck)
+    assert "Stable disease" in ui.summaryLabel.text
+    reader.choose(ui.partnerBox, "")
+    assert statuses(reader) == ["New", "Gone", "Gone"]
+
+    reader.user.save_and_reopen_scene()
+    reader.settle()
+    assert statuses(reader) == ["New", "Gone", "Gone"]
+    assert (ui.earlierSelector.currentNode().GetName(), background("Yellow").GetName()) == ("Before", "Before")
+    reader.pick(ui.changeTable, 0)
+    assert centre_lps("Yellow") == pytest.approx(places["growing"], abs=2)
+    reader.choose(ui.partnerBox, "2")
+    ui.daysBox.value = 100
+    reader.settle()
+    found = reader.logic.findings(reader.scan.volume)
+    assert [row["status"] for row in found.rows] == ["growing", "gone"]
+    assert found.rows[0]["doubling_time_days"] == pytest.approx(80, rel=0.25)
+
+    reader.press(ui.clearButton)
+    assert view("Green").IsMappedInLayout() and view("Yellow").GetOrientation() == "Sagittal"
+    assert background("Yellow") is reader.scan.volume
+    assert reader.study.node.GetDisplayNode().GetVisibility(view("Yellow").GetID())
+    assert reader.logic.assessment(reader.scan.volume).get("Doubling time", "Nodule 1").missing
+
+
+def test_a_doubt_is_put_to_the_user_and_the_table_follows_later_work(reader, scans):
+    (earlier, later), ui, desktop = scans, reader.compare.ui, reader.user.desktop
+    file_under(earlier, "A", "")
+    file_under(later, "B", "")
+    desktop.answers += [False, True]
+    reader.press(ui.compareButton)
+    assert "patient ID" in desktop.dialogs[0]
+    assert reader.study.node is None
+    reader.press(ui.compareButton)
+    assert "patient ID" in ui.summaryLabel.text and "Enter the interval" in ui.summaryLabel.text
+
+    reader.user.click(reader.nodules.ui.addButton)
+    reader.user.click_in_view(RAS * visits.PLACES["stable"], view("Yellow"))
+    reader.settle()
+    assert statuses(reader) == ["Stable"]
+    reader.logic.removeNodule(earlier, "nodule_1")
+    reader.panel.refresh()
+    reader.settle()
+    assert statuses(reader) == ["New"]
+
+    moved = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    slicer.util.updateTransformMatrixFromArray(moved, np.eye(4) + 20 * np.eye(4, k=3))
+    earlier.SetAndObserveTransformNodeID(moved.GetID())
+    reader.panel.refresh()
+    reader.settle()
+    assert "Press Compare again" in reader.compare.status.text
+    slicer.mrmlScene.RemoveNode(earlier)
+    reader.settle()
+    assert not ui.resultBox.visible and background("Yellow") is later
+
+
+def test_a_growth_curve_is_plotted(reader):
+    from LungNoduleSegLib import GrowthPlot
+
+    from lungseg.guidelines.growth import growth_curve
+
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    for volumes in ([1, 2, 3], [100, 200, 400]):
+        chart = GrowthPlot.update(node, "Nodule 1", growth_curve([0, 90, 180], volumes))
+    ends = [chart.GetNthPlotSeriesNode(index).GetTableNode() for index in range(chart.GetNumberOfPlotSeriesNodes())]
+    assert [float(each.GetCellText(each.GetNumberOfRows() - 1, 1)) for each in ends] == [400, 400]
