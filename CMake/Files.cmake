@@ -346,8 +346,11 @@ set(LungNoduleSeg_SCRIPTS
   LungNoduleSegLib/Calipers.py
   LungNoduleSegLib/ClickCatcher.py
   LungNoduleSegLib/CohortSection.py
+  LungNoduleSegLib/CompareSection.py
   LungNoduleSegLib/EntryForm.py
   LungNoduleSegLib/FindSection.py
+  LungNoduleSegLib/FollowUp.py
+  LungNoduleSegLib/GrowthPlot.py
   LungNoduleSegLib/HistogramPlot.py
   LungNoduleSegLib/Logic.py
   LungNoduleSegLib/NoduleControls.py
@@ -355,6 +358,7 @@ set(LungNoduleSeg_SCRIPTS
   LungNoduleSegLib/Ring.py
   LungNoduleSegLib/RowTable.py
   LungNoduleSegLib/ScanSection.py
+  LungNoduleSegLib/SideBySide.py
   LungNoduleSegLib/StagingSection.py
   LungNoduleSegLib/UndoSteps.py
   LungNoduleSegLib/Wording.py
@@ -364,6 +368,7 @@ set(LungNoduleSeg_SCRIPTS
 set(LungNoduleSeg_RESOURCES
   Resources/Icons/ChestWithNodules.png
   Resources/Icons/LungNoduleSeg.png
+  Resources/UI/LungNoduleSegCompare.ui
   Resources/UI/LungNoduleSegFind.ui
   Resources/UI/LungNoduleSegNodules.ui
   Resources/UI/LungNoduleSegScan.ui

@@ -104,7 +104,7 @@ class SideBySide:
                 follower.GetSliceToRAS().DeepCopy(leader.GetSliceToRAS())
                 follower.SetFieldOfView(width, ownHeight * width / ownWidth, ownDepth)
                 follower.UpdateMatrices()
-                follower.JumpSliceByCentering(*swap_ras_lps(mapped(swap_ras_lps(_centre(leader)))))
+                follower.JumpSliceByCentering(*swap_ras_lps(mapped(swap_ras_lps(_centre(leader))).tolist()))
         finally:
             self._isFollowing = False
         self._poses = {each.GetLayoutName(): _pose(each) for each in (current, other)}
@@ -118,9 +118,9 @@ def _layers(view: slicer.vtkMRMLSliceNode) -> slicer.vtkMRMLSliceCompositeNode:
     return slicer.mrmlScene.GetSingletonNode(view.GetLayoutName(), "vtkMRMLSliceCompositeNode")
 
 
-def _centre(view: slicer.vtkMRMLSliceNode) -> np.ndarray:
+def _centre(view: slicer.vtkMRMLSliceNode) -> Point:
     """Return the RAS point in the middle of a view, however it has been panned."""
-    return (slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS()) @ [*view.GetXYZOrigin(), 1])[:3]
+    return as_point((slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS()) @ [*view.GetXYZOrigin(), 1])[:3])
 
 
 def _pose(view: slicer.vtkMRMLSliceNode) -> np.ndarray:
