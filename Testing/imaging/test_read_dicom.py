@@ -46,7 +46,7 @@ def test_shuffled_names_in_sub_folders_with_other_objects_beside_them(tmp_path):
     (tmp_path / "notes.txt").write_text("no image")
     found = read_image(tmp_path)
     assert_same(found, image)
-    assert found.GetMetaDataKeys() == ()
+    assert found.GetMetaDataKeys() == ("0018|0050",)  # The slice thickness travels, and nothing of the patient.
 
 
 def test_one_slice_stands_for_its_series(tmp_path):
