@@ -46,7 +46,7 @@ _SEEN_BY_FILTERS, _SEEN_BY_NETWORK = 0.42, 0.65
 _THICKER_SLICES_MM = (2.5, 5.0, 7.0)
 # On sagittal overlays, the filters' surfaces in this distorted lung do not follow its fissures.
 _MISLABELLED = {("LIDC-IDRI-0003", RIGHT_OBLIQUE)}
-_SCAN_WEIGHT = 3.0
+_SCAN_WEIGHT = 5.0
 """A scan counts as so many patients of the atlas, whose points are sparse and lie in another's lungs."""
 LICENCES = {
     "Chest Imaging Platform lobe atlas, Brigham and Women's Hospital (modified)": "see lobes-LICENSE.txt",
