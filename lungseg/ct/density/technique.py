@@ -18,13 +18,13 @@ _MOST_NOISE_HU = 45.0
 _SHARP_KERNEL = re.compile(r"\b([BHIU][a-z]?[5-9]\d|FC[358]\d|Y[A-F]\b|[DEL]\b)|(?i:lung|bone|edge|sharp)")
 _NOISE_SLICES, _NOISE_LAG_MM = 12, 1.5
 _PILED_SHARE = 0.01
-_HIGHEST_CLIPPED_HU = 600
+_HIGHEST_CLIPPED_HU, _RIPPLE_HU = 600, 12
 _COARSEST_STEP_HU, _LEAST_LEVELS = 4, 20
 
 
 def technique_of(image: sitk.Image, lung: BoxMask) -> Technique:
     grid, order, _ = Grid.of(image).upright()
-    thickness_mm = slice_thickness_of(image) or grid.voxel_mm
+    thickness_mm = slice_thickness_of(image) or _slice_spacing_mm(grid)
     some = slice(None, None, max(1, lung.voxels.shape[order[0]] // _NOISE_SLICES))
     hu = clean_hu(sitk.GetArrayViewFromImage(image)[lung.box].transpose(order)[some])
     aerated, lag = (
@@ -34,6 +34,12 @@ def technique_of(image: sitk.Image, lung: BoxMask) -> Technique:
     steps = np.abs(hu[..., lag:] - hu[..., :-lag])[aerated[..., lag:] & aerated[..., :-lag]]
     noise_hu = float(np.median(steps)) / 0.6745 / 2**0.5 if steps.size else None
     return Technique(thickness_mm, kernel_of(image), noise_hu)
+
+
+def _slice_spacing_mm(grid: Grid) -> float:
+    """Pixels are square, so the slices lie along the axis whose spacing is unlike the others'."""
+    least, middle, most = np.sort(grid.spacing_mm).tolist()
+    return least if np.isclose(middle, most, 1e-3) else most
 
 
 def technique_warnings(technique: Technique) -> Iterator[str]:
@@ -63,7 +69,7 @@ def grey_value_warnings(image: sitk.Image, lungs: Histogram) -> Iterator[str]:
         yield f"The grey values are clipped at {levels[0]} HU, where {piled:.0%} of the lungs lie, so {effect}."
     highest = sample.max()
     if len(levels) >= _LEAST_LEVELS:
-        if highest < _HIGHEST_CLIPPED_HU and np.mean(sample == highest) > _PILED_SHARE:
+        if highest < _HIGHEST_CLIPPED_HU and np.mean(sample > highest - _RIPPLE_HU) > _PILED_SHARE:
             yield f"The grey values are clipped at {highest:+.0f} HU, as in a windowed copy. Measure on the original."
         if (step := np.median(np.diff(levels))) >= _COARSEST_STEP_HU:
             yield f"The grey values are stored in steps of {step:.0f} HU, so shares under a threshold are approximate."
