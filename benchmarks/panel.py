@@ -123,7 +123,7 @@ def time_radiographs(data: Path) -> None:
 
     film = Image.open(data / "xray" / "WS100.jpg").convert("L")
     with User() as user, tempfile.TemporaryDirectory() as scratch:
-        button = user.open_module("LungASMSeg").sections[2].ui.applyButton
+        button = user.open_module("LungASMSeg").sections[3].ui.applyButton
         for side in (512, 3000):
             image, seconds = sitk.GetImageFromArray(np.asarray(film.resize((side, side)))), []
             for _ in range(REPEATS):

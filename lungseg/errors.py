@@ -11,3 +11,7 @@ class NoLesionError(InputError):
 
 class Cancelled(Exception):
     """Raised by a ``progress`` callback to stop the call that it was given to."""
+
+
+class NoLobesError(InputError):
+    """These lungs cannot have a person's lobes."""

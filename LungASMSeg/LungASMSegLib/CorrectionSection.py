@@ -10,7 +10,7 @@ from LungASMSegLib.Logic import FITTED_MODEL, LUNG_POINTS, NOT_LUNG_POINTS, THRE
 from LungASMSegLib.LungsSection import LungsSection
 from LungASMSegLib.PointWatcher import Markups, PointWatcher
 from lungseg.ct.result import THRESHOLD_ONLY as THRESHOLD_MODEL
-from lungseg.mrml.points import PlaceButton, points_lps, remove_last_point
+from lungseg.mrml.points import PlaceButton, points_lps
 from lungseg.mrml.records import LungRecord
 from lungseg.mrml.section import Section
 from lungseg.progress import Progress
@@ -32,7 +32,7 @@ class CorrectionSection(Section):
             PlaceButton(button, partial(self._pointList, role))
             for button, role in zip((self.ui.lungButton, self.ui.notLungButton), ROLES, strict=True)
         ]
-        self.ui.undoButton.connect("clicked()", self._undo)
+        self.ui.undoButton.connect("clicked()", self._points.undo)
         self.ui.clearButton.connect("clicked()", self._clear)
         self.ui.surfaceCheck.connect("clicked(bool)", lambda on: self._show(FITTED_MODEL, self.logic.fittedModel, on))
         self.ui.thresholdCheck.connect(
@@ -77,16 +77,6 @@ class CorrectionSection(Section):
             self.exit()
             if not self.panel.busy and lungs is not None:
                 self.status.say("")
-
-    def _undo(self) -> None:
-        history = self._points.history
-        points = next(filter(points_lps, reversed([*self._points.lists, *history])), None)
-        if points is None:
-            return
-        if points in history:
-            del history[len(history) - 1 - history[::-1].index(points) :]
-        remove_last_point(points)
-        self.refresh()
 
     def _clear(self) -> None:
         self._points.history.clear()

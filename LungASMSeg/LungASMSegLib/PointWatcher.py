@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import slicer
 
+from lungseg.mrml.points import points_lps, remove_last_point
 from lungseg.mrml.section import Section
 
 Markups: TypeAlias = slicer.vtkMRMLMarkupsNode
@@ -37,6 +38,17 @@ class PointWatcher:
         for handler, kinds in events.items():
             self._section.observe(handler, product(present, kinds))
         self._reportSoon()
+
+    def undo(self) -> None:
+        """Remove the point that was placed last."""
+        history = self.history
+        points = next(filter(points_lps, reversed([*self.lists, *history])), None)
+        if points is None:
+            return
+        if points in history:
+            del history[len(history) - 1 - history[::-1].index(points) :]
+        remove_last_point(points)
+        self._section.refresh()
 
     def _onPlaced(self, points: Markups, _event: object) -> None:
         self.history.append(points)

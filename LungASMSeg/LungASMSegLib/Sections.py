@@ -2,6 +2,7 @@
 
 from LungASMSegLib.CohortSection import LungCohortSection
 from LungASMSegLib.CorrectionSection import CorrectionSection
+from LungASMSegLib.LobesSection import LobesSection
 from LungASMSegLib.LungsSection import LungsSection
 from LungASMSegLib.ModelSection import ModelSection
 from LungASMSegLib.RadiographSection import RadiographSection
@@ -11,6 +12,7 @@ from lungseg.mrml.export_section import ExportSection
 SECTIONS = [
     LungsSection,
     CorrectionSection,
+    LobesSection,
     RadiographSection,
     ExportSection,
     LungCohortSection,

@@ -6,10 +6,10 @@ import numpy as np
 import qt
 from slicer.i18n import tr as _
 
-WIDTH, HEIGHT = 380, 140
+from LungASMSegLib.Drawing import GRID_COLOUR, HEIGHT, TEXT_COLOUR, WIDTH, chart, pen
+
 LEFT, RIGHT, TOP, BOTTOM = 44, WIDTH - 14, 26, HEIGHT - 20
-OVERSAMPLING = 2  # stays sharp on dense screens
-GRID_COLOUR, TEXT_COLOUR, CURVE_COLOUR = "#60808080", "#808080", "#4292e2"
+CURVE_COLOUR = "#4292e2"
 
 
 def varianceCurve(explained: np.ndarray, keptModes: int) -> qt.QPixmap:
@@ -23,30 +23,21 @@ def varianceCurve(explained: np.ndarray, keptModes: int) -> qt.QPixmap:
     def y(share: float) -> int:
         return round(BOTTOM + (TOP - BOTTOM) * share)
 
-    image = qt.QImage(WIDTH * OVERSAMPLING, HEIGHT * OVERSAMPLING, qt.QImage.Format_ARGB32)
-    image.fill(qt.QColor(0, 0, 0, 0))
-    image.setDevicePixelRatio(OVERSAMPLING)
-    painter = qt.QPainter()
-    painter.begin(image)
-    painter.setRenderHint(qt.QPainter.Antialiasing)
-    painter.setPen(_pen(GRID_COLOUR, 1))
-    for share in (0.0, 0.5, 1.0):
-        painter.drawLine(LEFT, y(share), RIGHT, y(share))
-    painter.setPen(_pen(TEXT_COLOUR, 1))
-    painter.drawText(0, 14, _("Variance explained: {share:.0%} by {count} modes").format(share=shares[-1], count=count))
-    for share in (0.0, 0.5, 1.0):
-        painter.drawText(0, y(share) + 4, f"{share:.0%}")
-    for modes in {round(count * quarter / 4) for quarter in range(5)}:
-        painter.drawText(x(modes) - 5, HEIGHT - 4, str(modes))
-    painter.setPen(_pen(CURVE_COLOUR, 2))
-    for modes, (before, after) in enumerate(pairwise(shares)):
-        painter.drawLine(x(modes), y(before), x(modes + 1), y(after))
-    painter.end()
-    return qt.QPixmap.fromImage(image)
+    def draw(painter: qt.QPainter) -> None:
+        painter.setRenderHint(qt.QPainter.Antialiasing)
+        painter.setPen(pen(GRID_COLOUR, 1))
+        for share in (0.0, 0.5, 1.0):
+            painter.drawLine(LEFT, y(share), RIGHT, y(share))
+        painter.setPen(pen(TEXT_COLOUR, 1))
+        painter.drawText(
+            0, 14, _("Variance explained: {share:.0%} by {count} modes").format(share=shares[-1], count=count)
+        )
+        for share in (0.0, 0.5, 1.0):
+            painter.drawText(0, y(share) + 4, f"{share:.0%}")
+        for modes in {round(count * quarter / 4) for quarter in range(5)}:
+            painter.drawText(x(modes) - 5, HEIGHT - 4, str(modes))
+        painter.setPen(pen(CURVE_COLOUR, 2))
+        for modes, (before, after) in enumerate(pairwise(shares)):
+            painter.drawLine(x(modes), y(before), x(modes + 1), y(after))
 
-
-def _pen(colour: str, width: int) -> qt.QPen:
-    pen = qt.QPen()
-    pen.setColor(qt.QColor(colour))
-    pen.setWidth(width)
-    return pen
+    return chart(draw)

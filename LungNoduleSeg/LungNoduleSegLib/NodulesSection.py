@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 
 from LungNoduleSegLib import Calipers, HistogramPlot, Wording
 from LungNoduleSegLib.ClickCatcher import ClickCatcher
+from LungNoduleSegLib.LobeFinder import LobeFinder
 from LungNoduleSegLib.NoduleControls import NoduleControls
 from LungNoduleSegLib.RowTable import RowTable
 from LungNoduleSegLib.ScanSection import ScanSection
@@ -47,6 +48,7 @@ class NodulesSection(Section):
         self._watched: tuple[object, object] = (None, None)
         self._controls = NoduleControls(self, self.scan, lambda: self.selected, self.changed)
         actions = {self.ui.addButton: self._add, self.ui.redoButton: self._controls.redoAt}
+        self._lobes = LobeFinder(self, self.scan, self.changed)
         self._clicks = ClickCatcher(self, self.scan, actions)
         self._undo = UndoButton(
             self, self.ui.undoButton, lambda: self.scan.study and self.scan.study.node, self._onUndone
@@ -92,6 +94,7 @@ class NodulesSection(Section):
             name = Wording.caption(f"“{study.segment(other).GetName()}”", _("your newest segment"))
             self.ui.adoptButton.text = _("Measure {name} as a nodule").format(name=name)
         self._controls.show(selected)
+        self._lobes.findSoon()
 
     def exit(self) -> None:
         self._clicks.stop()

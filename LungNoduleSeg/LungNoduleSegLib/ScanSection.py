@@ -6,6 +6,7 @@ from contextlib import suppress
 import slicer
 from slicer.i18n import tr as _
 
+from lungseg.ct.lobes.anatomy import LOBES
 from lungseg.ct.result import PARTS
 from lungseg.errors import InputError
 from lungseg.mrml import segments, views
@@ -19,6 +20,8 @@ from lungseg.nodules.result import METHODS
 
 VIEW_IN_DIAMETERS, LEAST_VIEW_IN_DIAMETERS = 3.0, 1.5
 WIDEST_VIEW_MM = 320.0  # a whole chest
+
+_FILLED = {*PARTS, *(lobe.key for lobe in LOBES.values())}
 
 
 class ScanSection(Section):
@@ -122,7 +125,7 @@ class ScanSection(Section):
         if self._lungsAreFilled:  # once a visit, so that the user can turn the colours on again
             self._lungsAreFilled = False
             for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-                if segments.source_volume(node) is self.volume and segments.segment_ids(node).keys() & set(PARTS):
+                if segments.source_volume(node) is self.volume and segments.segment_ids(node).keys() & _FILLED:
                     views.hide_fill(node)  # they would tint the nodules
 
     def showOutlines(self) -> None:

@@ -5,6 +5,7 @@ from html import escape
 
 from slicer.i18n import tr as _
 
+from lungseg.ct.lobes.anatomy import LOBES
 from lungseg.export.page import heading, shown
 from lungseg.guidelines import Assessment, Status, Verdict, brock, lung_rads, tnm
 from lungseg.guidelines.entries import GROUND_GLASS, PART_SOLID, TEXTURES
@@ -17,6 +18,7 @@ SHORT_SIDES = {"right": _("R"), "left": _("L"), None: "?"}
 SHORT_TYPES = TEXTURES | {GROUND_GLASS: _("GGN")}
 # The table has room for one: the first that has a value for any nodule.
 CATEGORY_COLUMNS = {lung_rads.SYSTEM: _("Lung-RADS"), tnm.SYSTEM: _("cT"), brock.SYSTEM: _("Brock")}
+SHORT_LOBES = dict(zip(LOBES, (_("RUL"), _("RML"), _("RLL"), _("LUL"), _("LLL")), strict=True))
 MM3_IN_ML = 1000
 LONGEST_CAPTION = 20
 
@@ -24,12 +26,14 @@ LONGEST_CAPTION = 20
 def tableRow(nodule: Nodule, assessment: Assessment) -> dict[str, str]:
     given = {each.system for each in assessment.verdicts if each.value}
     system = next((each for each in CATEGORY_COLUMNS if each in given), tnm.SYSTEM)
-    titles = (_("Side"), _("Type"), _("Size, mm"), CATEGORY_COLUMNS[system], _("Suspicion"))
+    titles = (_("Site"), _("Type"), _("Size, mm"), CATEGORY_COLUMNS[system], _("Suspicion"))
     cells = ["", _("Not measured"), "", "", ""]
     if nodule.result is not None:
         measured, verdict = nodule.result.measurements, assessment.get(system, nodule.name)
         cells = [
-            SHORT_SIDES[measured.side],
+            SHORT_LOBES[measured.lobe] + "?" * bool(measured.lobe_note)
+            if measured.lobe
+            else SHORT_SIDES[measured.side],
             SHORT_TYPES[measured.nodule_type],
             f"{rounded(measured.long_axis_mm)} × {rounded(measured.short_axis_mm)}",
             _category(verdict),
@@ -42,7 +46,11 @@ def summaryHtml(nodule: Nodule) -> str:
     name = f"<b>{escape(nodule.name)}</b>" + (_(" (edited)") if nodule.isEdited else "")
     if nodule.result is None:
         return name + _styled(f"⚠ {nodule.problem}", WARNING_STYLE)
-    warnings = (_styled(f"⚠ {warning}", WARNING_STYLE) for warning in nodule.result.warnings)
+    warnings = (
+        _styled(f"⚠ {warning}", WARNING_STYLE)
+        for warning in (*nodule.result.warnings, nodule.result.measurements.lobe_note)
+        if warning
+    )
     highlights = ", ".join(each.replace(" ", "\N{NO-BREAK SPACE}") for each in _highlights(nodule.result.measurements))
     note = _styled(_("Suspicion mimics radiologists' ratings; it is not a risk of cancer."), HINT_STYLE)
     return f"{name}: {escape(highlights)}.{''.join(warnings)}{note}"

@@ -6,11 +6,18 @@ from lungseg.nodules.detection.result import Candidate, Detection, score_cutoff
 
 
 @pytest.fixture
-def reader(user, monkeypatch):  # noqa: F811
+def reader(user, monkeypatch, request):  # noqa: F811
+    if "with_lobes" not in request.fixturenames:
+        monkeypatch.setattr("lungseg.Study.locate_lesions", lambda study, progress=None: None)
     reader = Reader(user)
     later = type(reader.nodules).later
     monkeypatch.setattr(type(reader.nodules), "later", lambda section, action, delayMs=0: later(section, action, 0))
     return reader
+
+
+@pytest.fixture
+def with_lobes():
+    """Lobes take a second or two a test, so the panel finds them only in tests that ask for this."""
 
 
 @pytest.fixture

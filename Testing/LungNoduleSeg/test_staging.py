@@ -189,3 +189,9 @@ def test_the_panel_fits_its_width_with_everything_open(reader, searched):
     reader.user.reveal(reader.nodules.ui.detailsLabel)
     reader.user.reveal(reader.scan.ui.methodBox)
     assert reader.panel.parent.minimumSizeHint.width() <= PANEL_WIDTH
+
+
+def test_a_nodule_gets_its_lobe_after_its_outline_and_the_user_can_overrule_it(with_lobes, reader, nodule):
+    assert reader.rows(reader.nodules.ui.noduleTable)[0][1].startswith("LLL")
+    reader.enter(lobe="left-upper")
+    assert reader.rows(reader.nodules.ui.noduleTable)[0][1] == "LUL"

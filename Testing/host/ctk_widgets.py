@@ -18,6 +18,7 @@ def fill(parent, *children):
 
 class ctkCollapsibleButton(StandIn, QtWidgets.QWidget):
     PROPERTIES = {"text": "", "collapsed": False}
+    SIGNALS = ("contentsCollapsed(bool)",)
     HEADER_HEIGHT = 24
 
     def __init__(self, parent=None):
@@ -31,6 +32,7 @@ class ctkCollapsibleButton(StandIn, QtWidgets.QWidget):
     def _changed(self, name, value):
         if name == "collapsed":
             self._fold()
+            self._emit("contentsCollapsed(bool)", value)
         self.update()
 
     def _fold(self):

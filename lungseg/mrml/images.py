@@ -56,9 +56,11 @@ def world_grid(volume: slicer.vtkMRMLVolumeNode) -> tuple[np.ndarray, list[int]]
     return ijk_to_world @ shift(data.GetExtent()[::2]), list(data.GetDimensions())
 
 
-def volume_from_image(image: sitk.Image, name: str) -> slicer.vtkMRMLScalarVolumeNode:
+def volume_from_image(
+    image: sitk.Image, name: str, kind: str = "vtkMRMLScalarVolumeNode"
+) -> slicer.vtkMRMLScalarVolumeNode:
     """Add a scalar 3D image to the scene."""
-    volume = add_node("vtkMRMLScalarVolumeNode", name)
+    volume = add_node(kind, name)
     volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras(image)))
     slicer.util.updateVolumeFromArray(volume, sitk.GetArrayViewFromImage(image))
     return volume

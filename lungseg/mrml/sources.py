@@ -1,13 +1,16 @@
 """The files behind the volumes in the scene."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import SimpleITK as sitk
 import slicer
 from slicer.i18n import tr as _
 
 from lungseg.errors import InputError
+from lungseg.imaging.dicom_series import technique_in
 from lungseg.imaging.read import Scan, read_scan
 from lungseg.mrml.images import ijk_to_ras, voxels_of
 
@@ -34,6 +37,15 @@ def dicom_source(image: sitk.Image) -> Scan:
             "nor resampled. Export a .seg.nrrd, or run lungseg on the DICOM folder."
         )
     )
+
+
+def technique_of(volume: slicer.vtkMRMLVolumeNode) -> tuple[str, str]:
+    """Return the kernel and the slice thickness of a volume that came from DICOM, or else empty texts."""
+    for file in _files_of(volume)[:1]:
+        with suppress(Exception):  # pydicom has no one error for a file that is not DICOM, damaged or gone.
+            header = pydicom.dcmread(file, stop_before_pixels=True)
+            return technique_in(header, (header.get("PerFrameFunctionalGroupsSequence") or [None])[0])
+    return "", ""
 
 
 def _files_of(volume: slicer.vtkMRMLVolumeNode) -> list[Path]:

@@ -13,6 +13,7 @@ from slicer.i18n import tr as _
 
 from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
+from lungseg.imaging.notes import add_technique
 from lungseg.mrml import nodules, segments
 from lungseg.mrml.images import ijk_to_local, image_from_volume, state_of
 from lungseg.mrml.lungs import lungs_node, lungs_stamp, read_lungs
@@ -20,6 +21,7 @@ from lungseg.mrml.nodules import Measured, Nodule
 from lungseg.mrml.records import Segmentation, Volume
 from lungseg.mrml.scene import Deleted, all_or_nothing, link, require_present, while_present
 from lungseg.mrml.shown import unique_name
+from lungseg.mrml.sources import technique_of
 from lungseg.mrml.study_record import ATTRIBUTE, Provenance, StudyRecord
 from lungseg.nodules.measure import with_side
 from lungseg.progress import Progress
@@ -94,6 +96,7 @@ class SceneStudy:
     def image(self) -> sitk.Image:
         if self._image is None or self._imageState != state_of(self.volume):
             self._image, self._imageState = image_from_volume(self.volume), state_of(self.volume)
+            add_technique(self._image, *technique_of(self.volume))
             self._study = self._lungsStamp = None
         return self._image
 

@@ -48,7 +48,7 @@ def read_table(node: slicer.vtkMRMLTableNode | None) -> list[dict[str, str]]:
     ]
 
 
-def show_rows(widget: qt.QTableWidget, rows: Rows) -> None:
+def show_rows(widget: qt.QTableWidget, rows: Rows, most_rows: int = MAX_VISIBLE_ROWS) -> None:
     """Fill a read-only table in a panel and make it as high as its rows. Without rows it is hidden.
 
     The first column holds names. One that is too long for the room that the others leave is broken into lines.
@@ -70,7 +70,7 @@ def show_rows(widget: qt.QTableWidget, rows: Rows) -> None:
     widths = [CELL_PADDING + max(map(metrics.horizontalAdvance, column)) for column in texts]
     least = min(widths[0], CELL_PADDING + metrics.horizontalAdvance(SHORT_NAME)) if rows else 0
     bar_size = widget.verticalScrollBar().sizeHint.width()
-    room = TABLE_WIDTH - sum(widths[1:]) - (bar_size if len(rows) > MAX_VISIBLE_ROWS else 0)
+    room = TABLE_WIDTH - sum(widths[1:]) - (bar_size if len(rows) > most_rows else 0)
     scrolls, widths[:1] = room < least, [max(room, least)]  # only with a large font
     widget.horizontalHeader().minimumSectionSize = widget.verticalHeader().minimumSectionSize = 1
     for column, width in enumerate(widths if rows else ()):
@@ -89,7 +89,7 @@ def show_rows(widget: qt.QTableWidget, rows: Rows) -> None:
     header_height = max((len(each.splitlines()) for each in headings), default=1) * metrics.height() + ROW_PADDING
     widget.horizontalHeader().setFixedHeight(header_height)
     bar_height = bar_size if scrolls else 0
-    widget.setFixedHeight(header_height + bar_height + sum(heights[:MAX_VISIBLE_ROWS]) + 2 * widget.frameWidth)
+    widget.setFixedHeight(header_height + bar_height + sum(heights[:most_rows]) + 2 * widget.frameWidth)
 
 
 def _broken(text: str, width_of: Callable[[str], int], width: int) -> list[str]:

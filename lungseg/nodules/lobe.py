@@ -27,9 +27,11 @@ def with_lobe(result: NoduleResult, lobes: LobeResult | None, entered: str | Non
 
 
 def with_lobe_on_demand(result: NoduleResult, image: sitk.Image, lungs: LungResult | None) -> NoduleResult:
-    """Return a lesion that finds its lobe when that is first read, since the lobes take far longer than an outline."""
-    # ITK shares the voxels with this copy until the caller changes them.
-    find = cache(partial(_find_place, result.mask, [sitk.Image(image)], lungs))
+    """Return a lesion that finds its lobe when that is first read, since the lobes take far longer than an outline.
+
+    Until then it refers to ``image``, of which it makes no copy.
+    """
+    find = cache(partial(_find_place, result.mask, [image], Grid.of(image), lungs))
     return replace(result, measurements=replace(result.measurements, find_place=find))
 
 
@@ -37,10 +39,13 @@ def _place(mask: sitk.Image, lobes: LobeResult | None) -> LobePlace:
     return LobePlace(*lobe_of(mask, lobes)) if lobes else LobePlace()
 
 
-def _find_place(mask: sitk.Image, held: list[sitk.Image], lungs: LungResult | None) -> LobePlace:
+def _find_place(mask: sitk.Image, held: list[sitk.Image], grid: Grid, lungs: LungResult | None) -> LobePlace:
+    """``held`` has the scan, and lets go of it. A scan that has been moved since the outline tells no lobe."""
     image = held[0]
+    if not grid.matches(Grid.of(image)):
+        return LobePlace()
     checksum = zlib.crc32(sitk.GetArrayViewFromImage(image)[::2, ::4, ::4].tobytes())
-    key = (checksum, Grid.of(image).corners_lps.tobytes(), lungs and (*lungs.volumes_ml.values(), *lungs.given_lobes))
+    key = (checksum, grid.corners_lps.tobytes(), lungs and (*lungs.volumes_ml.values(), *lungs.given_lobes))
     lobes = _last_lobes.get(key)
     if key not in _last_lobes:
         with suppress(InputError):  # A crop without lungs and a small animal have no lobes.

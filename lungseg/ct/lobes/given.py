@@ -39,7 +39,7 @@ def given_lobes(labels: Labels, match: LungMatch) -> dict[str, BoxMask]:
             for name, lobe in LOBES.items()
             if name in names
         }
-        if not (filled := _filling(lung, masks, labels.grid)):
+        if not (filled := filling(lung, masks, labels.grid)):
             return {}
         lobes |= filled
     return lobes
@@ -58,7 +58,7 @@ def _levels_by_position(parts: Sequence[Structure], side: int, grid: Grid) -> li
     return [{lower: "lower", upper: "upper"}.get(index, "middle") for index in range(len(parts))]
 
 
-def _filling(lung: BoxMask, lobes: Mapping[str, BoxMask], grid: Grid) -> dict[str, BoxMask]:
+def filling(lung: BoxMask, lobes: Mapping[str, BoxMask], grid: Grid) -> dict[str, BoxMask]:
     """Cut lobes to a lung, and give each voxel that they leave out to the nearest. Lobes with wide gaps are none."""
     numbers = BoxMask(np.zeros(lung.voxels.shape, np.uint8), lung.box)
     for number, mask in enumerate(lobes.values(), 1):

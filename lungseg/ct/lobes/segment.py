@@ -1,6 +1,7 @@
 """The five lobes of a chest CT."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,7 +21,7 @@ from lungseg.ct.mask_fit import MaskFit, fit_to_mask
 from lungseg.ct.parenchyma import not_parenchyma
 from lungseg.ct.result import IMPORTED, LUNG_KEYS, LungResult
 from lungseg.ct.segment import segment_lungs
-from lungseg.errors import InputError
+from lungseg.errors import InputError, NoLobesError
 from lungseg.imaging.anatomy import SIDE_NAMES, is_small_animal
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.hounsfield import check_ct
@@ -91,6 +92,8 @@ def lobes_with(
 ) -> LobeResult:
     """Do as ``segment_lobes`` does with every part given, as training and the benchmarks need."""
     report, sides = span(progress), [side for side, key in LUNG_KEYS.items() if key in lungs.masks]
+    # The boxes decide where samples fall, so the same voxels in a wider box must not give other lobes.
+    lungs = replace(lungs, masks={**lungs.masks} | {LUNG_KEYS[s]: lungs.masks[LUNG_KEYS[s]].tight() for s in sides})
     _check_is_human(lungs)
     remaining = {side: _remaining_lobes(side, prompt) for side in sides}
     _check_points(prompt, lungs, remaining)
@@ -150,7 +153,7 @@ def _fissures_between(lobes: list[str]) -> list[str]:
 def _check_is_human(lungs: LungResult) -> None:
     corners = np.vstack([lungs.grid.cropped(mask.box).corners_lps for mask in lungs.masks.values()])
     if is_small_animal(lungs.grid.spacing_mm, float(np.ptp(corners[:, 0]))):
-        raise InputError(
+        raise NoLobesError(
             "These lungs are too small to be a person's, so they get no lobes: a rat or a mouse has four lobes on the "
             "right and one on the left, and the model knows only human ones."
         )

@@ -32,7 +32,7 @@ class LungBox:
         lung = lungs.masks[LUNG_KEYS[side]]
         native = lungs.grid.cropped(lung.box)
         steps = np.maximum(scale * _FINEST_MM / native.spacing_mm, 1)
-        counts = np.maximum(np.divide(native.shape, steps).astype(int), 1)
+        counts = np.maximum((np.divide(native.shape, steps) + 1e-3).astype(int), 1)
         centres = [
             (size - 1) / 2 + (np.arange(count) - (count - 1) / 2) * step
             for size, count, step in zip(native.shape, counts, steps, strict=True)

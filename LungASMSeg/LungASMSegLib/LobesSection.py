@@ -1,0 +1,229 @@
+"""The lobes, their correction, and the density of each."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from LungASMSegLib import DensityViews
+from LungASMSegLib.LungsSection import LungsSection
+from LungASMSegLib.PointWatcher import Markups, PointWatcher
+from lungseg.ct.density.result import BOTH_LUNGS, DensityResult
+from lungseg.ct.density.thresholds import DensityThresholds
+from lungseg.ct.lobes.anatomy import FISSURE_SIDES, LOBES
+from lungseg.ct.result import LUNG_KEYS
+from lungseg.export.findings import Findings
+from lungseg.mrml import segments, views
+from lungseg.mrml.lobes import POINT_ROLES, SceneLobes, lobes_nodes
+from lungseg.mrml.lungs import lungs_node
+from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.points import PlaceButton, points_lps
+from lungseg.mrml.section import Section
+from lungseg.mrml.study import scene_study
+from lungseg.mrml.tables import show_rows
+from lungseg.progress import Progress
+
+FISSURE_NAMES = dict(zip(FISSURE_SIDES, (_("right oblique"), _("horizontal"), _("left oblique")), strict=True))
+REGIONS = 1 + len(LUNG_KEYS) + len(LOBES)
+
+
+class LobesSection(Section):
+    title = _("Lobes and density")
+    uiFile = "UI/LungASMSegLobes.ui"
+    parameters = {"DensityView": "viewBox"}
+    errorDialogs = False
+
+    def setup(self) -> None:
+        ui, self._lungsSection = self.ui, self.panel.section(LungsSection)
+        self._lungsSection.whenApplied.append(self._hideOtherScans)
+        self._lobes: SceneLobes | None = None
+        self._density: DensityResult | None = None
+        self._tried: object = None
+        """The stamp of the last update, whether or not that succeeded."""
+        self._region, self._isFilling = BOTH_LUNGS, False
+        self._points = PointWatcher(self, self._updateIfNeeded)
+        self._fissureButtons = (ui.rightObliqueButton, ui.horizontalButton, ui.leftObliqueButton)
+        pairs = zip(self._fissureButtons, FISSURE_SIDES, strict=True)
+        self._placeButtons = [PlaceButton(button, partial(self._pointList, name)) for button, name in pairs]
+        self._missingChecks = dict(
+            zip(LOBES, (ui.rulCheck, ui.rmlCheck, ui.rllCheck, ui.lulCheck, ui.lllCheck), strict=True)
+        )
+        self._spins = (ui.laaSpin, ui.haaFromSpin, ui.haaToSpin, ui.normalSpin, ui.poorSpin, ui.noneSpin)
+        set_choices(ui.viewBox, DensityViews.VIEWS)
+        ui.findButton.connect("clicked()", self.find)
+        ui.undoButton.connect("clicked()", self._points.undo)
+        ui.lobesCheck.connect("clicked(bool)", self._showLobes)
+        ui.overlayCheck.connect("clicked(bool)", lambda on: self.run(partial(self._showOverlay, on)))
+        ui.usualButton.connect("clicked()", lambda: self._choose(thresholds=DensityThresholds))
+        ui.densityTable.connect("itemSelectionChanged()", self._onRowChosen)
+        self.box.connect("contentsCollapsed(bool)", lambda _collapsed: self.refresh())
+        for check in self._missingChecks.values():
+            check.connect("clicked(bool)", lambda _on: self._choose(missing=self._missing))
+        for spin in self._spins:
+            spin.connect("valueChanged(int)", lambda _hu: self._choose(thresholds=self._thresholds))
+
+    @property
+    def lobes(self) -> SceneLobes | None:
+        """Those of the chosen CT, whether or not they have been found."""
+        volume = self._lungsSection.volume
+        if volume is not (self._lobes and self._lobes.volume):
+            self._lobes, self._density, self._tried = volume and SceneLobes(volume), None, None
+            self.status.say("")
+        return self._lobes
+
+    def find(self) -> None:
+        """Find the lobes and measure them, after segmenting the lungs if there are none."""
+        if self.lobes and lungs_node(self.lobes.volume) is None:
+            self._lungsSection.apply()
+        if self.lobes and lungs_node(self.lobes.volume) is not None:
+            self.run(self._update)
+            self._showLobes(True)
+            self.refresh()
+
+    def refresh(self) -> None:
+        lobes, ui = self.lobes, self.ui
+        node = lobes and lobes.node
+        if node is None:
+            self._density = self._tried = None
+        self._watchPoints()
+        noScan = self._lungsSection.inputObstacle()
+        self.enable(ui.findButton, noScan, hint=True)
+        for widget in (*self._missingChecks.values(), *self._spins, ui.usualButton):
+            self.enable(widget, noScan)
+        for widget in (*self._fissureButtons, ui.lobesCheck, ui.overlayCheck):
+            self.enable(widget, "" if node else _("Find the lobes first."))
+        self.enable(ui.undoButton, "" if any(map(points_lps, self._points.lists)) else _("There are no points."))
+        ui.lobesCheck.checked = bool(node and node.GetDisplayVisibility())
+        ui.overlayCheck.checked = bool(lobes and lobes.hasOverlay)
+        if not self.panel.busy:
+            self._fill()
+            if self._isStale:
+                self.later(self._updateIfNeeded)
+
+    def results(self) -> dict[str, Callable[[], Findings]]:
+        lobes = self.lobes
+        return {self.title: lobes.findings} if lobes and lobes.node and lungs_node(lobes.volume) else {}
+
+    def enter(self) -> None:
+        for node in lobes_nodes():
+            views.restore_fill(node)
+
+    def exit(self) -> None:
+        for button in self._placeButtons:
+            button.stop()
+
+    def cleanup(self) -> None:
+        super().cleanup()
+        for button in self._placeButtons:
+            button.cleanup()
+
+    @property
+    def _isStale(self) -> bool:
+        """A reopened scene is left alone until the section is opened."""
+        lobes = self.lobes
+        if not (lobes and lobes.node and self.panel.isEntered and lungs_node(lobes.volume)):
+            return False
+        return (self.isOpen or self._tried is not None) and lobes.stamp != self._tried
+
+    def _updateIfNeeded(self) -> None:
+        if self.panel.isSettled and self._isStale:
+            self.run(self._update)
+
+    def _update(self, progress: Progress) -> None:
+        lobes, self._density = self.lobes, None
+        assert lobes is not None
+        try:
+            study = lobes.update(progress)
+        finally:
+            self._tried = lobes.stamp if slicer.mrmlScene.IsNodePresent(lobes.volume) else None
+        found, self._density = study.state.lobes, study.density
+        shares = [f"{FISSURE_NAMES[name]} {share:.0%}" for name, share in (found.seen_shares if found else {}).items()]
+        seen = [_("Fissures seen: {shares}.").format(shares=", ".join(shares))] if shares else []
+        own = [each for each in (found.warnings if found else ()) if each not in study.lungs.warnings]
+        self.status.say(" ".join([*seen, *lobes.notes]), [*own, *self._density.warnings])
+        self.later(self._showIn3d)
+
+    def _showIn3d(self) -> None:
+        if node := self.lobes and self.lobes.node:
+            segments.show_in_3d(node)
+
+    def _fill(self) -> None:
+        """Show the stored choices and the figures. The widgets' signals are meanwhile none of the user's doing."""
+        lobes, density, ui = self.lobes, self._density, self.ui
+        state = lobes and scene_study(lobes.volume).record.state
+        self._isFilling = True
+        try:
+            for name, check in self._missingChecks.items():
+                check.checked = bool(state and name in state.lobe_prompt.missing)
+            for spin, hu in zip(
+                self._spins, asdict(state.thresholds if state else DensityThresholds()).values(), strict=True
+            ):
+                spin.value = hu
+            show_rows(
+                ui.densityTable, DensityViews.densityRows(density, ui.viewBox.currentData) if density else [], REGIONS
+            )
+        finally:
+            self._isFilling = False
+        ui.viewBox.visible = ui.histogramLabel.visible = ui.techniqueLabel.visible = density is not None
+        if density is not None:
+            ui.techniqueLabel.text = DensityViews.techniqueText(density)
+            ui.histogramLabel.setPixmap(
+                DensityViews.histogram(density, self._region if self._region in density else BOTH_LUNGS)
+            )
+
+    def _onRowChosen(self) -> None:
+        row = self.ui.densityTable.currentRow()
+        if self._density is not None and row >= 0 and not self._isFilling:
+            self._region = list(self._density)[row]
+            self.ui.histogramLabel.setPixmap(DensityViews.histogram(self._density, self._region))
+
+    def _missing(self) -> list[str]:
+        return [name for name, check in self._missingChecks.items() if check.checked]
+
+    def _thresholds(self) -> DensityThresholds:
+        return DensityThresholds(*(spin.value for spin in self._spins))
+
+    def _choose(self, **choices: Callable[[], Any]) -> None:
+        """Store what the widgets say. What is impossible gets a message, and the widgets go back."""
+        if (lobes := self.lobes) and not self._isFilling:
+            self.attempt(lambda: lobes.choose(**{name: read() for name, read in choices.items()}))
+            self.refresh()
+
+    def _pointList(self, fissure: str) -> Markups:
+        assert self.lobes is not None
+        points = self.lobes.pointList(fissure)
+        points.SetDisplayVisibility(True)
+        self._watchPoints()
+        return points
+
+    def _watchPoints(self) -> None:
+        node, before = self.lobes and self.lobes.node, self._points.lists
+        self._points.watch(node and node.GetNodeReference(role) for role in POINT_ROLES.values())
+        if not set(before) <= set(self._points.lists):
+            self.exit()
+
+    def _showLobes(self, visible: bool) -> None:
+        """The lobes take the place of the two lungs, whose colours would mix with theirs."""
+        if not (node := self.lobes and self.lobes.node):
+            return
+        node.SetDisplayVisibility(visible)
+        lungs = lungs_node(segments.source_volume(node))
+        if lungs is not None and segments.segment_ids(node):
+            for segmentId in filter(None, map(segments.segment_ids(lungs).get, LUNG_KEYS.values())):
+                lungs.GetDisplayNode().SetSegmentVisibility(segmentId, not visible)
+
+    def _showOverlay(self, visible: bool, progress: Progress) -> None:
+        if (lobes := self.lobes) and (node := lobes.node):
+            (lobes.showOverlay if visible else lobes.hideOverlay)()
+            node.GetDisplayNode().SetVisibility2DFill(not visible)
+            self._update(progress)
+
+    def _hideOtherScans(self) -> None:
+        for node in lobes_nodes():
+            if (volume := segments.source_volume(node)) is not self._lungsSection.volume:
+                SceneLobes(volume).hideOverlay()
+                for each in filter(None, (node, *map(node.GetNodeReference, POINT_ROLES.values()))):
+                    each.SetDisplayVisibility(False)
