@@ -168,6 +168,7 @@ set(lungseg_SCRIPTS
   lungseg/mrml/export_section.py
   lungseg/mrml/images.py
   lungseg/mrml/labelmaps.py
+  lungseg/mrml/lobes.py
   lungseg/mrml/lungs.py
   lungseg/mrml/manual.py
   lungseg/mrml/markups.py
@@ -312,7 +313,10 @@ set(LungASMSeg_SCRIPTS
   LungASMSegLib/CohortSection.py
   LungASMSegLib/Colours.py
   LungASMSegLib/CorrectionSection.py
+  LungASMSegLib/DensityViews.py
+  LungASMSegLib/Drawing.py
   LungASMSegLib/LastFit.py
+  LungASMSegLib/LobesSection.py
   LungASMSegLib/Logic.py
   LungASMSegLib/LungsSection.py
   LungASMSegLib/ModelKinds.py
@@ -335,6 +339,7 @@ set(LungASMSeg_RESOURCES
   Resources/Icons/ChestWithMass.png
   Resources/Icons/LungASMSeg.png
   Resources/UI/LungASMSegCorrection.ui
+  Resources/UI/LungASMSegLobes.ui
   Resources/UI/LungASMSegLungs.ui
   Resources/UI/LungASMSegModel.ui
   Resources/UI/LungASMSegRadiograph.ui
@@ -352,6 +357,7 @@ set(LungNoduleSeg_SCRIPTS
   LungNoduleSegLib/FollowUp.py
   LungNoduleSegLib/GrowthPlot.py
   LungNoduleSegLib/HistogramPlot.py
+  LungNoduleSegLib/LobeFinder.py
   LungNoduleSegLib/Logic.py
   LungNoduleSegLib/NoduleControls.py
   LungNoduleSegLib/NodulesSection.py
@@ -395,6 +401,7 @@ set(manual_RESOURCES
   docs/froc.png
   docs/guidelines.md
   docs/inputs.md
+  docs/lobes.md
   docs/lungasmseg.md
   docs/lungnoduleseg.md
   docs/masks.md
