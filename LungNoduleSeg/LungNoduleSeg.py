@@ -54,10 +54,10 @@ class LungNoduleSegWidget(ModuleWidget):
         from LungNoduleSegLib.CompareSection import CompareSection
         from LungNoduleSegLib.FindSection import FindSection
         from LungNoduleSegLib.NodulesSection import NodulesSection
+        from LungNoduleSegLib.ReportSection import ReportSection
+        from LungNoduleSegLib.ReviewSection import ReviewSection
         from LungNoduleSegLib.ScanSection import ScanSection
         from LungNoduleSegLib.StagingSection import StagingSection
-
-        from lungseg.mrml.export_section import ExportSection
 
         return [
             ScanSection,
@@ -65,8 +65,9 @@ class LungNoduleSegWidget(ModuleWidget):
             NodulesSection,
             CompareSection,
             StagingSection,
-            ExportSection,
+            ReportSection,
             NoduleCohortSection,
+            ReviewSection,
         ]
 
 

@@ -74,6 +74,14 @@ def write(datasets, folder, prefix="IM"):
     return paths
 
 
+def write_in_order(datasets, folder):
+    """As Slicer's plain reader needs them. Returns the first file."""
+    folder.mkdir()
+    for number, data in enumerate(datasets):
+        data.save_as(folder / f"{number:03}.dcm", enforce_file_format=True)
+    return folder / "000.dcm"
+
+
 def errors_in(path):
     """What dciodvfy, where it is installed, calls an error in a file."""
     if not shutil.which("dciodvfy"):

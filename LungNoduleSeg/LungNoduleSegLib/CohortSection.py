@@ -1,4 +1,4 @@
-"""The search on a whole folder of studies."""
+"""Whole studies, or the search alone, on a whole folder of studies."""
 
 from slicer.i18n import tr as _
 
@@ -7,7 +7,7 @@ from lungseg.mrml.cohort_section import CohortSection
 
 
 class NoduleCohortSection(CohortSection):
-    jobs = {"nodules": _("Find nodules")}
+    jobs = {"report": _("Whole study: lungs, lobes, density, lesions"), "nodules": _("Nodules alone")}
 
     def arguments(self, job: str) -> list[str]:
         """What was entered about the open study's patient is not passed on."""

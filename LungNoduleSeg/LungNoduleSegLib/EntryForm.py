@@ -48,6 +48,10 @@ class EntryForm:
             self._labels[name].visible = self.editors[name].visible = name in {*asked, *answers, *missing}
             label = f"{question.label}, {question.unit}:" if question.unit else f"{question.label}:"
             self._labels[name].text = f"<b>{label}</b>" if name in missing else label
+            isChosen = question.choices and answers.get(name) in question.choices  # The closed box may clip it.
+            self.editors[name].toolTip = (
+                f"{question.show(answers[name])}. {question.help}" if isChosen else question.help
+            )
             if name not in self._answers or answers.get(name) != self._answers[name]:  # or typing would be undone
                 self._fill(name, answers.get(name))
 

@@ -1,7 +1,5 @@
 """Search the lungs, then step through the candidates."""
 
-from collections.abc import Callable
-
 from slicer.i18n import tr as _
 
 from LungNoduleSegLib.Logic import Candidate
@@ -10,7 +8,6 @@ from LungNoduleSegLib.Ring import Ring
 from LungNoduleSegLib.RowTable import RowTable
 from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.errors import NoLesionError
-from lungseg.export.findings import Findings
 from lungseg.mrml.section import Section
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, NOTHING_FOUND
 from lungseg.progress import Progress
@@ -68,13 +65,6 @@ class FindSection(Section):
             self.enable(button, "" if current else _("Select a candidate first."))
         if current is None or current.nodule:
             self._ring.hide()
-
-    def results(self) -> dict[str, Callable[[], Findings]]:
-        """All nodules, also those added by a click, with a word on the candidates that are still listed."""
-        study = self.scan.study
-        if study is None or not (study.record.state.search or study.nodules() or study.otherSegmentIds()):
-            return {}
-        return {self.nodules.title: lambda: self.logic.findings(study.volume, self.sensitivity)}
 
     def startOn(self, volume: object) -> None:
         if self.scan.study is not None:

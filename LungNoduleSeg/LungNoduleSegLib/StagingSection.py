@@ -18,7 +18,8 @@ from lungseg.mrml.study import SceneStudy
 
 _ALWAYS = {"setting", "lobe", "role", "invasion"}
 _BROCK = {"age_years", "sex", "family_history", "emphysema", "known_cancer", "spiculated"}
-_LUNG_RADS = {"pattern", "spiculated", "suspicious"}
+_LUNG_RADS = {"pattern", "spiculated", "suspicious", "reviewed", "significant_finding"}
+_STAGE = {"n_category", "m_category"}
 _GROWTH = {"days_since", "earlier_volume_mm3"}
 # The questions that are worth asking, by the reason for the scan.
 ASKED = {
@@ -29,7 +30,7 @@ ASKED = {
     | _GROWTH
     | {"change", "earlier_mean_mm", "earlier_solid_mm", "earlier_category"},
     "incidental": _ALWAYS | _BROCK | _GROWTH | {"immunosuppressed", "high_risk", "pattern", "change"},
-    "staging": _ALWAYS | _GROWTH,
+    "staging": _ALWAYS | _GROWTH | _STAGE,
 }
 SAME_CANCER = "same-cancer"
 
@@ -45,7 +46,7 @@ class StagingSection(Section):
         questions = {name: each for name, each in NoduleFacts.questions().items() if name != "texture"}  # is above
         self.patientForm = EntryForm(self.ui.patientLayout, Patient.questions(), self._enterPatient)
         self.noduleForm = EntryForm(self.ui.noduleLayout, questions, self._enterFact)
-        self._subject: tuple[Any, str] | None = None
+        self._subject: tuple[Any, str | None] | None = None
         self.ui.formTabs.connect("currentChanged(int)", self._fitTabs)
 
     def refresh(self) -> None:
@@ -53,9 +54,10 @@ class StagingSection(Section):
         if self.panel.busy:
             return
         study, nodule = self.scan.study, self.nodules.selected
-        self.ui.stagingBox.visible = self.ui.verdictLabel.visible = nodule is not None
-        self.status.hint("" if nodule else _("Accept a candidate or add a nodule first."))
-        subject = (study.volume, nodule.key) if study and nodule else None
+        self.ui.stagingBox.visible = study is not None
+        self.ui.formTabs.setTabEnabled(1, nodule is not None)
+        self.status.hint("" if nodule else _("Accept a candidate or add a nodule, or enter that a screening has none."))
+        subject = (study.volume, nodule.key if nodule else None) if study else None
         if subject != self._subject:
             self._subject = subject
             self.patientForm.forget()
@@ -63,6 +65,21 @@ class StagingSection(Section):
             self.status.say("")
         if study is not None and nodule is not None:
             self._show(study, nodule)
+        else:
+            self._showPatient(study.record.state.patient if study else Patient())
+        self.ui.verdictLabel.visible = bool(self.ui.verdictLabel.text)
+
+    def _showPatient(self, patient: Patient) -> None:
+        """Without a nodule, only a screening can have a verdict. This reads no voxel."""
+        isDecided = patient.reviewed and self.scan.study
+        verdicts = self.logic.assessment(self.scan.volume).of() if isDecided else []
+        self.ui.verdictLabel.text = Wording.verdictsHtml(_("Whole study"), verdicts) if verdicts else ""
+        asked = ASKED[patient.setting] & {"setting", "reviewed", "significant_finding"}
+        self.patientForm.show(patient.entered(), asked, ())
+        self.noduleForm.show({}, (), ())
+        for tab, title in enumerate([_("Patient"), _("Nodule")]):
+            self.ui.formTabs.setTabText(tab, title)
+        self._fitTabs()
 
     def _show(self, study: SceneStudy, nodule: Nodule) -> None:
         patient, others = (
@@ -70,12 +87,17 @@ class StagingSection(Section):
             [each for each in study.nodules() if each.key != nodule.key],
         )
         assessment, asked = self.logic.assessment(study.volume), ASKED[patient.get("setting")]
+        asked = asked | _askedOf(nodule)
         verdicts = [each for each in assessment.of(nodule.name) if asked.issuperset(each.missing)]
-        overall = [each for each in assessment.of() if others and _addsTo(each, verdicts)]
+        isWider = others or patient.get("significant_finding")
+        overall = [each for each in assessment.of() if isWider and _addsTo(each, verdicts)]
         self.ui.verdictLabel.text = Wording.verdictsHtml(nodule.name, verdicts) + (
             Wording.verdictsHtml(_("Whole study"), overall) if overall else ""
         )
         missing = {name for each in verdicts if each.system != growth.SYSTEM for name in each.missing}
+        if nodule.result and nodule.result.looks_spiculated and nodule.record.facts.spiculated is None:
+            missing.add("spiculated")
+            self.status.hint(_("{name} looks spiculated. Enter whether it is.").format(name=nodule.name))
         self.patientForm.show(patient, asked, missing)
         self.noduleForm.setChoices("role", _roles(others))
         self.noduleForm.show(_answers(study.record.state.facts_of(nodule.record).entered()), asked, missing)
@@ -100,7 +122,7 @@ class StagingSection(Section):
             entries = {"role": role or None, "same_cancer_as": primary or None}
         self._enter(lambda volume, key: self.logic.enterFacts(volume, key, **entries))
 
-    def _enter(self, store: Callable[[Any, str], object]) -> None:
+    def _enter(self, store: Callable[[Any, Any], object]) -> None:
         """An entry goes to the nodule that the form showed when it was made."""
         if self._subject is None:
             return
@@ -108,6 +130,15 @@ class StagingSection(Section):
         self.attempt(partial(store, *self._subject))
         self.nodules.changed()
         self.panel.refresh()
+
+
+def _askedOf(nodule: Nodule) -> set[str]:
+    """The questions that this nodule's look or entries raise, whatever the reason for the scan."""
+    facts, result = nodule.record.facts, nodule.result
+    isCancer = facts.role in ("primary", "multifocal") or facts.has_n_or_m or (result and result.measurements.is_mass)
+    asked = {*_STAGE} if isCancer else set()
+    asked |= {"cyst_change"} if facts.pattern == "cyst" else set()
+    return asked | ({"spiculated"} if result and result.looks_spiculated else set())
 
 
 def _addsTo(overall: Verdict, verdicts: list[Verdict]) -> bool:

@@ -123,10 +123,7 @@ def test_dicom_seg_refers_to_the_loaded_series_unless_it_was_moved(
     user, lungs, export, export_as, coarse_phantom, tmp_path
 ):
     slices = dicom_files.ct_slices(sitk.Clamp(coarse_phantom.image, lowerBound=-1024))
-    (tmp_path / "series").mkdir()
-    for number, dataset in enumerate(slices):
-        dataset.save_as(tmp_path / "series" / f"{number:03}.dcm", enforce_file_format=True)
-    volume = user.load_volume(tmp_path / "series" / "000.dcm")
+    volume = user.load_volume(dicom_files.write_in_order(slices, tmp_path / "series"))
     put_under_slice_shifts(volume, -200, 200, [0.004, -0.005] * 50)  # as for positions with two decimals
     user.click(lungs.ui.applyButton)
     user.segment_editor.stroke(lungs.result, "left_lung", np.s_[:2, :2, :2])

@@ -14,7 +14,6 @@ from skimage.draw import polygon2mask
 from lungseg import InputError
 from lungseg.export.contours import polygons
 from lungseg.export.findings import Findings, Segment
-from lungseg.export.own_segments import own_segment, with_own_segments
 from lungseg.export.save import save
 from lungseg.export.study import study_findings
 from lungseg.imaging.labels import image_like, on_grid
@@ -82,7 +81,7 @@ def test_the_contours_of_a_tilted_and_uneven_series_lie_on_its_own_slices(tmp_pa
     dicom_files.write(slices[:6] + slices[7:], tmp_path / "ct")
     scan = read_scan(tmp_path / "ct")
     box = scan.image[10:20, 15:25, 2:12] > -1
-    save(Findings(scan.image, [own_segment(box, "Box")], [], "", ""), tmp_path / "a.rtstruct.dcm", scan)
+    save(Findings(scan.image, [Segment("other", box, "Box")], [], "", ""), tmp_path / "a.rtstruct.dcm", scan)
     mask = filled(tmp_path / "a.rtstruct.dcm", scan)["Box"][1]
     assert mask.sum(axis=(1, 2)).tolist() == [0, 0, *[100] * 9, 0, 0]
     assert np.nonzero(mask[2])[0].min() - np.nonzero(mask[9])[0].min() in (3, 4)
@@ -91,8 +90,8 @@ def test_the_contours_of_a_tilted_and_uneven_series_lie_on_its_own_slices(tmp_pa
 def test_a_study_has_the_names_and_types_of_tg_263(study, dicom_chest, tmp_path):
     tumour = max(study.lesions, key=lambda each: each.result.measurements.volume_mm3)
     study.accept_lesion(tumour.number)
-    cord = own_segment(study.image[60:64, 90:94, 5:40] > -5000, "SpinalCord")
-    save(with_own_segments(study_findings(study), [cord]), tmp_path / "a.rtstruct.dcm", dicom_chest)
+    study.add_own_segment(study.image[60:64, 90:94, 5:40] > -5000, "SpinalCord")
+    save(study_findings(study), tmp_path / "a.rtstruct.dcm", dicom_chest)
     found = filled(tmp_path / "a.rtstruct.dcm", dicom_chest)
     lungs, gtv = (
         sitk.GetArrayFromImage(on_grid(each, study.image)) for each in (study.lungs.labels, tumour.result.mask)
@@ -116,8 +115,9 @@ def test_only_lesions_that_may_be_tumour_are_targets(study, dicom_chest, tmp_pat
 
 
 def test_the_users_own_gtv_is_the_one_that_the_lungs_lose(study, dicom_chest, tmp_path):
-    own = [own_segment(study.image[30:40, 50:60, 40:50] > -5000, name) for name in ("GTV", "Heart", "heart")]
-    found = names(with_own_segments(study_findings(study), own), dicom_chest, tmp_path)
+    for name in ("GTV", "Heart", "heart"):
+        study.add_own_segment(study.image[30:40, 50:60, 40:50] > -5000, name)
+    found = names(study_findings(study), dicom_chest, tmp_path)
     assert (found["GTV"], found["Lungs-GTV"]) == ("GTV", "Lungs without GTV")
     assert "GTV^lungseg" in found
     assert sum(name.lower().startswith("heart") for name in {name.lower() for name in found}) == 2

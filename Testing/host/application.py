@@ -33,6 +33,7 @@ class Desktop:
     dialogs: list = dataclasses.field(default_factory=list)  # the text of each message box
     answers: list = dataclasses.field(default_factory=list)  # for the next questions (bool) and file dialogs (path)
     opened: list = dataclasses.field(default_factory=list)  # files handed to the browser
+    clipboard: str = ""
     errors: list = dataclasses.field(default_factory=list)  # exceptions in slots and observers, and VTK errors
 
 
@@ -114,6 +115,9 @@ class qSlicerApplication:
 
     def applicationLogic(self):
         return self._logic
+
+    def clipboard(self):
+        return types.SimpleNamespace(setText=lambda text: setattr(desktop, "clipboard", text))
 
     def layoutManager(self):
         return self._layout

@@ -13,7 +13,8 @@ class Reader:
         self.user, self.panel = sitting, sitting.open_module("LungNoduleSeg")
         sections = {type(each).__name__.removesuffix("Section"): each for each in self.panel.sections}
         self.scan, self.find, self.nodules, self.compare = map(sections.get, ("Scan", "Find", "Nodules", "Compare"))
-        self.staging, self.export, self.cohort = map(sections.get, ("Staging", "Export", "NoduleCohort"))
+        self.staging, self.export, self.cohort = map(sections.get, ("Staging", "Report", "NoduleCohort"))
+        self.review = sections["Review"]
         self.logic = self.panel.logic
 
     @property

@@ -109,13 +109,13 @@ def _analyse_reviewed(image: "sitk.Image", args: argparse.Namespace, progress: P
     The decisions come after the comparison, because that may add lesions which the earlier scan points to.
     """
     from lungseg.export.comparison import with_comparison
-    from lungseg.export.own_segments import own_segments_of, with_own_segments
+    from lungseg.study.own_segments import own_segments_of
     from lungseg.study.state import Prompt
 
-    own = [
-        each for path in args.structures for each in own_segments_of(labels_from(path, None, image, args.output), path)
-    ]
     study = study_from(image, args)
+    for path in args.structures:
+        for each in own_segments_of(labels_from(path, None, image, args.output), path):
+            study.add_own_segment(each.mask, each.name)
     prior = prior_from(args, study)
     _search(study, args, span(progress, 0.0, 0.35 if prior else 0.8))
     study.enter_reading(**{name: text for name in ("reader", "comment") if (text := getattr(args, name)) is not None})
@@ -123,12 +123,12 @@ def _analyse_reviewed(image: "sitk.Image", args: argparse.Namespace, progress: P
         subject.number = study.add_lesion(Prompt(subject.point_lps)).number
     if prior is None:
         _review(study, args)
-        return with_own_segments(_finished(study, args, span(progress, 0.8)), own)
+        return _finished(study, args, span(progress, 0.8))
     comparison = prior.compare(study, span(progress, 0.35, 0.9), None if args.no_search else args.sensitivity)
     _review(comparison.later, args)
     comparison = _after_review(comparison, rejects_all=ALL in args.reject)
     findings = _finished(comparison.later, args, span(progress, 0.9))
-    return with_own_segments(with_comparison(findings, comparison), own)
+    return with_comparison(findings, comparison)
 
 
 def _search(study: "Study", args: argparse.Namespace, progress: Progress) -> None:
@@ -178,9 +178,7 @@ def _after_review(comparison: "Comparison", *, rejects_all: bool) -> "Comparison
         is_rejected = change.later_number not in kept if change.later_number else rejects_all
         if is_rejected and change.earlier_number and not earlier.lesion(change.earlier_number).is_reviewed:
             earlier.remove_lesion(change.earlier_number)
-    return comparison.of(
-        earlier, later, comparison.registration, comparison.days, comparison.decisions, comparison.warnings
-    )
+    return comparison.updated(later=later)
 
 
 def _number(word: str) -> int | str:

@@ -11,6 +11,7 @@ _REACH = 0.49
 # A hole is joined to the border above it by a channel between these offsets, which misses the centres of pixels.
 _CHANNEL = (0.10, 0.12)
 _TOP, _BOTTOM = 0, 2
+_SLICES_AT_A_TIME = 16
 _NORMALS = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
 
 
@@ -20,6 +21,11 @@ def polygons(mask: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     A piece's holes are part of its polygon, by DICOM's keyhole technique. The polygons of a slice therefore never
     overlap, and it does not matter whether a reader joins them or takes their difference.
     """
+    for start in range(0, len(mask), _SLICES_AT_A_TIME):
+        yield from ((start + layer, each) for layer, each in _polygons(mask[start : start + _SLICES_AT_A_TIME]))
+
+
+def _polygons(mask: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     padded = np.pad(mask, ((0, 0), (1, 1), (1, 1)))
     inside, steps = padded.ravel(), _NORMALS @ (padded.shape[2], 1)
     pixels, sides = _border(inside, steps)

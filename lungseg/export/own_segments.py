@@ -1,37 +1,30 @@
 """The user's own segments, exported beside what lungseg found."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
-from lungseg.errors import InputError
 from lungseg.export.findings import Findings, Segment
-from lungseg.export.terminology import OTHER
-from lungseg.imaging.formats import image_stem
-from lungseg.imaging.labels import Labels
+from lungseg.export.terminology import OTHER, kind_from_terminology
+from lungseg.imaging.grid import Grid
+from lungseg.study.own_segments import OwnSegment
 
 
-def own_segment(mask: sitk.Image, name: str) -> Segment:
-    """Return a 0/1 mask on any grid as a segment that the user drew."""
-    return Segment(OTHER, mask, name, algorithm_type="manual")
+def with_own_segments(findings: Findings, own: tuple[OwnSegment, ...], last_label: int) -> Findings:
+    """Add segments with their volumes. In a label map they follow ``last_label``, and win where they overlap."""
+    segments, rows = list(findings.segments), list(findings.rows)
+    for label, each in enumerate(own, last_label + 1):
+        name = unique_name(each.name, [str(row["segment"]) for row in rows])
+        style = kind_from_terminology(name, each.terminology)
+        style = replace(style, colour=each.colour or style.colour)
+        segments.append(Segment(OTHER, each.mask, name, label=label, algorithm_type="manual", own_style=style))
+        count = np.count_nonzero(sitk.GetArrayViewFromImage(each.mask))
+        rows.append({"segment": name, "volume_ml": round(float(count) * Grid.of(each.mask).voxel_mm3 / 1000, 2)})
+    return replace(findings, segments=segments, rows=rows)
 
 
-def own_segments_of(labels: Labels, path: Path) -> list[Segment]:
-    """Return each structure of a mask file. One without a name is called after the file."""
-    stem = image_stem(path) or path.name
-    structures = [each for each in labels.structures if each.size]
-    if not structures:
-        raise InputError(f"{path} holds no segment on this scan.")
-    return [
-        own_segment(
-            each.mask.to_image(labels.grid), each.given_name or (f"{stem} {each.value}" if structures[1:] else stem)
-        )
-        for each in structures
-    ]
-
-
-def with_own_segments(findings: Findings, segments: Sequence[Segment]) -> Findings:
-    """Return the findings with these segments too. They are not measured, and plain label maps leave them out."""
-    return replace(findings, segments=[*findings.segments, *segments])
+def unique_name(name: str, taken: list[str]) -> str:
+    """Tables and categories refer to a segment by its name, and Slicer lets two segments have the same one."""
+    name = name.strip() or "Unnamed"
+    return next(each for each in (name, *(f"{name} ({n})" for n in range(2, len(taken) + 3))) if each not in taken)

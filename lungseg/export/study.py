@@ -12,6 +12,7 @@ from lungseg.export.guidelines import assess_nodules, staged_findings
 from lungseg.export.lobes import with_density_findings, with_lobe_findings
 from lungseg.export.lungs import lung_backdrop, lung_findings
 from lungseg.export.nodules import nodule_findings
+from lungseg.export.own_segments import with_own_segments
 from lungseg.guidelines import Assessment
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, NOTHING_FOUND, Candidate, score_cutoff
 from lungseg.nodules.result import EDITED
@@ -22,10 +23,15 @@ UNREVIEWED = "These are unreviewed candidates, and some may be false. No guideli
 
 
 def study_findings(study: Study, sensitivity: float = DEFAULT_SENSITIVITY, *, label_lobes: bool = False) -> Findings:
-    """Return the lungs, any lobes and density, and the staged lesions together.
+    """Return the lungs, any lobes and density, the staged lesions and the user's own segments together.
 
     In a label map the lesions follow the lungs, from 3, or with ``label_lobes`` they follow the lobes, from 6.
     """
+    found = _lungs_and_lesions(study, sensitivity, label_lobes)
+    return with_own_segments(found, study.state.own_segments, max([2, *(each.label for each in found.segments)]))
+
+
+def _lungs_and_lesions(study: Study, sensitivity: float, label_lobes: bool) -> Findings:
     lesions = lesion_findings(study, sensitivity)
     if study.state.lungs is None:
         return lesions

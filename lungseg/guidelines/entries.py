@@ -31,7 +31,7 @@ PATTERNS = {
     "small-airway": "In a subsegmental airway",
     "large-airway": "In a segmental or larger airway",
     "infection": "Likely infection",
-    "cyst": "Atypical cyst: thick-walled or multilocular",
+    "cyst": "Atypical cyst",
 }
 ROLES = {
     "primary": "A primary lung cancer",
@@ -48,10 +48,10 @@ CYST_CHANGES = {
 }
 N_CATEGORIES = {
     "N0": "N0: no node",
-    "N1": "N1: lung or hilum of the same side",
-    "N2a": "N2a: one mediastinal station, same side or subcarinal",
-    "N2b": "N2b: several such stations",
-    "N3": "N3: other side, scalene or supraclavicular",
+    "N1": "N1: same lung or hilum",
+    "N2a": "N2a: one mediastinal station",
+    "N2b": "N2b: several stations",
+    "N3": "N3: other side, or neck",
 }
 M_CATEGORIES = {
     "M0": "M0: none",
@@ -159,13 +159,19 @@ class NoduleFacts(Entries):
     texture: str | None = _ask("Type", "Overrules the measured type.", TEXTURES)
     lobe: str | None = _ask("Lobe", "For Brock, and for T when one cancer has several nodules.", LOBES)
     spiculated: bool | None = _ask("Spiculation", "For Brock. Raises Lung-RADS 3 and 4 to 4X.")
-    pattern: str | None = _ask("Special pattern", "Appearances that have rules of their own.", PATTERNS)
+    pattern: str | None = _ask(
+        "Special pattern", "These have rules of their own. An atypical cyst is thick-walled or multilocular.", PATTERNS
+    )
     suspicious: bool | None = _ask("Other suspicious signs", "Such as enlarged nodes. Raise Lung-RADS 3 and 4 to 4X.")
     role: str | None = _ask("Staged as", "Whether this is a lung cancer, and whose.", ROLES)
     invasion: str | None = _ask(
         "Invasion", "The structure of the highest T. Contact is not invasion.", _INVASION_LABELS
     )
-    n_category: str | None = _ask("Lymph nodes", "The N of this cancer, for its stage group.", N_CATEGORIES)
+    n_category: str | None = _ask(
+        "Lymph nodes",
+        "For the stage group. N2 is of the same side or subcarinal; the neck is scalene or supraclavicular.",
+        N_CATEGORIES,
+    )
     m_category: str | None = _ask("Metastases", "The M of this cancer, for its stage group.", M_CATEGORIES)
     change: str | None = _ask(
         "Change", "Since the earlier scan. In a part-solid nodule, growing refers to the solid part.", CHANGES

@@ -18,9 +18,19 @@ class CohortSection(Section):
 
     title = _("Whole cohort")
     uiFile = str(Path(__file__).parent / "UI" / "Cohort.ui")
-    parameters = {"CohortJob": "jobBox", "CohortFolder": "inputPath", "CohortOutput": "outputPath"}
+    parameters = {
+        "CohortJob": "jobBox",
+        "CohortFolder": "inputPath",
+        "CohortOutput": "outputPath",
+        "CohortMasks": "masksCheck",
+    }
     jobs: Mapping[str, str] = {}
     """The value of ``--job`` -> its label."""
+
+    @property
+    def folders(self) -> tuple[Path | None, Path | None]:
+        """That of the studies and that of the results, as far as they are chosen."""
+        return typed_path(self.ui.inputPath), typed_path(self.ui.outputPath)
 
     def arguments(self, job: str) -> list[str]:
         """Further command-line arguments for this job."""
@@ -55,4 +65,5 @@ class CohortSection(Section):
         job = self.ui.jobBox.currentData
         self._lastResults = typed_path(self.ui.outputPath)
         studies, results = str(typed_path(self.ui.inputPath)), str(self._lastResults)
-        self.runChild(["batch", studies, "-o", results, "--job", job, *self.arguments(job)])
+        masks = ["--masks"] if self.ui.masksCheck.checked else []
+        self.runChild(["batch", studies, "-o", results, "--job", job, *masks, *self.arguments(job)])

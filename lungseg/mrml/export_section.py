@@ -1,4 +1,4 @@
-"""The section that saves the results of a panel's other sections."""
+"""The sections that save the results of a panel's other sections."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,16 +14,17 @@ from lungseg.mrml.dialogs import ask_save_path, open_in_browser
 from lungseg.mrml.parameters import set_choices
 from lungseg.mrml.section import Section
 from lungseg.mrml.sources import dicom_source, loaded_files
-from lungseg.progress import Progress
+from lungseg.progress import Progress, span
 
 # Suggested names are neutral, because the names of nodes often hold a patient's.
-REPORT = "report.html"
+REPORT, DICOM = "report.html", ".dcm"
 FORMATS = {
     "segmentation.seg.nrrd": _("Slicer segmentation (.seg.nrrd)"),
     "labels.nii.gz": _("NIfTI label map (.nii.gz)"),
     "labels.nrrd": _("NRRD label map (.nrrd)"),
     "labels.mha": _("MetaImage label map (.mha)"),
     "segmentation.dcm": _("DICOM SEG (.dcm)"),
+    "structures.rtstruct.dcm": _("DICOM RT Structure Set (.rtstruct.dcm)"),
     "surface.stl": _("Surface (.stl)"),
     "measurements.csv": _("Measurements (.csv)"),
     "measurements.json": _("Measurements (.json)"),
@@ -32,17 +33,65 @@ FORMATS = {
 }
 
 
-class ExportSection(Section):
+class SavingSection(Section):
+    """It has a ``reportButton``, and an ``exportButton`` beside a ``formatBox`` whose keys are suggested file names."""
+
     title = _("Report and export")
-    uiFile = str(Path(__file__).parent / "UI" / "Export.ui")
     parameters = {"ExportFormat": "formatBox"}
+
+    def findings(self, fileName: str, progress: Progress) -> Findings:
+        """What to save for this key of ``formatBox``, or for ``REPORT``."""
+        raise NotImplementedError
+
+    @property
+    def identifies(self) -> bool:
+        """Whether the user has asked for the patient's identity in the report."""
+        return False
 
     def setup(self) -> None:
         self._folder = Path.home()
-        self._names: list[str] = []
-        set_choices(self.ui.formatBox, FORMATS)
         self.ui.exportButton.connect("clicked()", lambda: self._ask(self.ui.formatBox.currentData))
         self.ui.reportButton.connect("clicked()", lambda: self._ask(REPORT))
+
+    def source(self, findings: Findings, path: Path) -> Scan:
+        """Return the DICOM series where it is needed. A report takes its technique from it, if there is one."""
+        source = Scan(findings.image, ())
+        if path.suffix == DICOM or path.suffix == Path(REPORT).suffix:
+            try:
+                source = dicom_source(findings.image)
+            except InputError:
+                if path.suffix == DICOM or self.identifies:
+                    raise
+        return replace(source, files=(*source.files, *loaded_files()))
+
+    def _ask(self, fileName: str) -> None:
+        path = ask_save_path(self.title, self._folder / fileName, "".join(Path(fileName).suffixes))
+        if path is not None:
+            self._folder = path.parent
+            self.run(lambda progress: self._save(fileName, path, progress))
+
+    def _save(self, fileName: str, path: Path, progress: Progress) -> None:
+        from lungseg.export.masks import EACH_SEGMENT  # not needed to open the panel
+        from lungseg.export.save import save
+
+        if EACH_SEGMENT in fileName and EACH_SEGMENT not in path.name:
+            path = path.with_name(f"{EACH_SEGMENT}_{path.name}")
+        check_writable(path)
+        findings = self.findings(fileName, span(progress, 0.0, 0.8))
+        progress(0.8, _("Writing {name}").format(name=path.name))
+        save(findings, path, self.source(findings, path), identify=self.identifies)
+        self.status.say(_("Saved {path}").format(path=path))
+        if fileName == REPORT:
+            open_in_browser(path)
+
+
+class ExportSection(SavingSection):
+    uiFile = str(Path(__file__).parent / "UI" / "Export.ui")
+
+    def setup(self) -> None:
+        super().setup()
+        self._names: list[str] = []
+        set_choices(self.ui.formatBox, FORMATS)
 
     def refresh(self) -> None:
         names = list(self._results())
@@ -54,26 +103,11 @@ class ExportSection(Section):
         for button in (self.ui.exportButton, self.ui.reportButton):
             self.enable(button, "" if names else _("There is no result to save yet."), hint=True)
 
-    def _results(self) -> dict[str, Callable[[], Findings]]:
-        return {name: get for section in self.panel.sections for name, get in section.results().items()}
-
-    def _ask(self, fileName: str) -> None:
-        path = ask_save_path(self.title, self._folder / fileName, "".join(Path(fileName).suffixes))
-        if path is not None:
-            self._folder = path.parent
-            self.run(lambda progress: self._save(path, progress))
-
-    def _save(self, path: Path, progress: Progress) -> None:
-        from lungseg.export.save import DICOM_SEG, save  # not needed to open the panel
-
-        check_writable(path)
+    def findings(self, fileName: str, progress: Progress) -> Findings:
         results = self._results()
         if self.ui.resultBox.currentData not in results:
             raise InputError(_("The result was deleted, so there is nothing to save."))
-        findings = results[self.ui.resultBox.currentData]()
-        progress(0.3, _("Writing {name}").format(name=path.name))
-        source = dicom_source(findings.image) if path.suffix == DICOM_SEG else Scan(findings.image, ())
-        save(findings, path, replace(source, files=(*source.files, *loaded_files())))
-        self.status.say(_("Saved {path}").format(path=path))
-        if path.suffix == Path(REPORT).suffix:
-            open_in_browser(path)
+        return results[self.ui.resultBox.currentData]()
+
+    def _results(self) -> dict[str, Callable[[], Findings]]:
+        return {name: get for section in self.panel.sections for name, get in section.results().items()}

@@ -32,12 +32,17 @@ def lungs_node(volume: Volume) -> Segmentation | None:
     return volume.GetNodeReference(CHOSEN_LUNGS) or next(filter(_holds_lungs, own), None)
 
 
+def lung_segment_ids(node: Segmentation) -> list[str]:
+    """Return the IDs of the segments that count as lung, in the segmentation that ``lungs_node`` gives."""
+    return list(_own_ids(node).values() or _named_ids(node) or node.GetSegmentation().GetSegmentIDs())
+
+
 def lungs_stamp(node: Segmentation | None) -> object:
     """Return a value that changes whenever ``read_lungs`` may give other lungs."""
     if node is None:
         return None
     parent, parts = node.GetParentTransformNode(), []
-    for segment_id in _own_ids(node).values() or _named_ids(node) or node.GetSegmentation().GetSegmentIDs():
+    for segment_id in lung_segment_ids(node):
         segment = node.GetSegmentation().GetSegment(segment_id)
         labelmap = segment.GetRepresentation(LABELMAP)
         parts.append((segment_id, labelmap and labelmap.GetMTime(), LungRecord.of(node) is None and segment.GetName()))

@@ -88,10 +88,19 @@ def volume_ml(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> float:
     return float(np.count_nonzero(sitk.GetArrayViewFromImage(mask)) * abs(np.linalg.det(ijk_to_ras(mask))) / 1000)
 
 
+def colour_of(segment: slicer.vtkSegment) -> tuple[int, int, int]:
+    red, green, blue = (round(255 * channel) for channel in segment.GetColor())
+    return red, green, blue
+
+
+def fingerprint(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> str:
+    """A hash of the segment's voxels as they are now."""
+    return Labelmap.from_segment(node.GetSegmentation().GetSegment(segment_id)).fingerprint()
+
+
 def is_edited(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> bool:
     """Whether the voxels of a segment differ from those that lungseg computed."""
-    segment = node.GetSegmentation().GetSegment(segment_id)
-    return Labelmap.from_segment(segment).fingerprint() != tag(segment, FINGERPRINT_TAG)
+    return fingerprint(node, segment_id) != tag(node.GetSegmentation().GetSegment(segment_id), FINGERPRINT_TAG)
 
 
 def algorithm_type(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> AlgorithmType:
@@ -125,6 +134,13 @@ def write_segments(
     node.CreateDefaultDisplayNodes()
     notes = [_write_segment(node, key, segment, keep_edits) for key, segment in segments.items()]
     return [note for note in notes if note]
+
+
+def add_own_segment(node: slicer.vtkMRMLSegmentationNode, new: Segment) -> None:
+    """Add a segment that is the user's, and that no result will replace."""
+    segment = _new_segment("", new)
+    segment.RemoveTag(KEY_TAG)
+    _put(node, segment, Labelmap.from_mask(new.mask, node), "", None)
 
 
 def remove_segment(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> None:

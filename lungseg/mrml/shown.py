@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import slicer
-from slicer.i18n import tr as _
 
 from lungseg.export.findings import Findings, Row, Segment
+from lungseg.export.own_segments import unique_name
 from lungseg.export.terminology import OTHER, SegmentKind, kind_from_terminology
 from lungseg.mrml import segments
 
@@ -33,12 +33,11 @@ def as_shown(
 
     def described(part: Segment, segment_id: str, style: SegmentKind) -> Segment:
         segment = segmentation.GetSegment(segment_id)
-        red, green, blue = (round(255 * channel) for channel in segment.GetColor())
         return replace(
             part,
             name=unique_name(segment.GetName(), [each.name for each in parts]),
             algorithm_type=segments.algorithm_type(node, segment_id),
-            own_style=replace(style, colour=(red, green, blue)),
+            own_style=replace(style, colour=segments.colour_of(segment)),
         )
 
     for part, segment_id in zip(findings.segments, ids, strict=True):
@@ -55,9 +54,3 @@ def as_shown(
         parts.append(described(Segment(OTHER, mask, label=last_label), segment_id, style))
         rows.append({"segment": parts[-1].name, **measure(segment_id)})
     return replace(findings, segments=parts, rows=rows, warnings=warnings)
-
-
-def unique_name(name: str, taken: Sequence[str]) -> str:
-    """Tables and categories refer to a segment by its name, and Slicer lets two segments have the same one."""
-    name = name.strip() or _("Unnamed")
-    return next(each for each in (name, *(f"{name} ({n})" for n in range(2, len(taken) + 3))) if each not in taken)

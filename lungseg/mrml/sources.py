@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 
 from lungseg.errors import InputError
 from lungseg.imaging.dicom_series import technique_in
+from lungseg.imaging.formats import format_of
 from lungseg.imaging.read import Scan, read_scan
 from lungseg.mrml.images import ijk_to_ras, voxels_of
 
@@ -27,14 +28,15 @@ def dicom_source(image: sitk.Image) -> Scan:
     voxels = sitk.GetArrayViewFromImage(image).squeeze()
     for volume in slicer.util.getNodesByClass("vtkMRMLVolumeNode"):
         data, files = volume.GetImageData(), _files_of(volume)
-        if files and data and np.array_equal(voxels_of(data).squeeze(), voxels):
+        is_dicom = files and files[0].is_file() and format_of(files[0]) == "DICOM"
+        if is_dicom and data and np.array_equal(voxels_of(data).squeeze(), voxels):
             scan = read_scan(files[0])
             if scan.series and (image.GetDepth() <= 1 or _same_grid(image, scan.image)):
                 return scan
     raise InputError(
         _(
-            "A DICOM SEG refers to its source series, so the volume must be loaded from DICOM and be neither moved "
-            "nor resampled. Export a .seg.nrrd, or run lungseg on the DICOM folder."
+            "DICOM files and the patient's name need the source series, so the volume must be loaded from DICOM and "
+            "be neither moved nor resampled. Export a .seg.nrrd, or run lungseg on the DICOM folder."
         )
     )
 

@@ -13,6 +13,7 @@ from slicer.i18n import tr as _
 
 from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
+from lungseg.export.own_segments import unique_name
 from lungseg.imaging.notes import add_technique
 from lungseg.mrml import nodules, segments
 from lungseg.mrml.images import ijk_to_local, image_from_volume, state_of
@@ -20,7 +21,6 @@ from lungseg.mrml.lungs import lungs_node, lungs_stamp, read_lungs
 from lungseg.mrml.nodules import Measured, Nodule
 from lungseg.mrml.records import Segmentation, Volume
 from lungseg.mrml.scene import Deleted, all_or_nothing, link, require_present, while_present
-from lungseg.mrml.shown import unique_name
 from lungseg.mrml.sources import technique_of
 from lungseg.mrml.study_record import ATTRIBUTE, Provenance, StudyRecord
 from lungseg.nodules.measure import with_side

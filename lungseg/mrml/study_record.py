@@ -68,7 +68,9 @@ class StudyRecord:
 
     def store_in(self, node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNode) -> None:
         lesions = tuple(replace(each, result=None, given_name="") for each in self.state.lesions)
-        state = replace(self.state, lungs=None, lobes=None, density=None, density_lesions=(), lesions=lesions)
+        state = replace(
+            self.state, lungs=None, lobes=None, density=None, density_lesions=(), own_segments=(), lesions=lesions
+        )
         record = replace(self, state=state, ijk_to_ras=tuple(ijk_to_local(volume).ravel().tolist()))
         if volume.GetParentTransformNode() is not None:
             transform = from_world(volume)

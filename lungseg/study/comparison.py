@@ -48,6 +48,10 @@ class Comparison:
         later.state = state
         return cls(earlier, later, registration, days, lesions, decisions, tuple(warnings))
 
+    def updated(self, *, later: Study) -> "Comparison":
+        """Return the comparison with the later study as it is now, after a review or an entry."""
+        return self.of(self.earlier, later, self.registration, self.days, self.decisions, self.warnings)
+
     def with_match(self, earlier_number: int, later_number: int) -> "Comparison":
         """Return the comparison in which these two lesions are one. Their other matches are given up."""
         return self._decided(self.decisions.with_match(self._pair(earlier_number, later_number)))

@@ -18,6 +18,7 @@ from lungseg.imaging.grid import Grid, Point, value_at
 from lungseg.nodules.detection.result import Candidate
 from lungseg.nodules.result import NoduleResult
 from lungseg.study.history import History, known_facts
+from lungseg.study.own_segments import OwnSegment
 from lungseg.study.reading import Reading
 
 
@@ -96,6 +97,7 @@ class StudyState:
     """The centre and volume of each lesion that ``density`` leaves out."""
     thresholds: DensityThresholds = field(default_factory=DensityThresholds)
     reading: Reading = field(default_factory=Reading)
+    own_segments: tuple[OwnSegment, ...] = ()
     lost: tuple[History, ...] = ()
     """The lesions of earlier scans that are gone from this one, or lie outside it."""
 

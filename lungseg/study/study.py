@@ -34,6 +34,7 @@ from lungseg.progress import Progress, span
 from lungseg.study import whole
 from lungseg.study.archive import read_study, write_study
 from lungseg.study.lobes import located, with_density, with_lobes
+from lungseg.study.own_segments import OwnSegment
 from lungseg.study.state import CandidateRecord, LesionRecord, Prompt, SearchRecord, StudyState
 
 _SAME_CANDIDATE_MM = 3.0
@@ -246,6 +247,11 @@ class Study:
     def enter_patient(self, **entries: Any) -> None:
         """Set fields of ``lungseg.guidelines.Patient``; None takes one back."""
         self.state = replace(self.state, patient=replace(self.state.patient, **entries))
+
+    def add_own_segment(self, mask: sitk.Image, name: str) -> None:
+        """Keep a 0/1 mask of your own, on any grid, to export it with the rest. It replaces one of that name."""
+        others = (each for each in self.state.own_segments if each.name != name)
+        self.state = replace(self.state, own_segments=(*others, OwnSegment(name, mask)))
 
     def enter_reading(self, **texts: str) -> None:
         """Set the name of the report's ``reader``, or their ``comment``."""

@@ -9,7 +9,6 @@ from lungseg.cli.cohort.overview import WHOLE_STUDY_JOB, Entry, card, read_overv
 from lungseg.cli.cohort.studies import RECORD_ENDING, find_studies
 from lungseg.errors import InputError
 from lungseg.export.contact_sheet import doubtful_first
-from lungseg.export.findings import Findings
 from lungseg.export.study import study_findings
 from lungseg.imaging.read import Scan
 from lungseg.progress import Progress, span
@@ -56,11 +55,8 @@ class CohortReview:
         scan = source.read()
         return scan, Study.open(with_ending(self._stem(entry), ENDING), scan.image)
 
-    def accept(self, index: int, scan: Scan, study: Study, findings: Findings | None = None) -> None:
-        """Accept the lesions that a study has now, write its files anew, and bring the batch's tables up to date.
-
-        ``findings`` may add to those of the study, such as the user's own segments.
-        """
+    def accept(self, index: int, scan: Scan, study: Study) -> None:
+        """Accept the lesions that a study has now, write its files anew, and bring the batch's tables up to date."""
         entry, stem = self.entries[index], self._stem(self.entries[index])
         record = read_record(with_ending(stem, RECORD_ENDING))
         if "endings" not in record:
@@ -68,7 +64,7 @@ class CohortReview:
         accept_all(study)
         study.save(with_ending(stem, ENDING))
         clear_outputs(stem, keep=ENDING)
-        findings = findings or study_findings(study, 0.0)
+        findings = study_findings(study, 0.0)
         outcome, written = write_outputs(findings, scan, stem, record["endings"], is_accepted=True)
         write_record(record, outcome, written, stem)
         self.entries[index] = replace(entry, outcome=outcome)

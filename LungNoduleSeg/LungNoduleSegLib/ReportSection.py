@@ -1,0 +1,111 @@
+"""One button from the scan to a report to sign, and the exports of the whole study."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import slicer
+from slicer.i18n import tr as _
+
+from LungNoduleSegLib.FindSection import FindSection
+from LungNoduleSegLib.NodulesSection import NodulesSection
+from LungNoduleSegLib.ScanSection import ScanSection
+from lungseg.export.findings import Findings
+from lungseg.mrml import whole_study
+from lungseg.mrml.export_section import REPORT, SavingSection
+from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.study import SceneStudy
+from lungseg.progress import Progress, span
+from lungseg.study.reading import Reading
+
+WHOLE_STUDY = {
+    "segmentation.seg.nrrd": _("All: Slicer segmentation (.seg.nrrd)"),
+    "segmentation.dcm": _("All: DICOM SEG (.dcm)"),
+    "structures.rtstruct.dcm": _("All: RT Structure Set (.rtstruct.dcm)"),
+    "report.sr.dcm": _("All: DICOM SR (.sr.dcm)"),
+    "mask_{segment}.nii.gz": _("All: a mask for each (.nii.gz)"),
+    "study.csv": _("All: measurements (.csv)"),
+    "study.json": _("All: measurements (.json)"),
+    "ct.study.zip": _("All: study file (.study.zip)"),
+}
+NODULES_ALONE = {
+    "nodules.seg.nrrd": _("Nodules: Slicer segmentation (.seg.nrrd)"),
+    "labels.nii.gz": _("Nodules: NIfTI label map (.nii.gz)"),
+    "labels.nrrd": _("Nodules: NRRD label map (.nrrd)"),
+    "labels.mha": _("Nodules: MetaImage label map (.mha)"),
+    "surface.stl": _("Nodules: surface (.stl)"),
+    "measurements.csv": _("Nodules: measurements (.csv)"),
+    "measurements.json": _("Nodules: measurements (.json)"),
+    "overlay.png": _("Nodules: overlay picture (.png)"),
+}
+
+
+class ReportSection(SavingSection):
+    uiFile = "UI/LungNoduleSegReport.ui"
+
+    def setup(self) -> None:
+        super().setup()
+        self.scan, self.find = self.panel.section(ScanSection), self.panel.section(FindSection)
+        self._shown: tuple[object, Reading] = (None, Reading())
+        self._isFilling = False
+        set_choices(self.ui.formatBox, WHOLE_STUDY | NODULES_ALONE)
+        self.ui.copyButton.connect("clicked()", lambda: self.run(self._copyText))
+        self.ui.readerEdit.connect("textChanged(QString)", self._onTyped)
+        self.ui.commentEdit.connect("textChanged()", self._onTyped)
+
+    @property
+    def identifies(self) -> bool:
+        return self.ui.identifyCheck.checked
+
+    def refresh(self) -> None:
+        for button in (self.ui.reportButton, self.ui.copyButton, self.ui.exportButton):
+            self.enable(button, self.scan.obstacle)
+        self.ui.readingBox.enabled = not (self.panel.busy or self.scan.obstacle)
+        if self.panel.busy:
+            return
+        study = self.scan.study
+        volume, reading = study and study.volume, study.record.state.reading if study else Reading()
+        if volume is not self._shown[0]:
+            self.ui.identifyCheck.checked = False
+        if (volume, reading) != self._shown:
+            self._shown, self._isFilling = (volume, reading), True
+            self.ui.readerEdit.text = reading.reader or self.ui.readerEdit.text  # One reader reads study after study.
+            self.ui.commentEdit.plainText = reading.comment
+            self._isFilling = False
+
+    def storeReading(self) -> None:
+        """Give the study the name and the comment that the panel shows."""
+        study, reading = self.scan.study, Reading(self.ui.readerEdit.text, self.ui.commentEdit.plainText)
+        if study is not None and reading != study.record.state.reading:
+            self._shown = study.volume, reading
+            study.store(replace(study.record, state=replace(study.record.state, reading=reading)))
+
+    def findings(self, fileName: str, progress: Progress) -> Findings:
+        scene, sensitivity = self.logic.study(self.scan.volume), self.find.sensitivity
+        if fileName in NODULES_ALONE:
+            return self.logic.findings(scene.volume, sensitivity)
+        self.storeReading()
+        search = fileName == REPORT and _needsSearch(scene)
+        warnings = whole_study.complete(scene, sensitivity, search=search, progress=progress)
+        self.panel.section(NodulesSection).changed()
+        comparison = self.logic.followUp.current(scene.volume)
+        found = whole_study.whole_findings(scene, sensitivity, comparison)
+        return replace(found, warnings=[*found.warnings, *warnings])
+
+    def _onTyped(self) -> None:
+        if not self._isFilling:
+            self.attempt(self.storeReading)
+
+    def _copyText(self, progress: Progress) -> None:
+        from lungseg.export.narrative import narrate  # not needed to open the panel
+        from lungseg.export.report_text import report_text
+
+        found = self.findings(REPORT, span(progress, 0.0, 0.9))
+        source = self.source(found, Path(REPORT))
+        slicer.app.clipboard().setText(report_text(narrate(found, source, identify=self.identifies)))
+        self.status.say(_("The report's text is on the clipboard."))
+
+
+def _needsSearch(scene: SceneStudy) -> bool:
+    """A reader who has outlined nodules without the search, or has read the whole scan, gets no candidates unasked."""
+    state = scene.record.state
+    return state.search is not None or not (scene.nodules() or state.patient.reviewed)

@@ -1,0 +1,124 @@
+"""A CT's whole study between the scene and the files: taking it out for a report, and bringing it in for a review."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import asdict, replace
+
+import slicer
+from slicer.i18n import tr as _
+
+from lungseg.ct.result import PARTS
+from lungseg.errors import InputError
+from lungseg.export.comparison import with_comparison
+from lungseg.export.findings import Findings, Segment
+from lungseg.export.own_segments import with_own_segments
+from lungseg.export.study import study_findings
+from lungseg.mrml import segments
+from lungseg.mrml.images import volume_from_image
+from lungseg.mrml.lungs import lung_segment_ids, lungs_node
+from lungseg.mrml.records import LungRecord, Segmentation, Volume
+from lungseg.mrml.scene import all_or_nothing
+from lungseg.mrml.study import SceneStudy, scene_study
+from lungseg.progress import Progress
+from lungseg.study.comparison import Comparison
+from lungseg.study.own_segments import OwnSegment
+from lungseg.study.records import to_json
+from lungseg.study.study import Study
+
+_PARTS_OF_A_RESULT = (
+    "vtkMRMLDisplayNode",
+    "vtkMRMLStorageNode",
+    "vtkMRMLMarkupsNode",
+    "vtkMRMLTableNode",
+    "vtkMRMLModelNode",
+    "vtkMRMLPlotChartNode",
+    "vtkMRMLPlotSeriesNode",
+)
+
+
+def complete(scene: SceneStudy, sensitivity: float, *, search: bool, progress: Progress | None = None) -> list[str]:
+    """Compute what the study lacks, and return why any part is left out. A crop without lungs keeps its lesions."""
+    try:
+        with scene.changing() as study:
+            return list(study.complete(sensitivity, search=search, progress=scene.whilePresent(progress)))
+    except InputError as error:
+        if not scene.current().nodules:
+            raise
+        return [str(error)]
+
+
+def whole_study(scene: SceneStudy) -> Study:
+    """Return a copy of the study as the user sees it, with their own segments from all segmentations of the CT."""
+    study = copy(scene.current())
+    study.state = replace(study.state, own_segments=tuple(_own_segments(scene.volume)))
+    return study
+
+
+def whole_findings(scene: SceneStudy, sensitivity: float, comparison: Comparison | None = None) -> Findings:
+    """Return the lungs, lobes, lesions and own segments, with the changes if there is a comparison."""
+    study = whole_study(scene)
+    if comparison:
+        comparison = comparison.updated(later=study)
+    found = study_findings(comparison.later if comparison else study, sensitivity)
+    node = lungs_node(scene.volume)
+    ids = segments.segment_ids(node) if node else {}
+    types = [segments.algorithm_type(node, ids[e.kind]) if e.kind in ids else e.algorithm_type for e in found.segments]
+    found = found.with_algorithm_types(types)
+    return with_comparison(found, comparison) if comparison else found
+
+
+def show_study(study: Study, name: str) -> Volume:
+    """Add a study's CT to the scene, with its lungs, lesions and own segments ready to be corrected."""
+    lungs = study.lungs
+    with all_or_nothing():
+        volume = volume_from_image(study.image, name)
+        scene, node = scene_study(volume), segments.new_segmentation(volume, _("{name} lungs").format(name=name))
+        segments.write_segments(node, {key: Segment(key, lungs.boxes[key]) for key in PARTS if key in lungs.boxes})
+        settings = asdict(lungs.settings) if lungs.settings else {}
+        LungRecord(None, settings, lungs.model_name, list(lungs.warnings)).storeIn(node)
+        scene.rememberLungs(node, lungs)
+        with scene.changing() as shown:
+            shown.state = replace(study.state, own_segments=())
+        for each in with_own_segments(Findings(study.image, [], [], "", ""), study.state.own_segments, 0).segments:
+            segments.add_own_segment(scene.node, each)
+    return volume
+
+
+def remove_study(volume: Volume) -> None:
+    """Remove a CT with its segmentations, and the lines, tables and plots that belong to them."""
+    doomed = [*_segmentations(volume), volume]
+    for node in doomed:
+        for role in map(node.GetNthNodeReferenceRole, range(node.GetNumberOfNodeReferenceRoles())):
+            parts = (node.GetNthNodeReference(role, index) for index in range(node.GetNumberOfNodeReferences(role)))
+            doomed += [part for part in parts if part and part not in doomed and any(map(part.IsA, _PARTS_OF_A_RESULT))]
+    for node in filter(slicer.mrmlScene.IsNodePresent, doomed):
+        slicer.mrmlScene.RemoveNode(node)
+
+
+def work_stamp(scene: SceneStudy) -> object:
+    """Return a value that changes with each decision, entry or edit of the user's in this study."""
+    shown = [
+        (
+            node.GetAttribute(LungRecord.attribute),
+            each,
+            node.GetSegmentation().GetSegment(each).GetName(),
+            segments.fingerprint(node, each),
+        )
+        for node in _segmentations(scene.volume)
+        for each in node.GetSegmentation().GetSegmentIDs()
+    ]
+    return to_json(scene.record.state), shown
+
+
+def _segmentations(volume: Volume) -> list[Segmentation]:
+    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    return [node for node in nodes if segments.source_volume(node) is volume]
+
+
+def _own_segments(volume: Volume) -> Iterator[OwnSegment]:
+    for node in _segmentations(volume):
+        taken = {*segments.segment_ids(node).values(), *(lung_segment_ids(node) if node is lungs_node(volume) else ())}
+        for segment_id in (each for each in node.GetSegmentation().GetSegmentIDs() if each not in taken):
+            segment = node.GetSegmentation().GetSegment(segment_id)
+            if (mask := segments.read_mask(node, segment_id)) is not None:
+                yield OwnSegment(segment.GetName(), mask, segments.colour_of(segment), segment.GetTerminology())
