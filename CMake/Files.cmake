@@ -193,6 +193,7 @@ set(lungseg_SCRIPTS
   lungseg/mrml/undo.py
   lungseg/mrml/upgrade.py
   lungseg/mrml/views.py
+  lungseg/mrml/whole_study.py
   lungseg/nodules/__init__.py
   lungseg/nodules/appearance.py
   lungseg/nodules/crop.py
@@ -256,6 +257,7 @@ set(lungseg_SCRIPTS
   lungseg/study/history.py
   lungseg/study/lobes.py
   lungseg/study/matching.py
+  lungseg/study/own_segments.py
   lungseg/study/reading.py
   lungseg/study/records.py
   lungseg/study/registration.py
@@ -361,6 +363,8 @@ set(LungNoduleSeg_SCRIPTS
   LungNoduleSegLib/Logic.py
   LungNoduleSegLib/NoduleControls.py
   LungNoduleSegLib/NodulesSection.py
+  LungNoduleSegLib/ReportSection.py
+  LungNoduleSegLib/ReviewSection.py
   LungNoduleSegLib/Ring.py
   LungNoduleSegLib/RowTable.py
   LungNoduleSegLib/ScanSection.py
@@ -377,6 +381,8 @@ set(LungNoduleSeg_RESOURCES
   Resources/UI/LungNoduleSegCompare.ui
   Resources/UI/LungNoduleSegFind.ui
   Resources/UI/LungNoduleSegNodules.ui
+  Resources/UI/LungNoduleSegReport.ui
+  Resources/UI/LungNoduleSegReview.ui
   Resources/UI/LungNoduleSegScan.ui
   Resources/UI/LungNoduleSegStaging.ui
   )
