@@ -380,3 +380,22 @@ def test_a_damaged_or_huge_zip_is_refused(archive, monkeypatch):
     monkeypatch.setattr("lungseg.imaging.read.MOST_UNPACKED_GB", 0.001)
     with pytest.raises(InputError, match="unpacks to more than"):
         read_image(archive)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.45, 0.6, 0.75])
+def test_a_hole_in_a_deflated_slice_never_passes_unnoticed(tmp_path, share):
+    image = noise_ct()
+    slices = ct_slices(image)
+    for each in slices:
+        each.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
+    write(slices, tmp_path)
+    assert_same(read_image(tmp_path), image)
+    path = sorted(tmp_path.iterdir())[5]
+    data = bytearray(path.read_bytes())
+    data[int(share * len(data)) : int(share * len(data)) + 256] = bytes(256)
+    path.write_bytes(data)
+    try:
+        said = " ".join(warnings_of(read_image(tmp_path)))
+    except InputError as error:
+        said = str(error)
+    assert "damaged" in said

@@ -1,5 +1,6 @@
 """Turning a DICOM series into one image on a regular grid."""
 
+import os
 import re
 import tempfile
 import warnings
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -41,6 +43,8 @@ def _stored_pixels(path: Path) -> np.ndarray:
     try:
         data = pydicom.dcmread(path, force=True)
         syntax = data.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian).value
+        if syntax.is_deflated and not _ends_with_last_element(data):
+            raise EOFError
         colours = data.get("PhotometricInterpretation", "MONOCHROME2")
         data.PhotometricInterpretation = colours.replace("MONOCHROME1", "MONOCHROME2")
         pixels = _decoded_by_gdcm(data) if syntax.is_compressed or "MONO" not in colours else data.pixel_array
@@ -53,6 +57,12 @@ def _stored_pixels(path: Path) -> np.ndarray:
         raise
     except Exception as error:  # pydicom has no one error for pixels that it cannot read.
         raise damaged(path, "its pixels end early or cannot be decoded") from error
+
+
+def _ends_with_last_element(data: pydicom.FileDataset) -> bool:
+    """A deflated file has no checksum, but damage changes the length that it unpacks to."""
+    last: Any = data.get_item(list(data.keys())[-1])
+    return bool(data.buffer and last.is_raw and last.value_tell + last.length == data.buffer.seek(0, os.SEEK_END))
 
 
 def _has_hole(data: pydicom.Dataset, pixels: np.ndarray) -> bool:
