@@ -174,6 +174,7 @@ set(lungseg_SCRIPTS
   lungseg/mrml/markups.py
   lungseg/mrml/module.py
   lungseg/mrml/nodules.py
+  lungseg/mrml/own_segments.py
   lungseg/mrml/packages.py
   lungseg/mrml/panel.py
   lungseg/mrml/parameters.py

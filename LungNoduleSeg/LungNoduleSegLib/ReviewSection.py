@@ -14,6 +14,7 @@ from lungseg.imaging.grid import Grid
 from lungseg.imaging.read import Scan
 from lungseg.mrml import whole_study
 from lungseg.mrml.dialogs import confirm
+from lungseg.mrml.own_segments import with_added_segments
 from lungseg.mrml.parameters import set_choices
 from lungseg.mrml.records import Volume
 from lungseg.mrml.section import Section
@@ -107,11 +108,12 @@ class ReviewSection(Section):
             raise InputError(
                 _("The CT has been moved. Take it out of its transform, so that the outlines fit its file.")
             )
-        progress(0.0, _("Writing the study and the tables"))
+        whole_study.complete(scene, 0.0, search=False, progress=span(progress, 0.0, 0.5))
+        progress(0.5, _("Writing the study and the tables"))
         if self.scan.volume is opened.volume:
             self.panel.section(ReportSection).storeReading()
         study = Study(opened.scan.image)
-        study.state = whole_study.whole_study(scene).state
+        study.state = with_added_segments(scene.current(), opened.volume).state
         review.accept(opened.index, opened.scan, study)
         index = self._nextOpen()
         self._close()

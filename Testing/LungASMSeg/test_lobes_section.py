@@ -5,8 +5,9 @@ import pytest
 import slicer
 
 from lungseg.export.save import save
-from lungseg.mrml import segments
+from lungseg.mrml import segments, whole_study
 from lungseg.mrml.lobes import OVERLAY
+from lungseg.mrml.study import scene_study
 
 
 @pytest.fixture
@@ -78,6 +79,10 @@ def test_the_overlay_painting_and_export_follow_the_scene(do, user, panel, lobes
     summary = json.loads((tmp_path / "a.json").read_text())["summary"]
     assert summary["left_upper_lobe_ml"] == pytest.approx(segments.volume_ml(node, "left_upper_lobe"), abs=0.1)
     assert {each.kind: each.algorithm_type for each in findings.segments}["left_upper_lobe"] == "semiautomatic"
+    scene_study(volume).forget()  # As in a reopened scene, the report must read the painting again.
+    whole_study.complete(scene_study(volume), 0.5, search=False)
+    whole = whole_study.whole_findings(scene_study(volume), 0.5)
+    assert whole.summary["left_upper_lobe_ml"] == pytest.approx(summary["left_upper_lobe_ml"], rel=0.01)
 
     do(lobes.ui.horizontalButton, (-85, 0, 0))
     assert "outside the right lung" in lobes.status.text and not column(lobes, 1)

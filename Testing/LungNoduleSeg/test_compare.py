@@ -90,6 +90,8 @@ def test_a_follow_up_from_compare_to_a_reopened_scene(reader, scans):
     reader.choose(ui.partnerBox, "2")
     ui.daysBox.value = 100
     reader.settle()
+    reader.press(reader.export.ui.copyButton)
+    assert "days earlier" in reader.user.desktop.clipboard and "growing, mean was" in reader.user.desktop.clipboard
     found = reader.logic.findings(reader.scan.volume)
     assert [row["status"] for row in found.rows] == ["growing", "gone"]
     assert found.rows[0]["doubling_time_days"] == pytest.approx(80, rel=0.25)

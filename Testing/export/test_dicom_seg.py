@@ -75,6 +75,11 @@ def test_the_seg_of_a_ct_opens_everywhere(tmp_path, source):
     findings, path = exported(dicom_files.ct_slices(noise_ct()), SOURCES[source], tmp_path)
     assert_opens_everywhere(findings, path)
     assert pydicom.dcmread(path).PatientName == (dicom_files.PATIENT | SOURCES[source])["PatientName"]
+    for other in (tmp_path / "a.rtstruct.dcm", tmp_path / "a.sr.dcm"):
+        save(findings, other, read_scan(tmp_path / "source"))
+        assert dicom_files.errors_in(other) == []
+        assert pydicom.dcmread(other).StudyInstanceUID == pydicom.dcmread(path).StudyInstanceUID
+        assert pydicom.dcmread(other).PatientName == pydicom.dcmread(path).PatientName
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """One study as a self-contained HTML page: a first page to sign, then key pictures, then all measurements."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 from lungseg.export.findings import FOCAL_KINDS, Findings, Row
@@ -13,16 +15,19 @@ from lungseg.export.page import columns_table, figure, group, pairs, table, tag,
 from lungseg.export.pictures import Painter
 from lungseg.guidelines.entries import PART_SOLID
 
-LESIONS_ON_FIRST_PAGE, LESIONS_A_TABLE = 6, 5
-_WARNINGS_ON_FIRST_PAGE = 4
+LESIONS_A_TABLE = 5
+# Measured in Chromium on US Letter, which is shorter than A4, with a wide font. Headings and signature are deducted.
+_LINES_ON_FIRST_PAGE, _LETTERS_A_LINE, _LETTERS_A_TABLE_LINE, _SMALL_LINE = 33, 85, 42, 0.85
+_LIMITATIONS_BEFORE_LESIONS = 3
 _NOT_MEASUREMENTS = ("human_sized", "slice_spacing_mm", "method", "reviewed", "looks_spiculated", *VERDICT_COLUMNS)
 
 
 def write_report(findings: Findings, narrative: Narrative, path: Path) -> None:
     painter = Painter(replace(findings, segments=[*findings.backdrop, *findings.segments]))
+    counts = first_page_counts(narrative)
     body = [
-        group("div", _first_page(narrative), "first"),
-        *_continued(narrative),
+        group("div", _first_page(narrative, *counts), "first"),
+        *_continued(narrative, *counts),
         tag("h2", "Key pictures"),
         *key_pictures(findings, narrative, painter),
         group("section", _overview(painter)),
@@ -43,22 +48,37 @@ def write_radiograph_report(findings: Findings, path: Path) -> None:
     write_page("Chest radiograph report", body, path)
 
 
-def _first_page(narrative: Narrative) -> Iterator[str]:
+def first_page_counts(narrative: Narrative) -> tuple[int, int]:
+    """Return how many lesions and limitations the first page has room for, beside all that it must hold."""
+
+    def lines(text: str) -> int:
+        return sum(len(each) // _LETTERS_A_LINE + 1 for each in text.splitlines())
+
+    fixed = (*narrative.context.values(), *narrative.notes, *narrative.impression, narrative.comment)
+    room = _LINES_ON_FIRST_PAGE - sum(map(lines, fixed))
+    cells = ((e.title, e.place, e.image, e.type, e.size, e.change, e.category) for e in narrative.lesions)
+    rows = [_SMALL_LINE * max(2, len("".join(each)) / _LETTERS_A_TABLE_LINE) + 0.4 for each in cells]
+    notes = [_SMALL_LINE * lines(each) for each in narrative.limitations]
+    lesions = max(1, bisect_right(list(accumulate(rows)), room - sum(notes[:_LIMITATIONS_BEFORE_LESIONS])))
+    return lesions, bisect_right(list(accumulate(notes)), room - sum(rows[:lesions]))
+
+
+def _first_page(narrative: Narrative, lesion_count: int, limitation_count: int) -> Iterator[str]:
     lines = (group("tr", [tag("th", heading), tag("td", text)]) for heading, text in narrative.context.items())
     yield group("table", lines, "context")
     if narrative.lesions or narrative.notes:
         yield tag("h2", "Findings")
     if narrative.lesions:
-        yield _findings_table(narrative.lesions[:LESIONS_ON_FIRST_PAGE])
-    if (more := len(narrative.lesions) - LESIONS_ON_FIRST_PAGE) > 0:
+        yield _findings_table(narrative.lesions[:lesion_count])
+    if (more := len(narrative.lesions) - lesion_count) > 0:
         yield tag("p", f"These are the most worrying. The next page lists {more} more.")
     yield from (tag("p", note) for note in narrative.notes)
     yield tag("h2", "Impression")
     yield group("ol", (tag("li", line) for line in narrative.impression), "impression")
     if limitations := list(narrative.limitations):
         yield tag("h2", "Limitations")
-        if len(limitations) > _WARNINGS_ON_FIRST_PAGE:
-            limitations[_WARNINGS_ON_FIRST_PAGE:] = ["More follow on the next page."]
+        if len(limitations) > limitation_count:
+            limitations[limitation_count:] = ["Continued on the next page."]
         yield group("ul", (tag("li", each) for each in limitations), "small")
     if narrative.comment:
         yield tag("h2", "Comment") + tag("p", narrative.comment, "comment")
@@ -66,10 +86,10 @@ def _first_page(narrative: Narrative) -> Iterator[str]:
     yield group("div", (tag("span", each) for each in blanks), "signature")
 
 
-def _continued(narrative: Narrative) -> Iterator[str]:
-    if lesions := narrative.lesions[LESIONS_ON_FIRST_PAGE:]:
+def _continued(narrative: Narrative, lesion_count: int, limitation_count: int) -> Iterator[str]:
+    if lesions := narrative.lesions[lesion_count:]:
         yield tag("h2", "Further findings") + _findings_table(lesions)
-    if limitations := narrative.limitations[_WARNINGS_ON_FIRST_PAGE:]:
+    if limitations := narrative.limitations[limitation_count:]:
         yield tag("h2", "Further limitations") + group("ul", (tag("li", each) for each in limitations), "small")
 
 

@@ -21,6 +21,7 @@ from lungseg.mrml import segments
 from lungseg.mrml.images import state_of, volume_from_image
 from lungseg.mrml.labelmaps import LABELMAP
 from lungseg.mrml.lungs import lungs_node, lungs_stamp
+from lungseg.mrml.own_segments import with_added_segments, with_shown_origins
 from lungseg.mrml.points import new_point_list, points_lps
 from lungseg.mrml.records import Segmentation, Volume
 from lungseg.mrml.scene import add_node, all_or_nothing, link_part, remove_parts, while_present
@@ -111,12 +112,8 @@ class SceneLobes:
 
     def findings(self) -> Findings:
         """Return the whole study with its lobes as they are now, for ``lungseg.export.save.save``."""
-        found, node = study_findings(self.update(), label_lobes=True), self.node
-        ids = segments.segment_ids(node)
-        types = [
-            segments.algorithm_type(node, ids[e.kind]) if e.kind in ids else e.algorithm_type for e in found.segments
-        ]
-        return found.with_algorithm_types(types)
+        found = study_findings(with_added_segments(self.update(), self.volume), label_lobes=True)
+        return with_shown_origins(found, lungs_node(self.volume), self.node)
 
     @property
     def hasOverlay(self) -> bool:

@@ -1,7 +1,5 @@
 """A CT's whole study between the scene and the files: taking it out for a report, and bringing it in for a review."""
 
-from collections.abc import Iterator
-from copy import copy
 from dataclasses import asdict, replace
 
 import slicer
@@ -15,13 +13,14 @@ from lungseg.export.own_segments import with_own_segments
 from lungseg.export.study import study_findings
 from lungseg.mrml import segments
 from lungseg.mrml.images import volume_from_image
-from lungseg.mrml.lungs import lung_segment_ids, lungs_node
-from lungseg.mrml.records import LungRecord, Segmentation, Volume
+from lungseg.mrml.lobes import SceneLobes
+from lungseg.mrml.lungs import lungs_node
+from lungseg.mrml.own_segments import segmentations_of, with_added_segments, with_shown_origins
+from lungseg.mrml.records import LungRecord, Volume
 from lungseg.mrml.scene import all_or_nothing
 from lungseg.mrml.study import SceneStudy, scene_study
-from lungseg.progress import Progress
+from lungseg.progress import Progress, span
 from lungseg.study.comparison import Comparison
-from lungseg.study.own_segments import OwnSegment
 from lungseg.study.records import to_json
 from lungseg.study.study import Study
 
@@ -38,6 +37,9 @@ _PARTS_OF_A_RESULT = (
 
 def complete(scene: SceneStudy, sensitivity: float, *, search: bool, progress: Progress | None = None) -> list[str]:
     """Compute what the study lacks, and return why any part is left out. A crop without lungs keeps its lesions."""
+    if (lobes := SceneLobes(scene.volume)).node is not None:
+        lobes.update(span(progress, 0.0, 0.3))  # They hold the user's points and painting.
+        progress = span(progress, 0.3)
     try:
         with scene.changing() as study:
             return list(study.complete(sensitivity, search=search, progress=scene.whilePresent(progress)))
@@ -47,23 +49,13 @@ def complete(scene: SceneStudy, sensitivity: float, *, search: bool, progress: P
         return [str(error)]
 
 
-def whole_study(scene: SceneStudy) -> Study:
-    """Return a copy of the study as the user sees it, with their own segments from all segmentations of the CT."""
-    study = copy(scene.current())
-    study.state = replace(study.state, own_segments=tuple(_own_segments(scene.volume)))
-    return study
-
-
 def whole_findings(scene: SceneStudy, sensitivity: float, comparison: Comparison | None = None) -> Findings:
     """Return the lungs, lobes, lesions and own segments, with the changes if there is a comparison."""
-    study = whole_study(scene)
+    study = with_added_segments(scene.current(), scene.volume)
     if comparison:
         comparison = comparison.updated(later=study)
     found = study_findings(comparison.later if comparison else study, sensitivity)
-    node = lungs_node(scene.volume)
-    ids = segments.segment_ids(node) if node else {}
-    types = [segments.algorithm_type(node, ids[e.kind]) if e.kind in ids else e.algorithm_type for e in found.segments]
-    found = found.with_algorithm_types(types)
+    found = with_shown_origins(found, lungs_node(scene.volume), SceneLobes(scene.volume).node)
     return with_comparison(found, comparison) if comparison else found
 
 
@@ -86,7 +78,8 @@ def show_study(study: Study, name: str) -> Volume:
 
 def remove_study(volume: Volume) -> None:
     """Remove a CT with its segmentations, and the lines, tables and plots that belong to them."""
-    doomed = [*_segmentations(volume), volume]
+    SceneLobes(volume).hideOverlay()
+    doomed = [*segmentations_of(volume), volume]
     for node in doomed:
         for role in map(node.GetNthNodeReferenceRole, range(node.GetNumberOfNodeReferenceRoles())):
             parts = (node.GetNthNodeReference(role, index) for index in range(node.GetNumberOfNodeReferences(role)))
@@ -104,21 +97,7 @@ def work_stamp(scene: SceneStudy) -> object:
             node.GetSegmentation().GetSegment(each).GetName(),
             segments.fingerprint(node, each),
         )
-        for node in _segmentations(scene.volume)
+        for node in segmentations_of(scene.volume)
         for each in node.GetSegmentation().GetSegmentIDs()
     ]
     return to_json(scene.record.state), shown
-
-
-def _segmentations(volume: Volume) -> list[Segmentation]:
-    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-    return [node for node in nodes if segments.source_volume(node) is volume]
-
-
-def _own_segments(volume: Volume) -> Iterator[OwnSegment]:
-    for node in _segmentations(volume):
-        taken = {*segments.segment_ids(node).values(), *(lung_segment_ids(node) if node is lungs_node(volume) else ())}
-        for segment_id in (each for each in node.GetSegmentation().GetSegmentIDs() if each not in taken):
-            segment = node.GetSegmentation().GetSegment(segment_id)
-            if (mask := segments.read_mask(node, segment_id)) is not None:
-                yield OwnSegment(segment.GetName(), mask, segments.colour_of(segment), segment.GetTerminology())
