@@ -17,7 +17,7 @@ from lungseg.guidelines.entries import PART_SOLID
 
 LESIONS_A_TABLE = 5
 # Measured in Chromium on US Letter, which is shorter than A4, with a wide font. Headings and signature are deducted.
-_LINES_ON_FIRST_PAGE, _LETTERS_A_LINE, _LETTERS_A_TABLE_LINE, _SMALL_LINE = 33, 85, 42, 0.85
+_LINES_ON_FIRST_PAGE, _LETTERS_A_LINE, _LETTERS_A_TABLE_LINE, _SMALL_LINE = 36, 85, 42, 0.85
 _LIMITATIONS_BEFORE_LESIONS = 3
 _NOT_MEASUREMENTS = ("human_sized", "slice_spacing_mm", "method", "reviewed", "looks_spiculated", *VERDICT_COLUMNS)
 
