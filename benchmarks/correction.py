@@ -40,8 +40,9 @@ def corrected(result, **points) -> tuple[np.ndarray, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    folder = parser.parse_args().data / "ct"
+    data = parser.parse_args().data
     for name in REAL_MASSES:
+        folder = next(data.glob(f"ct*/{name}_ct.nii.gz")).parent
         image = lungseg.read_image(folder / f"{name}_ct.nii.gz")
         tumour = sitk.GetArrayFromImage(sitk.ReadImage(folder / f"{name}_tumor.nii.gz")) == 1
         result, voxel_ml = lungseg.segment_lungs(image), np.prod(image.GetSpacing()) / 1000

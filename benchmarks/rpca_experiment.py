@@ -12,31 +12,28 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from lungs import FOLDS, held_out_networks
 
 import lungseg
-from lungseg.ct import build
 from lungseg.ct.cases import lungs_of_mask
 from lungseg.ct.correspondence import register_lungs
 from lungseg.ct.fit import LungSearch
 from lungseg.ct.learn import TrainingSettings, learn_model
 from lungseg.ct.model import shipped_model
 from lungseg.ct.presegment import presegment
-from lungseg.ct.recovery.cascade import Cascade
-from lungseg.ct.recovery.tissue import recover_tissue
+from lungseg.ct.sites import site_landmarks
 from lungseg.imaging.anatomy import SIDES
 from lungseg.imaging.metrics import jaccard, tumour_kept
 from lungseg.imaging.read import read_image
-from training.lungs.lesions import site_landmarks
+from training.lungs import build
 
 TRAINING_SHAPES = 135
 BITTEN_A_LUNG = (4, 8, 12, 16)
 PATTERNS = ("clustered", "scattered")
-SEARCHES = ("classic", "abnormal landmarks", "whole method")
+SEARCHES = ("classic", "abnormal landmarks")
 RADIUS_MM = (25, 40)
 MASS_HU = 45
 MODEL = shipped_model()
-WALL = site_landmarks(MODEL.shapes.mean, MODEL.mesh.normals(MODEL.shapes.mean))["wall"]
+WALL = site_landmarks(MODEL, "wall")
 
 
 class Biter:
@@ -64,29 +61,26 @@ def bitten_landmarks(case, landmarks, side, biter):
 
 
 def painted_scans(scans, biter):
-    for number, (scan, landmarks) in enumerate(scans):
+    for scan, landmarks in scans:
         masses = np.logical_or(*(biter.bite(scan.lungs, scan.grid, landmarks, side) for side in SIDES))
         painted = replace(scan, hu=np.where(masses, np.float32(MASS_HU), scan.hu), lungs=scan.lungs * ~masses)
-        yield number, painted, scan.lungs, masses
+        yield painted, scan.lungs, masses
 
 
-def scores(model, tests, networks):
-    """Rows of search, side, Jaccard and tumour kept. A plain search adds the model's interior to the air."""
-    for number, scan, truth, masses in tests:
+def scores(model, tests):
+    """Rows of search, side, Jaccard and tumour kept. Each search adds the model's interior to the air."""
+    for scan, truth, masses in tests:
         for name in SEARCHES:
             search = LungSearch(model, scan, robust=name != "classic")
             fit = search.fit()
-            dense = (
-                recover_tissue(Cascade(search), fit, networks[number % FOLDS]).dense if name == SEARCHES[2] else None
-            )
             for side, template in zip(SIDES, model.templates, strict=True):
                 indices = scan.grid.to_indices(fit.points[model.sides == side])
-                added = template.mesh.interior(indices, truth.shape) if dense is None else dense == side
+                added = template.mesh.interior(indices, truth.shape)
                 found = added | (scan.lungs == side)
                 yield name, side, jaccard(found, truth == side), tumour_kept(found, masses & (truth == side))
 
 
-def run(pattern, seed, data, landmarks, scans, networks):
+def run(pattern, seed, data, landmarks, scans):
     random = np.random.default_rng(seed)
     biter, chosen = Biter(pattern, random), random.permutation(len(landmarks))[:TRAINING_SHAPES]
     tests = list(painted_scans(scans, biter))
@@ -98,7 +92,7 @@ def run(pattern, seed, data, landmarks, scans, networks):
         shapes = np.stack([*bitten[: 2 * count], *landmarks[chosen[2 * count :]]])
         for method in ("pca", "rpca"):
             model = learn_model(shapes, MODEL.templates, MODEL.profiles, TrainingSettings(method), {})
-            yield from ((pattern, count, method, *row) for row in scores(model, tests, networks))
+            yield from ((pattern, count, method, *row) for row in scores(model, tests))
 
 
 def print_tables(results):
@@ -157,12 +151,13 @@ def draw(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--cache", type=Path, default=Path("build/held-out-networks"))
+    parser.add_argument("--cache", type=Path, default=Path("build/rpca-experiment"))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--figure", type=Path, default=Path("docs/rpca-experiment.png"))
     args = parser.parse_args()
     data = build.TrainingData.find(args.data)
-    networks, stored = held_out_networks(data, args.cache), args.cache / "landmarks.npy"
+    stored = args.cache / "landmarks.npy"
+    args.cache.mkdir(parents=True, exist_ok=True)
     if not stored.exists():
         np.save(stored, [shape.landmarks for shape in build.measured(data.shapes, MODEL.templates)])
     scans = [presegment(lungseg.read_image(case.image)) for case in data.scans]
@@ -172,7 +167,7 @@ def main():
         for pattern in PATTERNS:
             file = args.cache / f"rpca-{pattern}-{seed}.json"
             if not file.exists():
-                file.write_text(json.dumps(list(run(pattern, seed, data, np.load(stored), scans, networks))))
+                file.write_text(json.dumps(list(run(pattern, seed, data, np.load(stored), scans))))
             for *key, overlap, kept in json.loads(file.read_text()):
                 results[tuple(key)].append((overlap, kept))
     print_tables(results)

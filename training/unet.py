@@ -25,6 +25,16 @@ def initial_unet(inputs: Sequence[str], layers: Sequence[Layer], seed: int = 0, 
     return UNet(tuple(inputs), tuple(layers), weights)
 
 
+def with_inputs(network: UNet, inputs: Sequence[str]) -> UNet:
+    """Return the network with more input channels after its own, which it ignores until it is trained."""
+    weights, old = dict(network.weights), len(network.inputs)
+    for layer in network.layers:
+        if layer.source == INPUT:
+            taps = weights[layer.name].reshape(-1, old, layer.channels)
+            weights[layer.name] = np.pad(taps, [(0, 0), (0, len(inputs) - old), (0, 0)]).reshape(-1, layer.channels)
+    return UNet(tuple(inputs), network.layers, weights)
+
+
 class TorchUNet(nn.Module):
     """A trainable copy of a network. Batches are indexed (example, z, y, x, channel), as the library's volumes are.
 
@@ -75,15 +85,27 @@ def _affine(kind: str, batch: torch.Tensor, matrix: torch.Tensor, bias: torch.Te
 class Trainer:
     """Muon for the hidden matrices, which needs far fewer examples than Adam does, and AdamW for the rest.
 
-    The learning rate rises for ``warm_up`` steps, and falls to nothing at the last of ``steps``.
+    The learning rate rises for ``warm_up`` steps, and falls to nothing at the last of ``steps``. With ``is_relative``
+    it is scaled by the size of each matrix, which suits fine-tuning layers of very different sizes.
     """
 
-    def __init__(self, network: TorchUNet, steps: int, rate: float, decay: float = 0.03, warm_up: int = 30) -> None:
+    def __init__(
+        self,
+        network: TorchUNet,
+        steps: int,
+        rate: float,
+        decay: float = 0.03,
+        warm_up: int = 30,
+        is_relative: bool = False,
+    ) -> None:
         *hidden, last = network.weights
         self.network = network
+        scales = [float(matrix.detach().std()) if is_relative else 1.0 for matrix in network.weights]
+        groups = [{"params": [matrix], "lr": rate * scale} for matrix, scale in zip(hidden, scales, strict=False)]
+        adam_rate = rate * float(np.median(scales))
         self._optimisers = [
-            torch.optim.Muon(hidden, rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW([last, *network.biases], rate, betas=(0.9, 0.98), weight_decay=decay),
+            torch.optim.Muon(groups, rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW([last, *network.biases], adam_rate, betas=(0.9, 0.98), weight_decay=decay),
         ]
         self._schedules = [
             torch.optim.lr_scheduler.LambdaLR(each, lambda done: max(min((done + 1) / warm_up, 1 - done / steps), 0))

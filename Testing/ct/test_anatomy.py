@@ -72,3 +72,18 @@ def test_lungs_of_an_impossible_shape_get_a_warning(coarse_phantom):
     wavy = np.stack([np.roll(layer, shift, axis=0) for layer, shift in zip(hu, shifts, strict=True)])
     result = lungseg.segment_lungs(image_like(wavy, coarse_phantom.image))
     assert any("fits poorly" in warning for warning in result.warnings)
+
+
+def test_an_effusion_is_left_out(coarse_phantom):
+    hu, lungs = array(coarse_phantom.image), array(coarse_phantom.lungs) == 2
+    fluid = ndimage.binary_dilation(lungs) & (hu < -150)
+    fluid[:, : np.flatnonzero(lungs.any(axis=(0, 2)))[-16]] = False
+    hu[fluid] = np.random.default_rng(0).normal(5, 12, fluid.sum())
+    result = lungseg.segment_lungs(image_like(hu, coarse_phantom.image))
+    assert (array(result.labels)[fluid] > 0).mean() < 0.2
+
+
+def test_a_crop_of_one_lung_is_named_by_its_anatomy(coarse_phantom):
+    box = np.s_[72:, 20:100, 30:90]
+    labels, truth = array(lungseg.segment_lungs(coarse_phantom.image[box]).labels), array(coarse_phantom.lungs[box])
+    assert dice(labels == 2, truth == 2) > 0.96

@@ -3,11 +3,15 @@ import dataclasses
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import ndimage
 
 import lungseg
+from lungseg.ct.doubt import doubts
 from lungseg.ct.phantom import HEART_CENTRE, MASS_CENTRE
 from lungseg.ct.settings import LungSettings
+from lungseg.ct.tissue import find_tissue, weigh_evidence
 from lungseg.imaging.labels import image_like
 from lungseg.imaging.metrics import dice, tumour_kept
 
@@ -97,3 +101,48 @@ def test_points_of_both_kinds_in_one_mass_are_both_honoured(phantom_lungs):
 def test_a_point_far_from_the_lungs_is_refused(phantom_lungs):
     with pytest.raises(lungseg.InputError, match="outside the scan or far"):
         phantom_lungs.corrected([(900, 0, 0)])
+
+
+def test_the_mass_is_the_first_piece_and_can_be_dropped(coarse_phantom, phantom_lungs):
+    piece, mass = phantom_lungs.pieces[0], array(coarse_phantom.mass) > 0
+    assert (piece.number, piece.side, piece.kind, piece.is_kept) == (1, "right", "mass", True)
+    assert piece.volume_ml == pytest.approx(mass.sum() * phantom_lungs.grid.voxel_mm3 / 1000, rel=0.2)
+    assert label_at(coarse_phantom.mass, piece.centre_lps) == 1
+    assert dice(array(phantom_lungs.masses) > 0, mass) > 0.85
+    without = phantom_lungs.corrected(dropped=[1])
+    assert without.dropped == (1,)
+    assert [each.number for each in without.pieces] == [each.number for each in phantom_lungs.pieces]
+    assert tumour_kept(array(without.labels), mass) < 0.15
+    assert not array(without.masses)[mass].any()
+    with pytest.raises(lungseg.InputError, match="no piece 99"):
+        phantom_lungs.corrected(dropped=[99])
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 4000), st.floats(-12, 12), st.booleans())
+def test_a_point_is_honoured_acts_locally_and_says_what_it_changed(phantom_lungs, landmark, shift_mm, is_lung):
+    point = phantom_lungs.surface.vertices_lps[landmark] + shift_mm * np.array([1.0, 0, 0])
+    corrected = phantom_lungs.corrected(*([[point], []] if is_lung else [[], [point]]))
+    assert bool(label_at(corrected.labels, point)) == is_lung or label_at(phantom_lungs.airways, point)
+    changed = np.argwhere((array(corrected.labels) > 0) != (array(phantom_lungs.labels) > 0))
+    assert np.linalg.norm(phantom_lungs.grid.to_lps(changed) - point, axis=1).max(initial=0) < 75
+    (said_ml,) = corrected.added_ml if is_lung else corrected.removed_ml
+    assert said_ml == pytest.approx(len(changed) * phantom_lungs.grid.voxel_mm3 / 1000, rel=0.3, abs=1)
+
+
+def test_the_papers_method_keeps_the_mass_without_the_network(coarse_phantom, phantom_lungs):
+    result = lungseg.segment_lungs(coarse_phantom.image, settings=LungSettings(use_network=False))
+    assert tumour_kept(array(result.masses), array(coarse_phantom.mass)) > 0.8
+    assert "U-Net" not in result.method
+    assert "U-Net" in phantom_lungs.method
+
+
+def test_the_shape_model_vetoes_tissue_far_outside_the_lungs_and_names_the_doubt(phantom_lungs):
+    found = phantom_lungs.corrector
+    scan, evidence, anatomy = found.drawing.scan, found.evidence, found.anatomy
+    points = scan.grid.to_lps(np.moveaxis(np.indices(scan.hu.shape), 0, -1))
+    heart = (np.linalg.norm(points - HEART_CENTRE, axis=-1) < 60) & (scan.lungs == 0)
+    mistaken = dataclasses.replace(evidence, lung=np.where(heart, np.float32(4), evidence.lung))
+    alone, vetoed = (find_tissue(scan, each) for each in (mistaken, weigh_evidence(scan, mistaken, anatomy)))
+    assert [bool(scan.grid.nearest(each.labels, np.array(HEART_CENTRE))) for each in (alone, vetoed)] == [True, False]
+    assert any("was left out" in text and "LPS" in text for text in doubts(scan, mistaken, anatomy, vetoed))

@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
     add_settings(parser)
+    parser.add_argument(
+        "--drop-piece",
+        metavar="N",
+        type=int,
+        action="append",
+        help="leave out a piece of recovered tissue; may be repeated",
+    )
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
@@ -33,6 +40,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--median-filter", action="store_true", help="filter noise before thresholding")
     parser.add_argument("--threshold-only", action="store_true", help="fit no shape model; tumours are left out")
+    parser.add_argument("--no-network", action="store_true", help="use the paper's method, the shape model alone")
     parser.add_argument(
         "--lobes", action="store_true", help="add the lobes and lung density; a label map holds the lobes"
     )
@@ -43,10 +51,13 @@ def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -
     from lungseg.export.study import study_findings
     from lungseg.study.study import Study
 
-    study, settings = Study(image), LungSettings(args.threshold, args.median_filter, not args.threshold_only)
+    study = Study(image)
+    settings = LungSettings(args.threshold, args.median_filter, not args.threshold_only, not args.no_network)
     wants_lobes = args.lobes or has_lobe_options(args)
     thresholds_from(args)
     study.segment_lungs(args.model, settings=settings, progress=span(progress, 0.0, 0.5 if wants_lobes else 1.0))
+    if dropped := getattr(args, "drop_piece", None):  # A batch has no such option.
+        study.correct_lungs(dropped=dropped)
     warnings = add_lobes_and_density(study, args, span(progress, 0.5)) if wants_lobes else []
     findings = study_findings(study, label_lobes=True)
     return replace(findings, warnings=[*findings.warnings, *warnings])

@@ -16,12 +16,15 @@ def scan_warnings(scan: Presegmentation) -> tuple[str, ...]:
     if len(scan.sides) == 1:
         found, missing = ("right", "left") if scan.sides == [RIGHT] else ("left", "right")
         warnings.append(f"Only one lung was found, the {found}. The {missing} lung is absent or holds no air.")
-    if scan.is_cut_open or _reaches_edge(scan):
+    if is_cut_off(scan):
         warnings.append("A lung is cut off by the edge of the scan, so its volume is incomplete.")
     return tuple(warnings)
 
 
-def _reaches_edge(scan: Presegmentation) -> bool:
-    lungs = np.pad(scan.lungs > 0, 1)
+def is_cut_off(scan: Presegmentation) -> bool:
+    """Tell whether a lung reaches the edge of the scan or of its field of view."""
+    if scan.is_cut_open:
+        return True
+    lungs = np.pad(scan.whole > 0, 1)
     border = scan.grid.to_lps(np.argwhere(lungs & ~erode(lungs)) - 1)
     return int(np.count_nonzero(~scan.field.holds(border, 1.01 * scan.grid.voxel_mm))) >= _LEAST_CUT_VOXELS

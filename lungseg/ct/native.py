@@ -1,13 +1,16 @@
 """From the working grid to masks on the scan's own grid, with borders that the native voxels decide."""
 
+from typing import NamedTuple
+
 import numpy as np
 import SimpleITK as sitk
 
 from lungseg.ct.presegment import Presegmentation
-from lungseg.ct.result import LUNG_KEYS
+from lungseg.ct.result import LUNG_KEYS, MASS
+from lungseg.ct.tissue import Lump, Tissue
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Box, Grid, bounding_box
-from lungseg.imaging.hounsfield import DENSEST_HU, clean_hu
+from lungseg.imaging.hounsfield import DENSEST_HU, SOLID_HU, clean_hu
 from lungseg.imaging.masks import dilate, erode
 from lungseg.imaging.resample import blur, covered_box, native_slices
 from lungseg.threads import side_by_side
@@ -17,8 +20,14 @@ _ALWAYS_HU = DENSEST_HU + 500
 _TISSUE_SHARE = 0.5
 
 
+class DrawnLump(NamedTuple):
+    whole: BoxMask
+    dense: BoxMask
+    """The same without air."""
+
+
 class NativeDrawing:
-    """Draws one scan's masks. A lung that a correction leaves as it was is not drawn again.
+    """Draws one scan's masks. A lung or a lump that a correction leaves as it was is not drawn again.
 
     It keeps its own copy of the chest's voxels, so that the caller may change or free the image.
     """
@@ -28,13 +37,20 @@ class NativeDrawing:
         self._chest = covered_box(scan.grid, self.grid)
         self._voxels = sitk.GetArrayViewFromImage(image)[self._chest].copy()
         self._first: dict[int, tuple[np.ndarray, BoxMask]] = {}
+        self._lumps: dict[Lump, DrawnLump] = {}
 
-    def masks(self, aerated: np.ndarray, dense: np.ndarray) -> dict[str, BoxMask]:
-        """From labels on the working grid, for the aerated lungs and for the recovered tissue."""
-        lungs = np.maximum(aerated, dense)
+    def masks(self, tissue: Tissue) -> dict[str, BoxMask]:
+        """Return each lung, the airways, the recovered tissue and the masses, as far as they are not empty."""
+        lungs, lumps = tissue.labels, [lump for lump in tissue.lumps if lump.mask.voxels.any()]
+        self._lumps = {lump: drawn for lump, drawn in self._lumps.items() if lump in lumps}
         sides = [side for side in LUNG_KEYS if (lungs == side).any()]
-        drawn = side_by_side(lambda side: self._lung_with_tissue(lungs, dense, side), sides)
-        masks = {LUNG_KEYS[side]: lung for side, (lung, _) in zip(sides, drawn, strict=True)}
+
+        def whole_lung(side: int) -> BoxMask:
+            return BoxMask.union(
+                [self._lung(lungs, side), *(self.lump(one).whole for one in lumps if one.side == side)]
+            )
+
+        masks = {LUNG_KEYS[side]: lung for side, lung in zip(sides, side_by_side(whole_lung, sides), strict=True)}
         if len(masks) == 2:
             masks["left_lung"].remove(masks["right_lung"])
         whole = list(masks.values())
@@ -44,19 +60,30 @@ class NativeDrawing:
             masks["airways"] = self._darker_than(limits[box], box)
             for lung in whole:
                 masks["airways"].remove(lung)
-        if dense.any():
-            masks["recovered"] = BoxMask.union([tissue for _, tissue in drawn if tissue is not None])
+        for key, chosen in (("recovered", lumps), ("masses", [lump for lump in lumps if lump.kind == MASS])):
+            if chosen:
+                masks[key] = BoxMask.union([self.lump(lump).dense for lump in chosen])
         return {key: mask for key, mask in masks.items() if mask.voxels.any()}
 
-    def _lung_with_tissue(self, lungs: np.ndarray, dense: np.ndarray, side: int) -> tuple[BoxMask, BoxMask | None]:
-        lung, tissue = BoxMask.union([self._lung(lungs, side)]), self._tissue(lungs, dense, side)
-        if tissue is not None:
-            lung.add(tissue)
-            tissue.voxels[:] &= self._voxels_in(tissue.box) >= int(self.scan.threshold_hu)
-        return lung, tissue
+    def lump(self, lump: Lump) -> DrawnLump:
+        """Draw a lump with a smooth border. It reaches into the aerated lung, so that no gap is left between them."""
+        if lump not in self._lumps:
+            shape = self.scan.hu.shape
+            coarse = tuple(
+                slice(max(a.start - 3, 0), min(a.stop + 3, n)) for a, n in zip(lump.mask.box, shape, strict=True)
+            )
+            own = BoxMask(np.zeros_like(self.scan.lungs[coarse], bool), coarse)
+            own.add(lump.mask)
+            air = (self.scan.lungs[coarse] == lump.side) & (self.scan.hu[coarse] < SOLID_HU)
+            share = blur(own.voxels | air & dilate(own.voxels), 0.6)
+            box, layers = native_slices(share, self.scan.grid.cropped(coarse), self.grid, outside=0)
+            whole = np.stack([layer > _TISSUE_SHARE for layer in layers])
+            dense = whole & (self._voxels_in(box) >= int(self.scan.threshold_hu))
+            self._lumps[lump] = DrawnLump(BoxMask(whole, box), BoxMask(dense, box))
+        return self._lumps[lump]
 
     def _lung(self, lungs: np.ndarray, side: int) -> BoxMask:
-        """Each voxel gets a grey limit: none deep inside, the air threshold at the border, and below air beyond it."""
+        """Give each voxel a grey limit: none deep inside, the air threshold at the border, and below air beyond it."""
         own = lungs == side
         if side in self._first and np.array_equal(self._first[side][0], own):
             return self._first[side][1]
@@ -69,17 +96,6 @@ class NativeDrawing:
         mask = self._darker_than(limits, box)
         self._first.setdefault(side, (own, mask))
         return mask
-
-    def _tissue(self, lungs: np.ndarray, dense: np.ndarray, side: int) -> BoxMask | None:
-        """One lung's recovered tissue with a smooth border, reaching into the aerated lung so that no gap is left."""
-        own = dense == side
-        if not own.any():
-            return None
-        coarse = bounding_box(own, 3)
-        lung = lungs[coarse] == side
-        share = np.minimum(blur(lung, 0.6), blur(dilate(own[coarse]) | ~lung & dilate(own[coarse], 2), 0.6))
-        box, layers = native_slices(share, self.scan.grid.cropped(coarse), self.grid, outside=0)
-        return BoxMask(np.stack([layer > _TISSUE_SHARE for layer in layers]), box)
 
     def _darker_than(self, limits: np.ndarray, coarse: Box) -> BoxMask:
         box, layers = native_slices(limits, self.scan.grid.cropped(coarse), self.grid, outside=_NEVER_HU)

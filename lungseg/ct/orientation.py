@@ -2,21 +2,23 @@
 
 import numpy as np
 
-from lungseg.ct.fit import LungFit, LungSearch
-from lungseg.ct.likeness import Likeness
+from lungseg.ct.anatomy import Anatomy
+from lungseg.ct.fit import LungSearch
 from lungseg.ct.model import LungModel
+from lungseg.ct.normalisation import Normalisation
 from lungseg.ct.presegment import NO_LUNGS, Presegmentation
-from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.errors import InputError
 
 POOR_FIT_MM = 4.5
 _GOOD_FIT_MM = 2.5
-_MIRROR_GAIN = 0.87
+_MIRROR_GAIN = 0.9
 _MIRRORED = (
     "The heart seems to lie on the patient's right: a mirrored scan, or situs inversus. "
     "The lungs are labelled as the header says, so check left and right."
 )
 _LEAST_UNSHAPELY_LUNG_ML = 600
+_LEAST_SEEN_SHARE = 0.75
+"""A scan that shows less of the lungs' surface says too little about its own orientation."""
 _CONTRADICTIONS = {
     "the spine is in front": (1.0, -1.0, 1.0),
     "the patient is upside down": (1.0, 1.0, -1.0),
@@ -24,25 +26,30 @@ _CONTRADICTIONS = {
 }
 
 
-def oriented_fit(model: LungModel, scan: Presegmentation) -> tuple[Likeness, LungSearch, LungFit, tuple[str, ...]]:
-    """The fit to the scan as it lies or, if that is clearly better, to its mirror image; and warnings."""
-    as_it_lies = Likeness(scan)
+def fit_anatomy(model: LungModel, scan: Presegmentation) -> tuple[Anatomy, tuple[str, ...]]:
+    """Fit the model to the scan as it lies or, if that is clearly better, to its mirror image.
+
+    Returns the fit and warnings.
+    """
+    as_it_lies = Normalisation(scan)
     plain = LungSearch(model, as_it_lies.scan())
     fit = plain.fit()
     misfit_mm = plain.misfit_mm(fit.placement)
-    if misfit_mm <= _GOOD_FIT_MM:
-        return as_it_lies, plain, fit, ()
-    mirror = Likeness(scan, is_mirrored=True)
-    mirrored = LungSearch(model, mirror.scan())
-    plain_mm, mirrored_mm = (search.misfit_mm(search.upright) for search in (plain, mirrored))
-    if len(scan.sides) == 2 and mirrored_mm < plain_mm:
-        other = mirrored.fit()
-        if mirrored.misfit_mm(other.placement) < min(_MIRROR_GAIN * misfit_mm, POOR_FIT_MM):
-            return mirror, mirrored, other, (_MIRRORED,)
-    if misfit_mm <= POOR_FIT_MM:
-        return as_it_lies, plain, fit, ()
-    _check_header([plain, mirrored], min(plain_mm, mirrored_mm))
-    return as_it_lies, plain, fit, (_poor_fit_warning(scan, misfit_mm),)
+    shows_orientation = fit.seen[plain.present].mean() >= _LEAST_SEEN_SHARE
+    if misfit_mm > _GOOD_FIT_MM and shows_orientation:
+        mirror = Normalisation(scan, is_mirrored=True)
+        mirrored = LungSearch(model, mirror.scan())
+        plain_mm, mirrored_mm = (search.misfit_mm(search.upright) for search in (plain, mirrored))
+        if len(scan.sides) == 2 and mirrored_mm < plain_mm:
+            other = mirrored.fit()
+            if mirrored.misfit_mm(other.placement) < min(_MIRROR_GAIN * misfit_mm, POOR_FIT_MM):
+                return mirror.anatomy(mirrored, other), (_MIRRORED,)
+        volume_ml = np.count_nonzero(scan.whole) * scan.grid.voxel_mm3 / 1000
+        if misfit_mm > 1.8 * POOR_FIT_MM and volume_ml < _LEAST_UNSHAPELY_LUNG_ML:
+            raise InputError(NO_LUNGS)  # Little air of so wrong a shape is a sinus or bowel gas.
+        if misfit_mm > POOR_FIT_MM:
+            _check_header([plain, mirrored], min(plain_mm, mirrored_mm))
+    return as_it_lies.anatomy(plain, fit), () if misfit_mm <= POOR_FIT_MM else (_poor_fit_warning(misfit_mm),)
 
 
 def _check_header(searches: list[LungSearch], upright_mm: float) -> None:
@@ -59,11 +66,7 @@ def _check_header(searches: list[LungSearch], upright_mm: float) -> None:
         )
 
 
-def _poor_fit_warning(scan: Presegmentation, misfit_mm: float) -> str:
-    """Little air that fits very poorly is not lung, and is refused."""
-    volume_ml = np.count_nonzero(scan.lungs) * WORKING_SPACING_MM**3 / 1000
-    if misfit_mm > 1.8 * POOR_FIT_MM and volume_ml < _LEAST_UNSHAPELY_LUNG_ML:
-        raise InputError(NO_LUNGS)
+def _poor_fit_warning(misfit_mm: float) -> str:
     return (
         f"The shape model fits poorly ({misfit_mm:.1f} mm from the lungs' border on average). "
         "Check the outline, above all the recovered tissue, and the scan's orientation."

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from lungseg.ct.airways import find_airways
-from lungseg.ct.scale import FINEST_HUMAN_SPACING_MM, body_of, working_array
+from lungseg.ct.scale import body_of, is_human_sized, working_array
 from lungseg.ct.settings import LungSettings
 from lungseg.ct.threshold import air_threshold
 from lungseg.errors import InputError
@@ -21,7 +21,7 @@ from lungseg.imaging.masks import closed, components, connected_to, dilate, erod
 from lungseg.imaging.sides import split_sides
 from lungseg.threads import side_by_side
 
-_EMPTY_HU = -965
+EMPTY_HU = -965
 _GAS_HU = -930
 _EMPHYSEMA_HU = -885
 _LEAST_LUNG_VOXELS = 2000
@@ -41,8 +41,8 @@ class Presegmentation:
     lungs: np.ndarray
     """Aerated lung with its cavities filled: 1 right, 2 left."""
     airways: np.ndarray
-    loose_air: np.ndarray
-    """Other air in the body: bowel gas, or lung that a tumour has cut off from the rest."""
+    dense: np.ndarray
+    """The rest of what the network takes for lung, labelled alike. It is empty without the network."""
     threshold_hu: float
     field: Grid
     """The scan's own grid, which tells what it covers."""
@@ -51,11 +51,16 @@ class Presegmentation:
 
     @property
     def is_human_sized(self) -> bool:
-        return self.grid.voxel_mm >= FINEST_HUMAN_SPACING_MM
+        return is_human_sized(self.grid)
+
+    @cached_property
+    def whole(self) -> np.ndarray:
+        """``lungs`` and ``dense`` together."""
+        return self.lungs + self.dense
 
     @cached_property
     def sides(self) -> list[int]:
-        return [side for side in SIDES if (self.lungs == side).any()]
+        return [side for side in SIDES if (self.whole == side).any()]
 
 
 def presegment(image: sitk.Image, settings: LungSettings | None = None) -> Presegmentation:
@@ -64,9 +69,9 @@ def presegment(image: sitk.Image, settings: LungSettings | None = None) -> Prese
 
 
 def presegment_array(hu: np.ndarray, grid: Grid, settings: LungSettings, field: Grid) -> Presegmentation:
-    """The same for a CT that is already on the working grid."""
+    """Do the same for a CT that is already on the working grid."""
     if settings.median_filter:
-        hu = sitk.GetArrayFromImage(sitk.Median(sitk.GetImageFromArray(hu), [1, 1, 0]))
+        hu = median_filtered(hu)
     body = body_of(hu)
     if not body.any():
         raise InputError(NO_LUNGS)
@@ -82,7 +87,7 @@ def presegment_array(hu: np.ndarray, grid: Grid, settings: LungSettings, field: 
     lung_hu = np.median(hu[::2, ::2, ::2][air[::2, ::2, ::2]])
     box = _chest_box(air)
     hu, body, air, grid = np.ascontiguousarray(hu[box]), body[box], air[box], grid.cropped(box)
-    midline = _midline(hu, body)
+    midline = find_midline(hu, body)
     airways = find_airways(hu, air, midline)
     air &= ~airways
     airiness = np.clip((hu - threshold) / (lung_hu - threshold), 0, 1.2)
@@ -90,27 +95,40 @@ def presegment_array(hu: np.ndarray, grid: Grid, settings: LungSettings, field: 
     lungs = connected_to(air & ~_bowel_gas(hu, cores, lung_hu), cores)
     labels = split_sides(lungs, midline, airiness)
     _drop_sliver(labels)
+    labels = fill_cavities(labels, airways)
+    trim_neck(airways, labels)
+    is_cut_open = bool(np.count_nonzero(lungs & ~enclosed[box]) > _LEAST_LUNG_VOXELS / 4)
+    return Presegmentation(hu, grid, labels, airways, np.zeros_like(labels), threshold, field, is_cut_open)
+
+
+def median_filtered(hu: np.ndarray) -> np.ndarray:
+    return sitk.GetArrayFromImage(sitk.Median(sitk.GetImageFromArray(hu), [1, 1, 0]))
+
+
+def fill_cavities(labels: np.ndarray, airways: np.ndarray) -> np.ndarray:
+    """Add to each lung, in place, the vessels and nodules that its air encloses."""
     for side, filled in zip(SIDES, side_by_side(_without_cavities, [labels == side for side in SIDES]), strict=True):
         labels[filled & (labels == 0) & ~airways] = side
-    airways[bounding_box(labels > 0)[0].stop + _NECK_VOXELS :] = False
-    loose_air = air & enclosed[box] & (labels == 0)
-    is_cut_open = bool(np.count_nonzero(lungs & ~enclosed[box]) > _LEAST_LUNG_VOXELS / 4)
-    return Presegmentation(hu, grid, labels, airways, loose_air, threshold, field, is_cut_open)
+    return labels
+
+
+def trim_neck(airways: np.ndarray, lungs: np.ndarray) -> None:
+    airways[bounding_box(lungs > 0)[0].stop + _NECK_VOXELS :] = False
 
 
 def _cut_open(hu: np.ndarray, body: np.ndarray, enclosed: np.ndarray) -> np.ndarray:
-    """Lung that the field of view has left without its wall. Most of it lies between tissue, unlike a mattress."""
-    open_air = (hu > _EMPTY_HU) & ~enclosed
-    found = erode(open_air & (_between_tissue(body, axis=1) | _between_tissue(body, axis=2)), 2)
+    """Return lung that the field of view has cut open. Most of it lies between tissue, unlike a mattress."""
+    open_air = (hu > EMPTY_HU) & ~enclosed
+    found = erode(open_air & (between_tissue(body, axis=1) | between_tissue(body, axis=2)), 2)
     if np.count_nonzero(found) > _LEAST_LUNG_VOXELS:
         labels, sizes = components(erode(open_air, 2))
-        between = np.bincount(labels[(found | _between_tissue(body, axis=0)) & (labels > 0)], minlength=len(sizes))
+        between = np.bincount(labels[(found | between_tissue(body, axis=0)) & (labels > 0)], minlength=len(sizes))
         found |= (between > 0.5 * sizes).take(labels)
     return dilate(found, 3)
 
 
-def _between_tissue(body: np.ndarray, axis: int) -> np.ndarray:
-    """Voxels with the body on both sides along an axis, which holds even for a lung that the field of view cuts."""
+def between_tissue(body: np.ndarray, axis: int) -> np.ndarray:
+    """Return the voxels with the body on both sides along an axis, as even a lung that the scan cuts has."""
     size = body.shape[axis]
     position = np.expand_dims(np.arange(size, dtype=np.int16), [other for other in range(3) if other != axis])
     first = body.argmax(axis, keepdims=True)
@@ -119,7 +137,7 @@ def _between_tissue(body: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _chest_box(air: np.ndarray) -> Box:
-    """The box around the large air spaces, with room for a tumour at their edge."""
+    """Return the box around the large air spaces, with room for a tumour at their edge."""
     labels, sizes = components(erode(air)[::2, ::2, ::2])
     if not sizes.any():
         raise InputError(NO_LUNGS)
@@ -127,8 +145,8 @@ def _chest_box(air: np.ndarray) -> Box:
     return tuple(slice(max(2 * axis.start - _MARGIN, 0), 2 * axis.stop + _MARGIN) for axis in box)
 
 
-def _midline(hu: np.ndarray, body: np.ndarray) -> float:
-    """The column of the spine and sternum: the one near the middle of the body with the most bone around it."""
+def find_midline(hu: np.ndarray, body: np.ndarray) -> float:
+    """Return the column of the spine and sternum, which is near the body's middle and has most bone around it."""
     columns = np.arange(body.shape[2])
     tissue = fill_holes(body[::4], by_slice=True).sum(axis=(0, 1))
     middle = np.average(columns, weights=tissue)
@@ -137,7 +155,7 @@ def _midline(hu: np.ndarray, body: np.ndarray) -> float:
 
 
 def _lung_cores(hu: np.ndarray, cores: np.ndarray, body: np.ndarray) -> np.ndarray:
-    """Of the cores of the air spaces, the largest that is like lung, and the others like it at the same height."""
+    """Return the largest core of an air space that is like lung, and the others like it at the same height."""
     labels, sizes = components(cores)
     boxes = ndimage.find_objects(labels)
     large = np.flatnonzero(sizes >= max(0.04 * sizes.max(), _LEAST_LUNG_VOXELS / 4)).tolist()
@@ -156,12 +174,12 @@ def _lung_cores(hu: np.ndarray, cores: np.ndarray, body: np.ndarray) -> np.ndarr
 
 
 def _bowel_gas(hu: np.ndarray, cores: np.ndarray, lung_hu: float) -> np.ndarray:
-    """Empty pockets below the middle of the lungs and apart from their cores, with the blurred walls around them."""
+    """Return the empty pockets below the middle of the lungs and apart from their cores, with their blurred walls."""
     chest = bounding_box(cores)[0]
     below = slice((chest.start + chest.stop) // 2)
     empty, lung = hu[below] < _GAS_HU, cores[below]
     if lung_hu > _EMPHYSEMA_HU:  # Then no thick part of a lung is empty, and one that is lies under a thin diaphragm.
-        pockets = erode(hu[below] < _EMPTY_HU, 2)
+        pockets = erode(hu[below] < EMPTY_HU, 2)
         if pockets.any():
             pockets &= ~connected_to(pockets, pockets & (np.arange(len(pockets)) == len(pockets) - 1)[:, None, None])
             lung = lung & ~dilate(dilate(pockets, 6) & empty, 2)
@@ -193,7 +211,7 @@ def _drop_sliver(labels: np.ndarray) -> None:
 
 
 def _without_cavities(lung: np.ndarray) -> np.ndarray:
-    """One lung with its vessels and nodules, so that a profile through it crosses the border once."""
+    """Return one lung with its vessels and nodules, so that a profile through it crosses the border once."""
     if lung.any():
         box = bounding_box(lung, 4)
         lung[box] = fill_holes(closed(lung[box], 2))

@@ -1,6 +1,6 @@
 """The lungs of one CT as plain data, however they were made."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -17,6 +17,9 @@ from lungseg.imaging.grid import Grid, Point
 LUNG_KEYS = {RIGHT: "right_lung", LEFT: "left_lung"}
 PARTS = (*LUNG_KEYS.values(), "airways", "recovered")
 SHAPE_MODEL, THRESHOLD_ONLY, IMPORTED = "robust active shape model", "threshold", "given mask"
+NETWORK_AND_SHAPE_MODEL = "U-Net with a robust active shape model"
+FITTED_METHODS = (NETWORK_AND_SHAPE_MODEL, SHAPE_MODEL)
+MASS, OTHER = "mass", "other"
 Points = Sequence[Sequence[float]]
 
 
@@ -27,11 +30,28 @@ class FittedSurface:
     vertices_lps: np.ndarray
     faces: np.ndarray
     abnormal: np.ndarray
-    """For each vertex, whether it followed the shape model alone."""
+    """For each vertex, whether no aerated lung reaches it, so that it followed the shape model."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One piece of the dense tissue that was recovered."""
+
+    number: int
+    """From 1. The likeliest mass comes first, and what correction points add comes last."""
+    side: str
+    """"right" or "left"."""
+    kind: str
+    """"mass" if it looks like tumour, else "other": consolidation, ground glass or collapse."""
+    volume_ml: float
+    centre_lps: Point
+    """The point deepest inside it."""
+    mass_probability: float
+    is_kept: bool = True
 
 
 class Corrector(Protocol):
-    def corrected(self, lung_points: Points, not_lung_points: Points) -> "LungResult": ...
+    def corrected(self, lung_points: Points, not_lung_points: Points, dropped: Collection[int]) -> "LungResult": ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +60,7 @@ class LungResult:
 
     grid: Grid = field(repr=False)
     masks: Mapping[str, BoxMask] = field(repr=False)
-    """Each of ``PARTS`` that is not empty."""
+    """Each of ``PARTS``, and "masses", that is not empty."""
     method: str
     model_name: str
     warnings: tuple[str, ...] = ()
@@ -50,6 +70,11 @@ class LungResult:
     lung_points: tuple[Point, ...] = ()
     not_lung_points: tuple[Point, ...] = ()
     """The correction points that the masks honour."""
+    pieces: tuple[Piece, ...] = ()
+    """The recovered tissue, piece by piece. Dropped pieces stay listed."""
+    added_ml: tuple[float, ...] = ()
+    removed_ml: tuple[float, ...] = ()
+    """What each of ``lung_points`` added, and each of ``not_lung_points`` removed."""
     corrector: Corrector | None = field(default=None, repr=False, metadata={"stored": False})
     given_lobes: Mapping[str, BoxMask] = field(default_factory=dict, repr=False)
     """The lobes that came with the user's mask, under keys such as "right_upper_lobe". They fill the lungs."""
@@ -63,6 +88,16 @@ class LungResult:
     def recovered(self) -> sitk.Image:
         """The dense tissue that was kept inside the lungs, on the input's grid."""
         return self._label_map({1: "recovered"})
+
+    @cached_property
+    def masses(self) -> sitk.Image:
+        """The part of ``recovered`` that looks like tumour, on the input's grid."""
+        return self._label_map({1: "masses"})
+
+    @property
+    def dropped(self) -> tuple[int, ...]:
+        """The numbers of the pieces that the user has dropped."""
+        return tuple(piece.number for piece in self.pieces if not piece.is_kept)
 
     @cached_property
     def airways(self) -> sitk.Image:
@@ -79,17 +114,21 @@ class LungResult:
         counts = {key: int(np.count_nonzero(mask.voxels)) for key, mask in self.masks.items()}
         return {key: counts.get(key, 0) * self.grid.voxel_mm3 / 1000 for key in PARTS}
 
-    def corrected(self, lung_points: Points = (), not_lung_points: Points = ()) -> "LungResult":
-        """Return the lungs that honour the user's points.
+    def corrected(
+        self, lung_points: Points = (), not_lung_points: Points = (), dropped: Collection[int] = ()
+    ) -> "LungResult":
+        """Return the lungs that honour the user's points and choice of pieces.
 
         Parameters
         ----------
         lung_points, not_lung_points
             Points in LPS millimetres. Pass all of them each time; none gives the first result back.
+        dropped
+            The numbers of the first result's ``pieces`` to leave out.
         """
         if self.corrector is None:
             raise InputError("Points correct the shape model's fit, and these lungs hold none. Segment them first.")
-        return self.corrector.corrected(lung_points, not_lung_points)
+        return self.corrector.corrected(lung_points, not_lung_points, dropped)
 
     def on_grid(self, grid: Grid) -> "LungResult":
         """Return the same lungs on other voxels, such as those of the scan in another file format."""

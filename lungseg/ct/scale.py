@@ -13,11 +13,12 @@ from lungseg.imaging.resample import to_working_grid
 WORKING_SPACING_MM = 2.5
 _ADULT_WIDTH_MM = 340.0
 _WIDEST_CHILD_MM = 240.0
-FINEST_HUMAN_SPACING_MM = WORKING_SPACING_MM * SMALLEST_HUMAN_WIDTH_MM / _ADULT_WIDTH_MM
+_FINEST_HUMAN_SPACING_MM = WORKING_SPACING_MM * SMALLEST_HUMAN_WIDTH_MM / _ADULT_WIDTH_MM
 _LARGEST_FIELD_MM = 3000.0
 
 
 def working_array(image: sitk.Image) -> tuple[np.ndarray, Grid]:
+    """Return the HU on the working grid, and that grid."""
     extent_mm = np.array(image.GetSize()) * image.GetSpacing()
     if extent_mm.max() > _LARGEST_FIELD_MM and np.prod(extent_mm) > 1000**2 * _LARGEST_FIELD_MM:
         raise InputError(f"By its header this scan is {extent_mm.max() / 1000:.0f} m long. Correct its voxel spacing.")
@@ -36,7 +37,12 @@ def working_array(image: sitk.Image) -> tuple[np.ndarray, Grid]:
     return (hu, grid) if spacing_mm == first_mm else to_working_grid(image, spacing_mm)
 
 
+def is_human_sized(grid: Grid) -> bool:
+    """Tell from its working grid whether a chest is large enough to be a person's."""
+    return grid.voxel_mm >= _FINEST_HUMAN_SPACING_MM
+
+
 def body_of(hu: np.ndarray) -> np.ndarray:
-    """The patient's tissue. The table's thin shells do not survive the erosion."""
+    """Return the patient's tissue. The table's thin shells do not survive the erosion."""
     tissue = hu > SOLID_HU
     return dilate(largest_component(erode(tissue, axes=(1, 2))), 2) & tissue

@@ -1,23 +1,23 @@
 """Both lungs of a chest CT, tumours included."""
 
-from dataclasses import dataclass, replace
-
-import numpy as np
 import SimpleITK as sitk
 
 from lungseg.ct.checks import scan_warnings
-from lungseg.ct.correct import correct
-from lungseg.ct.likeness import Likeness
+from lungseg.ct.chest import read_chest
+from lungseg.ct.corrector import FitCorrector
+from lungseg.ct.doubt import doubts
 from lungseg.ct.model import LungModel, ModelChoice, chosen_model
 from lungseg.ct.native import NativeDrawing
-from lungseg.ct.orientation import oriented_fit
-from lungseg.ct.presegment import presegment
-from lungseg.ct.recovery.cascade import Cascade, Networks, shipped_networks
-from lungseg.ct.recovery.tissue import Recovery, recover_tissue
-from lungseg.ct.result import SHAPE_MODEL, THRESHOLD_ONLY, FittedSurface, LungResult, Points
+from lungseg.ct.network import shipped_network
+from lungseg.ct.orientation import fit_anatomy
+from lungseg.ct.presegment import presegment_array
+from lungseg.ct.result import NETWORK_AND_SHAPE_MODEL, SHAPE_MODEL, THRESHOLD_ONLY, LungResult
+from lungseg.ct.scale import is_human_sized, working_array
 from lungseg.ct.settings import LungSettings
-from lungseg.imaging.grid import as_point
+from lungseg.ct.tissue import Tissue, find_tissue, shape_evidence, weigh_evidence
+from lungseg.imaging.grid import Grid
 from lungseg.imaging.hounsfield import check_ct
+from lungseg.learning.unet import UNet
 from lungseg.progress import Progress, span
 from lungseg.threads import one_blas_thread
 
@@ -38,78 +38,53 @@ def segment_lungs(
     model
         A trained shape model or its file. None is the shipped one.
     settings
-        How the air is thresholded, and whether dense tissue is recovered.
+        How the air is thresholded, and whether and how dense tissue is recovered.
     progress
         Gets the fraction done and the step's name, and may raise ``Cancelled``.
 
     Returns
     -------
     LungResult
-        The masks on the grid of ``image``, their volumes in millilitres, the fitted surface and warnings.
+        The masks on the grid of ``image``, their volumes in millilitres, the pieces of recovered tissue, the fitted
+        surface and warnings.
     """
-    return segment_with(image, chosen_model(model), shipped_networks(), settings or LungSettings(), span(progress))
+    return segment_with(image, chosen_model(model), shipped_network(), settings or LungSettings(), span(progress))
 
 
 @one_blas_thread()
 def segment_with(
-    image: sitk.Image, lung_model: LungModel, networks: Networks, settings: LungSettings, report: Progress
+    image: sitk.Image, lung_model: LungModel, network: UNet, settings: LungSettings, report: Progress
 ) -> LungResult:
-    """``segment_lungs`` with every part given, as cross-validation needs."""
-    report(0.0, "Finding the aerated lungs")
+    """Do as ``segment_lungs`` does with every part given, so that other networks can be scored."""
+    report(0.0, "Finding the lungs")
     image, warnings = check_ct(image)
-    scan = presegment(image, settings)
+    hu, grid = working_array(image)
+    is_fitted, evidence = settings.recover_tissue and is_human_sized(grid), None
+    report(0.15, "Finding the lungs")
+    if is_fitted and settings.use_network:
+        scan, evidence = read_chest(hu, grid, Grid.of(image), network, settings)
+    else:
+        scan = presegment_array(hu, grid, settings, Grid.of(image))
     warnings += scan_warnings(scan)
-    if not (settings.recover_tissue and scan.is_human_sized):
+    drawing = NativeDrawing(image, scan)
+    if not is_fitted:
         report(0.8, "Drawing the border")
-        drawing = NativeDrawing(image, scan)
-        masks = drawing.masks(scan.lungs, np.zeros_like(scan.lungs))
+        masks = drawing.masks(Tissue(scan.lungs, ()))
         result = LungResult(drawing.grid, masks, THRESHOLD_ONLY, THRESHOLD_ONLY, warnings, settings)
     else:
-        report(0.4, "Fitting the shape model")
-        likeness, search, fit, doubts = oriented_fit(lung_model, scan)
-        report(0.55, "Recovering dense tissue")
-        cascade = Cascade(search)
-        first = recover_tissue(cascade, fit, networks)
+        report(0.6, "Fitting the shape model")
+        anatomy, fit_warnings = fit_anatomy(lung_model, scan)
+        report(0.7, "Recovering dense tissue")
+        if evidence is None:
+            method, evidence = SHAPE_MODEL, shape_evidence(scan, anatomy)
+            tissue = find_tissue(scan, evidence)
+        else:
+            method = NETWORK_AND_SHAPE_MODEL
+            tissue = find_tissue(scan, weigh_evidence(scan, evidence, anatomy))
+            fit_warnings += doubts(scan, evidence, anatomy, tissue)
         report(0.8, "Drawing the border")
-        corrector = FitCorrector(
-            NativeDrawing(image, scan), warnings + doubts, settings, networks, likeness, cascade, first
-        )
-        result = corrector.result(first)
+        warnings += fit_warnings
+        corrector = FitCorrector(drawing, evidence, anatomy, tissue, method, lung_model.name, warnings, settings)
+        result = corrector.corrected((), (), ())
     report(1.0, "Done")
     return result
-
-
-@dataclass(frozen=True)
-class FitCorrector:
-    """What one segmentation found before any correction, so that corrections need not start over."""
-
-    drawing: NativeDrawing
-    warnings: tuple[str, ...]
-    settings: LungSettings
-    networks: Networks
-    likeness: Likeness
-    cascade: Cascade
-    first: Recovery
-
-    def result(self, recovery: Recovery) -> LungResult:
-        search, fit, likeness = self.cascade.search, recovery.fit, self.likeness
-        faces = search.present_mesh.faces[:, :: -1 if likeness.is_mirrored else 1]
-        vertices = fit.points[search.present] / likeness.factors
-        surface = FittedSurface(vertices, faces - faces.min(), fit.abnormal[search.present])
-        masks = self.drawing.masks(likeness.labels(recovery.aerated), likeness.labels(recovery.dense))
-        return LungResult(
-            self.drawing.grid,
-            masks,
-            SHAPE_MODEL,
-            search.model.name,
-            self.warnings,
-            self.settings,
-            surface,
-            corrector=self,
-        )
-
-    @one_blas_thread()
-    def corrected(self, lung_points: Points, not_lung_points: Points) -> LungResult:
-        inside, outside = (tuple(map(as_point, points)) for points in (lung_points, not_lung_points))
-        result = self.result(correct(self.cascade, self.networks, self.first, inside, outside, self.likeness.factors))
-        return replace(result, lung_points=inside, not_lung_points=outside)

@@ -15,6 +15,8 @@ class LungSettings:
     """Filter noise before thresholding."""
     recover_tissue: bool = True
     """Fit the shape model and keep the dense tissue inside it. False gives the pre-segmentation alone."""
+    use_network: bool = True
+    """False gives the paper's method alone: the shape model, fitted to the pre-segmentation."""
 
     def __post_init__(self) -> None:
         if self.threshold not in THRESHOLDS:

@@ -75,3 +75,9 @@ def _chosen(labels: np.ndarray, count: int, wanted: np.ndarray) -> np.ndarray:
     keep[wanted] = True
     keep[0] = False
     return keep.take(labels)
+
+
+def deepest_index(mask: np.ndarray) -> np.ndarray:
+    """Return the indices of the voxel that lies farthest inside a mask that is not empty."""
+    depth = ndimage.distance_transform_edt(np.pad(mask, 1))
+    return np.array(np.unravel_index(depth.argmax(), depth.shape)) - 1

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from lungseg.learning.architecture import describe, read_architecture
+from lungseg.learning.convolution import TILE, convolve_slab, transformed_kernel
+from lungseg.threads import one_blas_thread, side_by_side
 
 INPUT = "input"
 _TYPE = "3D U-Net"
-_MOST_WINDOW_VALUES = 2_000_000
+_CONVOLUTIONS = ("conv", "residual")
+_SLAB_VALUES = 2**17
+_THREADED_VALUES = 2**18
 
 
 class Layer(NamedTuple):
@@ -51,13 +55,7 @@ class UNet:
         last_use = {name: layer for layer in self.layers for name in (layer.source, layer.skip) if name}
         outputs = {INPUT: volume}
         for layer in self.layers:
-            result = self._affine(layer, outputs[layer.source])
-            if layer.skip:
-                result += outputs[layer.skip]
-            if layer is not self.layers[-1]:
-                np.maximum(result, 0, out=result)
-            if layer.kind == "residual":
-                result += outputs[layer.source]
+            result = self._run(layer, outputs[layer.source], outputs[layer.skip] if layer.skip else None)
             outputs = {name: each for name, each in outputs.items() if last_use[name] is not layer}
             outputs[layer.name] = result
         return result
@@ -78,30 +76,47 @@ class UNet:
         names = [name for layer in layers for name in (layer.name, f"{layer.name}_bias")]
         return cls(tuple(inputs), layers, {name: arrays[name].astype(np.float32) for name in names})
 
-    def _affine(self, layer: Layer, source: np.ndarray) -> np.ndarray:
-        matrix = self.weights[layer.name]
-        if layer.kind in ("conv", "residual"):
-            result = _convolve(source, matrix)
+    @cached_property
+    def _kernels(self) -> dict[str, np.ndarray]:
+        return {
+            layer.name: transformed_kernel(self.weights[layer.name])
+            for layer in self.layers
+            if layer.kind in _CONVOLUTIONS
+        }
+
+    def _run(self, layer: Layer, source: np.ndarray, skip: np.ndarray | None) -> np.ndarray:
+        """Return a layer's output. It is made a few slices at a time, which then stay in the processor's cache."""
+        scale = {"down": 0.5, "up": 2}.get(layer.kind, 1)
+        result = np.empty([*(int(side * scale) for side in source.shape[:3]), layer.channels], np.float32)
+        kernel = self._kernels.get(layer.name)
+        step = TILE if kernel is not None else 2 * max(1, _SLAB_VALUES // (2 * result[0].size))
+        matrix, bias = self.weights[layer.name], self.weights[f"{layer.name}_bias"]
+        row_of_biases = np.tile(bias, source.shape[2] if layer.kind == "up" else result.shape[2])
+
+        def run_slab(start: int) -> None:
+            out = result[start : start + step]
+            if kernel is None:
+                part = source[int(start / scale) : int((start + step) / scale)]
+                part = _fold(part) if layer.kind == "down" else part
+                values = (part.reshape(-1, len(matrix)) @ matrix).reshape(*part.shape[:3], -1)
+            else:
+                values = convolve_slab(source, kernel, start)
+            rows = values.reshape(*values.shape[:2], -1)
+            rows += row_of_biases
+            values = _unfold(values) if layer.kind == "up" else values
+            if skip is not None:
+                values += skip[start : start + step]
+            np.maximum(values, -np.inf if layer is self.layers[-1] else 0, out=out)
+            if layer.kind == "residual":
+                out += source[start : start + step]
+
+        starts = range(0, len(result), step)
+        if result.size < _THREADED_VALUES:
+            list(map(run_slab, starts))
         else:
-            source = _fold(source) if layer.kind == "down" else source
-            result = (source.reshape(-1, source.shape[-1]) @ matrix).reshape(*source.shape[:3], -1)
-        result += self.weights[f"{layer.name}_bias"]
-        return _unfold(result) if layer.kind == "up" else result
-
-
-def _convolve(volume: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Apply the matrix to each voxel's 3x3x3 neighbourhood, with zeros beyond the edge, a few slices at a time."""
-    *sides, channels = volume.shape
-    padded = np.zeros([*(side + 2 for side in sides), channels], volume.dtype)
-    padded[1:-1, 1:-1, 1:-1] = volume
-    strides = (*padded.strides[:3], *padded.strides[:2], padded.itemsize)
-    windows = as_strided(padded, (*sides, 3, 3, 3 * channels), strides)
-    result = np.empty((*sides, matrix.shape[1]), volume.dtype)
-    step = max(1, _MOST_WINDOW_VALUES // windows[0].size)
-    for start in range(0, len(volume), step):
-        rows = windows[start : start + step].reshape(-1, len(matrix))
-        np.matmul(rows, matrix, out=result[start : start + step].reshape(len(rows), -1))
-    return result
+            with one_blas_thread():
+                side_by_side(run_slab, starts)
+        return result
 
 
 def _fold(volume: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import SimpleITK as sitk
 
 from lungseg.ct.from_labels import LungsChoice, plain_lungs, with_solid_tissue
-from lungseg.ct.result import IMPORTED, SHAPE_MODEL, LungResult
+from lungseg.ct.result import FITTED_METHODS, IMPORTED, LungResult
 from lungseg.ct.segment import segment_lungs
 from lungseg.errors import InputError
 from lungseg.progress import Progress
@@ -26,7 +26,7 @@ class LungSource:
         if given is not None:
             is_plain = given.method == IMPORTED and "recovered" not in given.masks
             yield with_solid_tissue(self.image, given) if is_plain else given
-        if given is None or given.method != SHAPE_MODEL:
+        if given is None or given.method not in FITTED_METHODS:
             if not self._was_segmented:
                 with suppress(InputError):
                     self.segmented = segment_lungs(self.image, progress=progress)

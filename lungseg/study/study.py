@@ -17,7 +17,7 @@ from lungseg.ct.lobes.prompt import FissurePoints, LobePrompt
 from lungseg.ct.lobes.result import LobeResult
 from lungseg.ct.lobes.segment import segment_lobes
 from lungseg.ct.model import ModelChoice, chosen_model
-from lungseg.ct.result import SHAPE_MODEL, LungResult, Points
+from lungseg.ct.result import FITTED_METHODS, LungResult, Points
 from lungseg.ct.segment import segment_lungs
 from lungseg.ct.settings import LungSettings
 from lungseg.errors import InputError, NoLesionError
@@ -107,15 +107,23 @@ class Study:
         return self.lungs
 
     def correct_lungs(
-        self, lung_points: Points = (), not_lung_points: Points = (), *, model: ModelChoice = None
+        self,
+        lung_points: Points = (),
+        not_lung_points: Points = (),
+        dropped: Sequence[int] = (),
+        *,
+        model: ModelChoice = None,
     ) -> LungResult:
-        """Make the lungs honour all these LPS points. A reopened study needs ``model`` again, if it was your own."""
+        """Make the lungs honour all these LPS points, without the pieces numbered in ``dropped``.
+
+        A reopened study needs ``model`` again, if it was your own.
+        """
         lungs = self.lungs
-        if lungs.corrector is None and lungs.method == SHAPE_MODEL:
+        if lungs.corrector is None and lungs.method in FITTED_METHODS:
             if (model := chosen_model(model)).name != lungs.model_name:
                 raise InputError(f"These lungs were fitted with the model '{lungs.model_name}'. Give it as 'model'.")
             lungs = segment_lungs(self.image, model, settings=lungs.settings)
-        self.lungs = lungs.corrected(lung_points, not_lung_points)
+        self.lungs = lungs.corrected(lung_points, not_lung_points, dropped)
         return self.lungs
 
     # Lobes and density

@@ -1,6 +1,6 @@
 """Rebuilding the shipped CT models: ``python -m training.lungs.build DATA``.
 
-DATA holds ``shapes/`` (lung masks and their ``index.csv``) and ``ct/LIDC-*_ct.nii.gz``, each with its ``_nodules``.
+DATA holds ``shapes/`` (lung masks and their ``index.csv``) and the scans of ``ct/`` and ``ct2/``; see docs/models.md.
 """
 
 import argparse
@@ -15,21 +15,25 @@ from lungseg.ct.cases import lungs_of_mask
 from lungseg.ct.correspondence import LungTemplate, average_template, register_lungs
 from lungseg.ct.learn import joint_mesh, learn_model, learn_profiles
 from lungseg.ct.model import SHIPPED_NAME, LungModel
-from lungseg.ct.recovery.cascade import save_networks
+from lungseg.ct.network import INPUTS, NETWORK_FILE, save_network, shipped_network
 from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.ct.train import Example, measure_cases
 from lungseg.imaging.anatomy import SIDES
 from lungseg.imaging.cases import TrainingCase
 from lungseg.imaging.read import read_image
+from lungseg.learning.unet import UNet
 from lungseg.modelfile import SHIPPED
 from lungseg.shape.procrustes import generalised_procrustes
 from lungseg.shape.training import TrainingSettings
-from lungseg.threads import side_by_side
-from training.lungs.cascade import train_cascade
-from training.lungs.chests import Donor
-from training.lungs.examples import PaintedScan, painted_scans
+from training.lungs.donors import phantom_donor, read_donor, training_scans
+from training.lungs.network import fine_tune
+from training.unet import with_inputs
+from training.prototype import imported
 
-_FOLDS = 4
+_PHANTOM_DONORS = 2
+_SCANS = dict.fromkeys(("LIDC-IDRI", "QIN LUNG CT", "Anti-PD-1_Lung", "LCTSC", "LungCT-Diagnosis"), "CC BY 3.0") | {
+    "Pancreatic-CT-CBCT-SEG": "CC BY 4.0"
+}
 _SOURCES = {
     "command": "python -m training.lungs.build DATA",
     "licences": [
@@ -47,7 +51,7 @@ class TrainingData:
 
     @classmethod
     def find(cls, folder: Path) -> "TrainingData":
-        """The masks that are whole and typical, and the LIDC scans."""
+        """Return the masks that are whole and typical, and the LIDC scans."""
         with (folder / "shapes" / "index.csv").open(encoding="utf-8", newline="") as file:
             names = [row["id"] for row in csv.DictReader(file) if row["cut_off"] == row["atypical"] == "0"]
         scans = sorted((folder / "ct").glob("LIDC-*_ct.nii.gz"))
@@ -58,7 +62,7 @@ class TrainingData:
 
 
 def first_templates(cases: Sequence[TrainingCase]) -> list[LungTemplate]:
-    """The surface of the average mask, twice moved to the mean of its own registrations."""
+    """Return the surface of the average mask, twice moved to the mean of its own registrations."""
     lungs = [lungs_of_mask(read_image(str(case.mask))) for case in cases]
     templates = [average_template([labels == side for labels, _ in lungs], WORKING_SPACING_MM) for side in SIDES]
     for _ in range(2):
@@ -72,42 +76,50 @@ def measured(cases: Sequence[TrainingCase], templates: list[LungTemplate]) -> li
     return [outcome for outcome in measure_cases(cases, templates) if isinstance(outcome, Example)]
 
 
-def build_shape_model(data: TrainingData) -> tuple[LungModel, np.ndarray]:
-    """The model, and the landmarks of its training shapes."""
+def build_shape_model(data: TrainingData) -> LungModel:
     templates = first_templates(data.shapes[::10])
     shapes, scans = measured(data.shapes, templates), measured(data.scans, templates)
     grey = np.stack([scan.profiles for scan in scans if scan.profiles is not None])
     provenance = {"cases": [shape.name for shape in shapes], "scans": [scan.name for scan in scans], **_SOURCES}
     landmarks = np.stack([shape.landmarks for shape in shapes])
     profiles = learn_profiles(grey, joint_mesh(templates))
-    return learn_model(landmarks, templates, profiles, TrainingSettings(), provenance), landmarks
+    return learn_model(landmarks, templates, profiles, TrainingSettings(), provenance)
 
 
-def cascade_examples(data: TrainingData, model: LungModel, landmarks: np.ndarray) -> list[PaintedScan]:
-    """Painted chests for every shape, each fitted by a model that has not seen that shape."""
-    files = [(str(case.image), str(case.image).replace("_ct.nii", "_nodules.nii")) for case in data.scans]
-    donors = [Donor.of(read_image(scan), read_image(marked), model.templates) for scan, marked in files]
+def build_network(data: Path, start: UNet, steps: int, path: Path) -> None:
+    """Fine-tune ``start``, which also labels the donors. The file is rewritten at every checkpoint."""
+    scans = training_scans(data)
+    donors = [*(read_donor(scan, start) for scan in scans), *[phantom_donor()] * _PHANTOM_DONORS]
+    for step, loss, network in fine_tune(start, donors, steps):
+        save_network(path, network, network_provenance(scans, step))
+        print(f"Step {step} of {steps}: loss {loss:.3f}", flush=True)
 
-    def painted(fold: int) -> list[PaintedScan]:
-        held_out = np.arange(len(landmarks)) % _FOLDS == fold
-        blind = learn_model(landmarks[~held_out], model.templates, model.profiles, TrainingSettings(), {})
-        return list(painted_scans(donors, landmarks[held_out], blind, np.random.default_rng(fold)))
 
-    return [example for examples in side_by_side(painted, range(_FOLDS)) for example in examples]
+def network_provenance(scans: Sequence[Path], steps: int) -> dict[str, object]:
+    return {
+        "cases": [scan.name.removesuffix("_ct.nii.gz") for scan in scans],
+        "command": f"python -m training.lungs.build DATA --only network --steps {steps}",
+        "labels": "Model-labelled lungs, the collections' own outlines of lesions, and painted disease",
+        "start": "A trial network that had learned from 135,000 generated crops of the same scans",
+        "licences": [f"{collection} (The Cancer Imaging Archive), {licence}" for collection, licence in _SCANS.items()],
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, default=SHIPPED, help="folder (default: the shipped models)")
+    parser.add_argument("--only", choices=("shapes", "network"), help="one of the two models")
+    parser.add_argument("--steps", type=int, default=2000, help="of fine-tuning; each takes a second on one core")
+    parser.add_argument("--trial", type=Path, help="start from the trial's state dict, not the shipped network")
     args = parser.parse_args()
-    data = TrainingData.find(args.data)
-    print(f"Training the shape model on {len(data.shapes)} masks", flush=True)
-    model, landmarks = build_shape_model(data)
-    model.save(args.output / f"{SHIPPED_NAME}.npz")
-    print("Painting training chests", flush=True)
-    networks = train_cascade(cascade_examples(data, model, landmarks), lambda _, step: print(step, flush=True))
-    save_networks(args.output, networks, model.provenance)
+    if args.only != "network":
+        data = TrainingData.find(args.data)
+        print(f"Training the shape model on {len(data.shapes)} masks", flush=True)
+        build_shape_model(data).save(args.output / f"{SHIPPED_NAME}.npz")
+    if args.only != "shapes":
+        start = with_inputs(imported(args.trial, INPUTS[:3]), INPUTS) if args.trial else shipped_network()
+        build_network(args.data, start, args.steps, args.output / NETWORK_FILE)
 
 
 if __name__ == "__main__":

@@ -1,141 +1,130 @@
-"""New chests for training: a real scan warped until its lungs have another person's shape."""
+"""New chests for training: a crop of a donor, warped and given another build. Lengths are in voxels of 2.5 mm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
-import SimpleITK as sitk
-from scipy import ndimage
-from scipy.interpolate import RBFInterpolator
+import torch
+from scipy.spatial.transform import Rotation
+from torch.nn import functional
 
-from lungseg.ct.correspondence import LungTemplate, register_lungs
-from lungseg.ct.presegment import presegment
-from lungseg.ct.scale import WORKING_SPACING_MM
-from lungseg.imaging.grid import Box, Grid
-from lungseg.imaging.masks import dilate
-from lungseg.imaging.resample import blur, resample, to_working_grid
-from lungseg.shape.procrustes import align
+from lungseg.imaging.grid import Box
+from lungseg.imaging.resample import resample
+from training.lungs.donors import Donor, Mark
 
-_DONOR_SPACING_MM = 1.7
-_WARP_STEP = 5
-_MARGIN_MM = np.array([45.0, 45.0, 25.0])
+_KNOT_STEP = 4
+_MIRRORED_SHARE = 0.12
 _BLOOD_HU = 45.0
 
 
-@dataclass(frozen=True)
-class Donor:
-    """A scan without a large mass."""
-
-    hu: np.ndarray
-    enhancement: np.ndarray
-    """The HU that contrast agent adds to the heart and vessels."""
-    lungs: np.ndarray
-    grid: Grid
-    landmarks: np.ndarray
-    nodules: np.ndarray
-
-    @classmethod
-    def of(cls, image: sitk.Image, marked: sitk.Image, templates: list[LungTemplate]) -> "Donor":
-        """``marked`` shows the scan's own nodules, which must not be taught as normal anatomy."""
-        scan = presegment(image)
-        hu, grid = to_working_grid(image, _DONOR_SPACING_MM)
-        points = grid.to_lps(np.moveaxis(np.indices(hu.shape, np.float32), 0, -1))
-        lungs = scan.grid.sample((scan.lungs > 0).astype(np.float32), points) > 0.5
-        nodules = to_working_grid(marked > 0, _DONOR_SPACING_MM, outside=0)[0] > 0.3
-        lungs |= nodules
-        enhancement = np.maximum(hu - _BLOOD_HU, 0) * blur(_mediastinum(hu, lungs), 1.0)
-        return cls(hu, enhancement, lungs, grid, register_lungs(templates, scan.lungs, scan.grid), nodules)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chest:
-    """On the working grid."""
+    """Arrays of one shape, which painting changes in place."""
 
     hu: np.ndarray
-    lungs: np.ndarray
-    grid: Grid
-    landmarks: np.ndarray
-    nodules: np.ndarray
+    distance: np.ndarray
+    """To the pleura, negative inside."""
+    wall_hu: np.ndarray
+    marks: np.ndarray
+    z: np.ndarray
+    y: np.ndarray
+    x: np.ndarray
+    """Where each voxel lay in the donor, from the centre of its lungs."""
+    lung: np.ndarray
+    mass: np.ndarray
 
-    def part(self, hu: np.ndarray, box: Box) -> "Chest":
-        """A box of this chest with other grey values."""
-        return Chest(hu, self.lungs[box], self.grid.cropped(box), self.landmarks, self.nodules[box])
+    def has(self, mark: Mark) -> np.ndarray:
+        return (self.marks & np.uint8(mark)) > 0
 
+    def part(self, box: Box) -> Self:
+        """Return a view of a box."""
+        return type(self)(*(getattr(self, field.name)[box] for field in fields(self)))
 
-def warped_chest(donor: Donor, shape: np.ndarray, random: np.random.Generator) -> Chest:
-    """The donor with lungs of the given landmarks, and with other contrast, breath and local anatomy."""
-    pose = align(shape, donor.landmarks)
-    target = (shape - shape.mean(axis=0)) @ pose.rotation.T * random.uniform(0.92, 1.06, 3)
-    low = target.min(axis=0) - _MARGIN_MM
-    size = np.ceil((target.max(axis=0) + _MARGIN_MM - low) / WORKING_SPACING_MM).astype(int)[::-1]
-    grid = Grid.isotropic(size, low, WORKING_SPACING_MM)
+    def side(self, is_left: bool) -> np.ndarray:
+        return self.has(Mark.LEFT) == is_left
 
-    knots = grid.to_lps(_WARP_STEP * np.moveaxis(np.indices(size // _WARP_STEP + 2), 0, -1))
-    some = random.choice(len(target), 400, replace=False)
-    spline = RBFInterpolator(target[some], donor.landmarks[some], kernel="linear", degree=1, smoothing=6.0)
-    sources = donor.grid.to_indices(spline(knots.reshape(-1, 3))).reshape(knots.shape)
-    positions = [np.arange(count) / _WARP_STEP for count in size]
-    wobble = random.uniform(0.3, 1.5)
-    indices = np.stack(
-        [
-            resample((sources[..., axis] + wobble * smooth_noise(knots.shape[:3], 1.2, random)).astype("f4"), positions)
-            for axis in range(3)
-        ]
-    )
-    contrast = random.choice([0.0, random.uniform(0.1, 0.6), 1.0], p=[0.5, 0.3, 0.2])
-    hu = ndimage.map_coordinates(
-        donor.hu - np.float32(1 - contrast) * donor.enhancement, indices, order=1, mode="nearest"
-    )
-    kinds = ndimage.map_coordinates(donor.lungs.astype(np.uint8) + donor.nodules, indices, order=0, mode="nearest")
-    lungs = kinds > 0
-    hu += _wider_vessels(hu, lungs, random)
-    hu += _less_fat(hu, lungs, random)
-    denser = random.uniform(-0.03, 0.2)
-    hu += (denser * np.maximum(-100 - hu, 0) * lungs).astype(np.float32)
-    return Chest(hu, lungs, grid, target, kinds == 2)
+    def away_from(self, point: np.ndarray) -> np.ndarray:
+        """Return the distance in the donor from one of its points."""
+        z, y, x = point.tolist()
+        return np.sqrt((self.z - z) ** 2 + (self.y - y) ** 2 + (self.x - x) ** 2)
 
 
-def rescanned(hu: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """As another scanner would show it: thicker slices or breathing blur, noise and another calibration."""
-    if random.random() < 0.45:
-        hu = ndimage.gaussian_filter1d(hu, random.uniform(0.4, 1.1), axis=0)
-    noise = random.uniform(0, 14) * random.standard_normal(hu.shape, np.float32)
-    return hu + noise + np.float32(random.uniform(-15, 15))
+@dataclass(frozen=True)
+class VolumeLoss:
+    """A lung has shrunk, so that its diaphragm rises and the mediastinum moves towards it."""
+
+    is_left: bool
+    rise: float
+    shift: float
 
 
-def smooth_noise(shape: tuple[int, ...], sigma: float, random: np.random.Generator) -> np.ndarray:
-    """Noise of unit deviation whose features are about ``sigma`` voxels wide."""
-    noise = blur(random.standard_normal(shape, np.float32), sigma)
-    return noise / noise.std()
+def smooth_noise(shape: tuple[int, ...], width: float, rng: np.random.Generator) -> np.ndarray:
+    """Return noise of about unit deviation whose features are ``width`` voxels wide."""
+    knots = rng.standard_normal([int(side / width) + 3 for side in shape], np.float32) * np.float32(1.8)
+    return resample(knots, [np.arange(side) / width + rng.random() for side in shape])
 
 
-def _wider_vessels(hu: np.ndarray, lungs: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """What to add so that vessels are as wide as age or a shallow breath makes them, most of all at the hila."""
+def warped_chest(
+    donor: Donor, shape: tuple[int, ...], centre: np.ndarray, loss: VolumeLoss, rng: np.random.Generator
+) -> tuple[Chest, bool]:
+    """Return a crop around ``centre``, and whether it is a mirror image. Its sides are still named as the donor's."""
+    knots = tuple(side // _KNOT_STEP + 1 for side in shape)
+    offsets = _KNOT_STEP * np.moveaxis(np.indices(knots), 0, -1) - np.array(shape) / 2
+    is_mirrored = rng.random() < _MIRRORED_SHARE
+    stretch = np.exp(rng.normal(0, 0.07, 3) + rng.normal(0, 0.06)) * [1, 1, -1 if is_mirrored else 1]
+    turned = offsets * stretch @ Rotation.from_rotvec(rng.normal(0, [0.13, 0.08, 0.08])).as_matrix() + centre
+    coarse, fine = rng.uniform(0, 3.2), rng.uniform(0, 0.8)
     z, y, x = (
-        (axis - size * at) * WORKING_SPACING_MM
-        for axis, size, at in zip(np.ogrid[*map(slice, hu.shape)], hu.shape, (0.56, 0.5, 0.5), strict=True)
+        axis + coarse * gain * smooth_noise(knots, 8, rng) + fine * smooth_noise(knots, 2.5, rng)
+        for axis, gain in zip(np.moveaxis(turned, -1, 0), (1.4, 1, 1), strict=True)
     )
-    central = np.exp(-(((z / 70) ** 2 + (y / 55) ** 2 + (x / 85) ** 2) ** 2)).astype(np.float32)
-    soft = np.minimum(hu, _BLOOD_HU)
-    widened = ndimage.grey_dilation(soft, footprint=ndimage.generate_binary_structure(3, 1)) - soft
-    return np.float32(random.choice([0, random.uniform(0.2, 1)], p=[0.35, 0.65])) * central * widened * dilate(lungs)
+    hand = 1 if loss.is_left else -1
+    x -= hand * loss.shift * np.exp(-(((x - hand * loss.shift / 2) / 34) ** 2) - ((y + 12) / 26) ** 2)
+    z -= loss.rise / (1 + np.exp(-hand * x / 10)) * np.exp(-(((z + 15) / 40) ** 2) - (x / 70) ** 4)
+    place = [resample(axis, [np.arange(side) / _KNOT_STEP for side in shape]) for axis in (z, y, x)]
+
+    (hu, distance, wall_hu), marks = _sampled(donor, place)
+    lung, mass = distance < 0, (marks & np.uint8(Mark.MASS)) > 0
+    chest = Chest(hu, distance, wall_hu, marks, place[0], place[1], place[2], lung | mass, mass)
+    _vary_build(chest, rng)
+    return chest, is_mirrored
 
 
-def _less_fat(hu: np.ndarray, lungs: np.ndarray, random: np.random.Generator) -> np.ndarray | np.float32:
-    """What to add so that fat turns to muscle in wide patches, as in a lean or muscular person."""
-    if random.random() < 0.6:
-        return np.float32(0)
-    coarse = smooth_noise(tuple(size // 8 + 2 for size in hu.shape), 1.5, random) + random.uniform(-0.3, 1.5)
-    lean = resample(np.clip(coarse, 0, 0.9), [np.arange(size) / 8 for size in hu.shape])
-    return lean * np.clip(_BLOOD_HU - hu, 0, 150) * np.clip((hu + 330) / 180, 0, 1) * ~lungs
+def _sampled(donor: Donor, place: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the donor's fields, interpolated, and its nearest marks, which are zero beyond its edge."""
+    points, flat = np.empty((*place[0].shape, 3), np.float32), np.zeros(place[0].shape, np.int32)
+    in_scan = np.ones(flat.shape, bool)
+    for axis, (size, centre) in enumerate(zip(donor.marks.shape, donor.centre.tolist(), strict=True)):
+        index = place[axis] + centre
+        in_scan &= (index > -0.5) & (index < size - 0.5)
+        flat = flat * size + (index + 0.5).clip(0, size - 1).astype(np.int32)
+        points[..., 2 - axis] = index * (2 / (size - 1)) - 1
+    source, grid = torch.from_numpy(donor.fields)[None], torch.from_numpy(points)[None]
+    values = functional.grid_sample(source, grid, padding_mode="border", align_corners=True)
+    return values[0].numpy(), donor.marks.take(flat) * in_scan
 
 
-def _mediastinum(hu: np.ndarray, lungs: np.ndarray) -> np.ndarray:
-    """What lies in or between the lungs, without the spine."""
-    between = np.maximum.accumulate(lungs, axis=2) & np.maximum.accumulate(lungs[:, :, ::-1], axis=2)[:, :, ::-1]
-    _, y, x = np.nonzero(lungs)
-    rows, columns = np.ogrid[: hu.shape[1], : hu.shape[2]]
-    for layer, lung in zip(between, dilate(lungs, 12, axes=(0,)), strict=True):
-        back = np.flatnonzero(lung.any(axis=1)).max(initial=y.min())
-        behind_mm, aside_mm = (back - rows) * _DONOR_SPACING_MM, (columns - (x.min() + x.max()) / 2) * _DONOR_SPACING_MM
-        layer &= ~((behind_mm < 32) | (np.hypot(behind_mm - 42, aside_mm + 2) < 24))
-    return between | lungs
+def _vary_build(chest: Chest, rng: np.random.Generator) -> None:
+    """Change the contrast agent, the fat, the depth of the breath and the emphysema."""
+    hu, shape = chest.hu, chest.hu.shape
+    inside = np.clip(0.5 - chest.distance, 0, 1)
+    if rng.random() < 0.55:
+        hu -= np.maximum(hu - _BLOOD_HU, 0) * chest.has(Mark.MEDIASTINUM) * min(rng.uniform(0.6, 1.3), 1)
+    elif rng.random() < 0.3:
+        vessels = chest.has(Mark.MEDIASTINUM) * (1 - inside) * np.clip((hu - 10) / 30, 0, 1)
+        hu += vessels * rng.uniform(30, 280) * np.clip(1 + smooth_noise(shape, 20, rng), 0, 1)
+    if rng.random() < 0.35:
+        lean = np.clip(smooth_noise(shape, 30, rng) + rng.uniform(-0.3, 1.5), 0, 0.9)
+        hu += lean * (1 - inside) * np.clip(_BLOOD_HU - hu, 0, 150) * np.clip((hu + 330) / 180, 0, 1)
+        chest.wall_hu[:] += lean * np.maximum(_BLOOD_HU - chest.wall_hu, 0)
+    if rng.random() < 0.16:
+        upper = rng.choice([0, 1]).item() * np.tanh((chest.z - rng.uniform(-20, 25)) / rng.uniform(1, 25))
+        patches = rng.uniform(0, 0.5) * smooth_noise(shape, rng.uniform(3, 12), rng)
+        emptied = np.clip(rng.uniform(-0.2, 0.9) + upper + patches, 0, rng.uniform(0.75, 0.97))
+        hu -= emptied * np.clip(-chest.distance + 0.3, 0, 1) * (hu + 1000) * np.clip(-(hu + 450) / 250, 0, 1)
+    else:
+        hu += rng.uniform(-0.03, 0.25) * np.maximum(-100 - hu, 0) * inside
+    if rng.random() < 0.3:  # A cushion or a blanket lies against the body.
+        outside = (hu < -800) & (chest.distance > 4) & ~chest.has(Mark.MEDIASTINUM)
+        grain = rng.uniform(0, 120) + rng.uniform(0, 60) * smooth_noise(shape, 2, rng)
+        hu += outside * (smooth_noise(shape, 12, rng) > rng.uniform(-0.5, 1.5)) * grain

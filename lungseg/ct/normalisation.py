@@ -4,8 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lungseg.ct.anatomy import Anatomy
+from lungseg.ct.fit import LungFit, LungSearch
 from lungseg.ct.presegment import Presegmentation
 from lungseg.ct.scale import WORKING_SPACING_MM
+from lungseg.ct.sites import site_numbers
 from lungseg.imaging.anatomy import LEFT, RIGHT
 from lungseg.imaging.grid import Grid
 
@@ -13,13 +16,13 @@ _OTHER_SIDE = np.array([0, LEFT, RIGHT], np.uint8)
 
 
 @dataclass(frozen=True)
-class Likeness:
+class Normalisation:
     original: Presegmentation
     is_mirrored: bool = False
 
     @property
     def factors(self) -> np.ndarray:
-        """From the original's LPS coordinates to those of the likeness."""
+        """The factors that take the original's LPS coordinates to the normalised ones."""
         return np.array([-1 if self.is_mirrored else 1, 1, 1]) * WORKING_SPACING_MM / self.original.grid.voxel_mm
 
     def scan(self) -> Presegmentation:
@@ -32,7 +35,7 @@ class Likeness:
             grid=Grid.isotropic(scan.hu.shape, first * factors, WORKING_SPACING_MM),
             lungs=self.labels(scan.lungs),
             airways=self._flipped(scan.airways),
-            loose_air=self._flipped(scan.loose_air),
+            dense=self.labels(scan.dense),
             field=Grid(
                 field.shape,
                 field.origin_lps * factors,
@@ -42,8 +45,25 @@ class Likeness:
         )
 
     def labels(self, labels: np.ndarray) -> np.ndarray:
-        """Sides on the working grid, converted either way."""
+        """Convert labels of the sides on the working grid, either way."""
         return _OTHER_SIDE.take(labels[..., ::-1]) if self.is_mirrored else labels
+
+    def anatomy(self, search: LungSearch, fit: LungFit) -> Anatomy:
+        """Return a fit to the normalised scan in the original's coordinates."""
+        model, present, factors = search.model, search.present, self.factors
+        faces = model.mesh.faces[present[model.mesh.faces[:, 0]], :: -1 if self.is_mirrored else 1]
+        return Anatomy(
+            fit.points[present] / factors,
+            fit.normals[present] * np.sign(factors),
+            faces - faces.min(),
+            _OTHER_SIDE.take(model.sides[present]) if self.is_mirrored else model.sides[present],
+            site_numbers(model)[present],
+            model.spread_mm[present],
+            fit.seen[present],
+            fit.abnormal[present],
+            float(1 / factors[2]),
+            search.misfit_mm(fit.placement),
+        )
 
     def _flipped(self, array: np.ndarray) -> np.ndarray:
         return array[..., ::-1].copy() if self.is_mirrored else array

@@ -1,0 +1,168 @@
+"""Running the network on the chest, and turning its evidence into the scan that the shape model is fitted to.
+
+Lengths are in working voxels, which measure 2.5 mm in an adult.
+"""
+
+import numpy as np
+
+from lungseg.ct.airways import find_airways
+from lungseg.ct.checks import is_cut_off
+from lungseg.ct.network import UNLIKELY_LOG_ODDS, Evidence, find_evidence
+from lungseg.ct.presegment import (
+    EMPTY_HU,
+    NO_LUNGS,
+    Presegmentation,
+    between_tissue,
+    fill_cavities,
+    find_midline,
+    median_filtered,
+    trim_neck,
+)
+from lungseg.ct.scale import body_of
+from lungseg.ct.settings import LungSettings
+from lungseg.ct.threshold import air_threshold
+from lungseg.errors import InputError
+from lungseg.imaging.anatomy import LEFT, RIGHT, SIDES
+from lungseg.imaging.grid import Box, Grid, bounding_box
+from lungseg.imaging.hounsfield import SOLID_HU
+from lungseg.imaging.masks import components, dilate, erode, fill_holes
+from lungseg.imaging.resample import blur
+from lungseg.learning.unet import UNet
+from lungseg.threads import side_by_side
+
+_MARGIN, _WIDER_MARGIN = 6, 32
+_NECK = 10
+_LEAST_AIR_VOXELS = 300
+_LEAST_PART_SHARE = 0.01
+_LEAST_OPEN_VOXELS = 200
+_SURE_LOG_ODDS = 3.0
+_NOISY_HU = 35
+_SOME_AIR_HU = -180
+_MOST_PASSES = 3
+_LARGEST_STRAY_SHARE = 0.1
+_LEAST_WHOLE_LUNGS_VOXELS = 15_000
+
+
+def read_chest(
+    hu: np.ndarray, grid: Grid, field: Grid, network: UNet, settings: LungSettings
+) -> tuple[Presegmentation, Evidence]:
+    """Return the lungs as the network sees them, and its evidence, in a box around the chest.
+
+    ``hu`` lies on the working grid ``grid``, and ``field`` is the scan's own grid.
+    """
+    box = _air_box(hu)
+    for _ in range(_MOST_PASSES):
+        chest_hu, chest_grid = np.ascontiguousarray(hu[box]), grid.cropped(box)
+        evidence = find_evidence(network, _denoised(chest_hu), _in_scan(chest_grid, field))
+        wider = _widened(box, evidence.lung > _SURE_LOG_ODDS, hu.shape)
+        if wider == box:
+            break
+        box = wider
+    scan = _as_scan(chest_hu, chest_grid, field, evidence, settings)
+    if np.count_nonzero(scan.whole) < _LEAST_WHOLE_LUNGS_VOXELS and not is_cut_off(scan):
+        raise InputError(NO_LUNGS)
+    return scan, evidence
+
+
+def _air_box(hu: np.ndarray) -> Box:
+    """Return a box around the air in the chest. It reaches as far to the other side, where a lung may be airless."""
+    coarse = np.ascontiguousarray(hu[::2, ::2, ::2])
+    body = body_of(coarse)
+    may_be_lung = (coarse > EMPTY_HU) & (between_tissue(body, axis=1) | between_tissue(body, axis=2))
+    labels, _ = components(erode((coarse < _SOME_AIR_HU) & (may_be_lung | fill_holes(body, by_slice=True))))
+    amounts = np.bincount(labels[may_be_lung & (labels > 0)], minlength=1)
+    if not amounts.any():
+        raise InputError(NO_LUNGS)
+    heights = bounding_box(labels == amounts.argmax())[0]
+    is_beside = np.bincount(labels[heights].ravel(), minlength=len(amounts))[: len(amounts)] > 0
+    z, y, x = bounding_box(np.isin(labels, np.flatnonzero(is_beside & (amounts > 0.05 * amounts.max()))), 1)
+    middle = np.average(np.arange(body.shape[2]), weights=body[z].sum(axis=(0, 1)) + 1e-6)
+    reach = 0.9 * max(middle - x.start, x.stop - middle)
+    x = slice(min(x.start, int(middle - reach)), max(x.stop, int(middle + reach)))
+    margins = ((_MARGIN, _NECK), (_MARGIN, _MARGIN), (_MARGIN, _MARGIN))
+    return tuple(
+        slice(max(2 * side.start - before, 0), min(2 * side.stop + after, size))
+        for side, (before, after), size in zip((z, y, x), margins, hu.shape, strict=True)
+    )
+
+
+def _denoised(hu: np.ndarray) -> np.ndarray:
+    """Smooth a scan whose soft tissue is noisier than the network has seen in training."""
+    rows = hu[::4, ::4]
+    steps = np.abs(np.diff(rows))[np.minimum(rows[..., 1:], rows[..., :-1]) > SOLID_HU]
+    noise_hu = float(np.median(steps)) if steps.size else 0.0
+    return blur(hu, min(0.2 + noise_hu / 150, 1.0)) if noise_hu > _NOISY_HU else hu
+
+
+def _widened(box: Box, lungs: np.ndarray, shape: tuple[int, ...]) -> Box:
+    """Return the box with each face moved outwards that the lungs touch."""
+    sides = []
+    for axis, (side, size) in enumerate(zip(box, shape, strict=True)):
+        before, after = (_WIDER_MARGIN * (np.count_nonzero(lungs.take(end, axis)) > 10) for end in (0, -1))
+        sides.append(slice(max(side.start - before, 0), min(side.stop + after, size)))
+    return tuple(sides)
+
+
+def _in_scan(grid: Grid, field: Grid) -> np.ndarray:
+    """Return the voxels that the scan covers, which are all of them unless it is oblique."""
+    if field.holds(grid.corners_lps).all():
+        return np.ones(grid.shape, bool)
+    return np.stack(
+        [field.holds(grid.to_lps(np.moveaxis(np.mgrid[z : z + 1, *map(slice, grid.shape[1:])], 0, -1)[0]))
+         for z in range(grid.shape[0])]
+    )  # fmt: skip
+
+
+def _as_scan(hu: np.ndarray, grid: Grid, field: Grid, evidence: Evidence, settings: LungSettings) -> Presegmentation:
+    """Split what the network calls lung into aerated lung, as a threshold draws it, and dense tissue.
+
+    Parts with too little air, such as the space of a missing lung, are struck from ``evidence``.
+    """
+    grey = median_filtered(hu) if settings.median_filter else hu
+    found, tissue = evidence.lung > 0, hu > SOLID_HU
+    threshold = air_threshold(grey[::2, ::2, ::2][(found | tissue)[::2, ::2, ::2]], settings.threshold)
+    air = grey < threshold
+    airways = find_airways(grey, air & between_tissue(tissue, axis=1), find_midline(hu, tissue))
+    found &= ~airways
+    lungs = _sides(found, found & (hu < _SOME_AIR_HU), evidence.is_left)
+    evidence.lung[found & (lungs == 0)] = UNLIKELY_LOG_ODDS
+    aerated = fill_cavities(lungs * air, airways)
+    trim_neck(airways, lungs)
+    return Presegmentation(
+        hu, grid, aerated, airways, lungs * (aerated == 0), threshold, field, _is_cut_open(hu, lungs > 0, tissue)
+    )
+
+
+def _sides(found: np.ndarray, air: np.ndarray, is_left: np.ndarray) -> np.ndarray:
+    """Label the parts that hold enough air. A small part that touches the other lung belongs to that one."""
+    total = np.count_nonzero(air)
+    if total < _LEAST_AIR_VOXELS:
+        raise InputError(NO_LUNGS)
+
+    def large_parts(side: np.ndarray) -> np.ndarray:
+        labels, sizes = components(side)
+        amounts = np.bincount(labels[air & side], minlength=len(sizes))
+        return (amounts >= _LEAST_PART_SHARE * total).take(labels)
+
+    lungs = np.zeros(found.shape, np.uint8)
+    parts = side_by_side(large_parts, [found & ~is_left, found & is_left])
+    strays = found & ~parts[0] & ~parts[1]
+    for side, part in zip(SIDES, parts, strict=True):
+        lungs[part] = side
+    if strays.any():
+        box = bounding_box(strays, 1)
+        labels, sizes = components(strays[box])
+        near = [np.bincount(labels[dilate(part[box]) & strays[box]], minlength=len(sizes)) for part in parts]
+        owners = np.select([near[1] > near[0], near[0] > 0], [LEFT, RIGHT], 0).astype(np.uint8)
+        lungs[box] += (owners * (sizes < _LARGEST_STRAY_SHARE * total)).take(labels)
+    if not lungs.any():
+        raise InputError(NO_LUNGS)
+    return lungs
+
+
+def _is_cut_open(hu: np.ndarray, lungs: np.ndarray, tissue: np.ndarray) -> bool:
+    """Tell whether a lung borders on the padding around a round field of view."""
+    exposed = dilate(lungs, 2) & ~lungs & (hu < EMPTY_HU)
+    if np.count_nonzero(exposed) < _LEAST_OPEN_VOXELS:
+        return False
+    return bool(np.count_nonzero(exposed & ~fill_holes(tissue | lungs, by_slice=True)) >= _LEAST_OPEN_VOXELS)

@@ -1,0 +1,75 @@
+"""Naming the places where the network and the shape model are unsure or disagree."""
+
+import numpy as np
+
+from lungseg.ct.anatomy import Anatomy
+from lungseg.ct.network import UNLIKELY_LOG_ODDS, Evidence
+from lungseg.ct.presegment import Presegmentation
+from lungseg.ct.result import MASS
+from lungseg.ct.scale import WORKING_SPACING_MM
+from lungseg.ct.sites import SITES
+from lungseg.ct.tissue import Tissue
+from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.grid import bounding_box
+from lungseg.imaging.hounsfield import AERATED_HU
+from lungseg.imaging.masks import components, deepest_index, dilate, erode
+from lungseg.shape.mesh import Mesh
+
+_VOXELS_A_ML = 1000 / WORKING_SPACING_MM**3
+_LEAST_UNSURE_ML, _LEAST_MISSING_ML, _LEAST_OPACITY_ML, _LEAST_CENTRAL_ML = 4, 25, 50, 5
+_FAT_HU = -50
+_MOST_PLACES = 3
+_UNSURE = "About {ml} ml of tissue {place} may be a mass or other lung, and was left out. Check it."
+_MISSING = (
+    "The shape model expects about {ml} ml more lung {place}. "
+    "Check whether fluid, a pneumothorax or a missed mass lies there."
+)
+_OPACITY = (
+    "About {ml} ml of dense lung {place} has little visible border. Check that it holds no fluid, heart or liver."
+)
+_CENTRAL = "The mass of about {ml} ml {place} meets the mediastinum, where its border is uncertain. Check it."
+
+
+def doubts(scan: Presegmentation, evidence: Evidence, anatomy: Anatomy, tissue: Tissue) -> tuple[str, ...]:
+    """Return a warning for each of the largest doubtful places. ``evidence`` is the network's own."""
+    near_lungs = dilate(tissue.labels > 0)
+    left_out = ~near_lungs & ~scan.airways & ((scan.hu > _FAT_HU) | (scan.hu < AERATED_HU))
+    inside = Mesh(anatomy.faces).interior(scan.grid.to_indices(anatomy.points_lps), left_out.shape)
+    unsure = left_out & (evidence.lung > UNLIKELY_LOG_ODDS / 2) & (scan.hu > _FAT_HU)
+    touching, blobs = dilate(near_lungs), _thick_blobs(unsure, 1, _LEAST_UNSURE_ML)
+    found = [(_UNSURE, blob) for blob in blobs if touching[blob.box][blob.voxels].any()]
+    found += [(_MISSING, blob) for blob in _thick_blobs(left_out & inside & ~unsure, 2, _LEAST_MISSING_ML)]
+    for lump in tissue.lumps:
+        if _ml(lump.mask) >= _LEAST_CENTRAL_ML and lump.kind == MASS and _is_central(lump.mask, scan, anatomy):
+            found.append((_CENTRAL, lump.mask))
+        elif _ml(lump.mask) >= _LEAST_OPACITY_ML and lump.kind != MASS:
+            found.append((_OPACITY, lump.mask))
+    return tuple(
+        text.format(
+            ml=round(_ml(blob) * anatomy.scale**3),
+            place=anatomy.place_name(scan.grid.cropped(blob.box).to_lps(deepest_index(blob.voxels))),
+        )
+        for text, blob in sorted(found, key=lambda each: -_ml(each[1]))[:_MOST_PLACES]
+    )
+
+
+def _ml(mask: BoxMask) -> float:
+    """Return the volume that a mask would have in an adult."""
+    return int(np.count_nonzero(mask.voxels)) / _VOXELS_A_ML
+
+
+def _thick_blobs(mask: np.ndarray, radius: int, least_ml: float) -> list[BoxMask]:
+    cores = erode(mask, radius)
+    if not cores.any():
+        return []
+    box = bounding_box(cores, radius + 1)
+    labels, sizes = components(dilate(cores[box], radius + 1) & mask[box])
+    return [BoxMask(labels == label, box).tight() for label in np.flatnonzero(sizes >= least_ml * _VOXELS_A_ML)]
+
+
+def _is_central(mask: BoxMask, scan: Presegmentation, anatomy: Anatomy) -> bool:
+    """Tell whether a tenth of a lump lies at the hilum's surface, or beyond the mediastinum's."""
+    heights_mm, nearest = anatomy.heights(scan.grid.cropped(mask.box).to_lps(np.argwhere(mask.voxels)[::4]))
+    sites = anatomy.sites[nearest]
+    at_hilum, beyond = (sites == SITES.index("hilum")) & (heights_mm > -5), heights_mm > 2
+    return bool(np.mean(at_hilum | beyond & (sites == SITES.index("mediastinum"))) > 0.1)

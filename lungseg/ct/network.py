@@ -1,0 +1,60 @@
+"""The network that gives the evidence: for each working voxel, the odds of right lung, left lung and mass."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from lungseg.learning.unet import UNet
+from lungseg.modelfile import SHIPPED, load_model, save_model
+
+NETWORK_FILE = "lung-network.npz"
+INPUTS = ("lung window", "tissue window", "in the scan", "air window")
+UNLIKELY_LOG_ODDS = -4.0
+_KIND = "ct-lung-network"
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What the network makes of each voxel."""
+
+    lung: np.ndarray
+    """The log odds of belonging to either lung."""
+    is_left: np.ndarray
+    """Whether the left lung is likelier than the right."""
+    mass: np.ndarray
+    """The log odds of belonging to a mass."""
+
+
+def input_channels(hu: np.ndarray, in_scan: np.ndarray) -> np.ndarray:
+    """Return the network's input, (z, y, x, channel), which is zero where ``in_scan`` is False."""
+    channels = np.empty((*hu.shape, len(INPUTS)), np.float32)
+    channels[..., 0] = np.clip((hu + 300) / 700, -1.1, 1.5) * in_scan
+    channels[..., 1] = np.tanh((hu - 20) / 120) * in_scan
+    channels[..., 2] = in_scan
+    channels[..., 3] = np.clip((-850 - hu) / 75, 0, 2.3) * in_scan
+    return channels
+
+
+def find_evidence(network: UNet, hu: np.ndarray, in_scan: np.ndarray) -> Evidence:
+    """Run the network on a chest of any size on the working grid."""
+    padding = [(0, -side % network.side_multiple) for side in hu.shape]
+    logits = network.logits(input_channels(np.pad(hu, padding), np.pad(in_scan, padding)))[*map(slice, hu.shape)]
+    background, right, left, mass = np.moveaxis(logits, -1, 0)
+    return Evidence(np.logaddexp(right, left) - background, left > right, mass.copy())
+
+
+def save_network(path: str | os.PathLike[str], network: UNet, provenance: Mapping[str, Any]) -> None:
+    save_model(path, _KIND, network.to_arrays(), provenance)
+
+
+def load_network(path: str | os.PathLike[str]) -> UNet:
+    return UNet.from_arrays(load_model(path, _KIND)[0], INPUTS)
+
+
+@cache
+def shipped_network() -> UNet:
+    return load_network(SHIPPED / NETWORK_FILE)

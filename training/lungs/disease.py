@@ -1,0 +1,241 @@
+"""Painting disease onto a chest, so that its true outline is known. Lengths are in voxels of 2.5 mm.
+
+Masses, consolidation, ground glass and collapse are lung. Pleural fluid, air and fat, and a hernia, are not.
+"""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from lungseg.imaging.grid import Box
+from lungseg.imaging.hounsfield import LUNG_HU
+from lungseg.imaging.resample import blur
+from training.lungs.chests import Chest, smooth_noise
+from training.lungs.donors import Mark
+
+Random = np.random.Generator
+_UNYIELDING_HU = 170.0
+
+
+def fill(chest: Chest, share: np.ndarray, grey: np.ndarray | float, vessels: float = 0.0) -> None:
+    """Replace the lung's air by tissue, in proportion at the pleura so that no dark seam is left.
+
+    ``vessels`` is the share of their brightness above ``grey`` that the lung's vessels keep.
+    """
+    hu, wall = chest.hu, chest.wall_hu
+    air = np.clip((wall - hu) / (wall - LUNG_HU), 0, 1)
+    rim = np.maximum(hu, wall) + air * (grey - wall)
+    deep = np.clip(-chest.distance - 0.3, 0, 1)
+    filled = rim + deep * (grey + vessels * np.maximum(hu - grey, 0) - rim)
+    hu += share * np.clip(2.2 - chest.distance, 0, 1) * (filled - hu)
+
+
+def _grain(shape: tuple[int, ...], rng: Random) -> np.ndarray:
+    """Return texture and noise like the donor's own, so that smoothness does not give painted tissue away."""
+    return rng.uniform(1, 10) * smooth_noise(shape, 3, rng) + rng.uniform(0, 9) * smooth_noise(shape, 1.2, rng)
+
+
+def pleural_point(chest: Chest, weights: np.ndarray | float, rng: Random) -> np.ndarray | None:
+    """Draw the indices of a voxel just inside the pleura, or return None if no weight lies there."""
+    border = (chest.distance < 0) & (chest.distance > -1) & chest.has(Mark.IN_SCAN)
+    chosen = np.flatnonzero(border)
+    odds = np.broadcast_to(weights, border.shape)[border].astype(float)
+    if odds.sum() < 5:
+        return None
+    return np.array(np.unravel_index(rng.choice(chosen, p=odds / odds.sum()), border.shape), float)
+
+
+def lump(shape: tuple[int, ...], centre: np.ndarray, radius: float, rng: Random) -> tuple[Box, np.ndarray]:
+    """Return a box around ``centre``, and in it the depth below the surface of a smooth, lobulated or ragged lump."""
+    middle = np.clip(centre, 0, np.array(shape) - 1).astype(int)
+    reach = int(1.7 * radius) + 3
+    box = tuple(slice(max(at - reach, 0), min(at + reach, side)) for at, side in zip(middle, shape, strict=True))
+    offsets = (np.moveaxis(np.mgrid[box], 0, -1) - centre).astype(np.float32)
+
+    def ellipsoid(at: np.ndarray, size: float) -> np.ndarray:
+        axes = Rotation.from_quat(rng.normal(size=4)).as_matrix() * np.exp(rng.normal(0, 0.2, 3).clip(-0.35, 0.35))
+        turned = offsets @ axes.astype(np.float32) - (at @ axes).astype(np.float32)
+        return size - np.sqrt(np.einsum("...i,...i", turned, turned))
+
+    lobes = rng.choice([0, 3])
+    depth = ellipsoid(np.zeros(3), radius * (rng.uniform(0.55, 0.85) if lobes else 1))
+    for _ in range(lobes):
+        depth = np.maximum(depth, ellipsoid(rng.normal(0, 0.38 * radius, 3), radius * rng.uniform(0.35, 0.7)))
+    depth += radius * rng.uniform(0.02, 0.12) * smooth_noise(depth.shape, 6, rng)
+    if rng.random() < 0.5:
+        depth += rng.uniform(0.2, 1.1) * smooth_noise(depth.shape, 2, rng)
+    return box, depth
+
+
+def inwards(chest: Chest, point: np.ndarray) -> np.ndarray:
+    """Return the unit vector from a point of the pleura towards the bulk of the lung near it."""
+    box = tuple(slice(max(int(at) - 8, 0), int(at) + 9) for at in point)
+    offset = np.argwhere(chest.distance[box] < 0).mean(axis=0) + [side.start for side in box] - point
+    return offset / (np.linalg.norm(offset) + 1e-6)
+
+
+def paint_mass(chest: Chest, foot: np.ndarray, rng: Random, *, is_central: bool) -> None:
+    """Paint a mass at a point of the pleura. A central one may invade far, but goes around the heart and aorta."""
+    radius = float(np.exp(rng.uniform(np.log([4.5, 6] if is_central else [3.5, 5]), np.log([19, 24])).mean()))
+    offset = rng.uniform(-0.25, 0.6) if is_central else rng.choice([rng.uniform(-0.15, 0.9), 1.5], p=[0.9, 0.1])
+    centre = foot + inwards(chest, foot) * radius * offset
+    own_side = chest.has(Mark.LEFT)[*foot.astype(int)]
+    if rng.random() < 0.2:
+        paint_consolidation(chest, centre + rng.normal(0, 0.7 * radius, 3), radius * rng.uniform(0.6, 1.2), rng)
+    box, depth = lump(chest.hu.shape, centre, radius, rng)
+    part = chest.part(box)
+    share = np.clip(0.5 + depth / rng.uniform(1, 2.4), 0, 1) * part.side(own_side)
+    grey = _mass_grey(depth, rng)
+    reach = rng.uniform(1, 9) * (rng.random() < 0.85) if is_central else rng.uniform(0.5, 3) * (rng.random() < 0.5)
+    invaded = (part.distance < reach) & (part.hu < _UNYIELDING_HU) & (reach > 0)
+    if rng.random() < 0.6:  # Else the mass closes the bronchi in its way.
+        invaded &= (part.hu > -600) | (part.distance < 0)
+    if is_central:
+        invaded &= ~part.has(Mark.ORGAN) & part.has(Mark.MEDIASTINUM)
+    fill(part, share, grey, vessels=rng.uniform(0, 1) * (rng.random() < 0.4))
+    part.hu[:] += share * blur(invaded, 0.6) * np.clip(part.distance + 1.5, 0, 1) * (grey - part.hu)
+    mass = (share > 0.5) & (invaded | (part.distance < 0))
+    part.mass[mass] = part.lung[mass] = True
+    part.marks[mass] &= np.uint8(255 - Mark.MAYBE_LUNG - Mark.MAYBE_MASS)
+
+
+def _mass_grey(depth: np.ndarray, rng: Random) -> np.ndarray:
+    """Return the HU of a mass, which may enhance, be necrotic, or hold air, calcium or a cavity."""
+    level, patches = rng.uniform(15, 55) + (rng.random() < 0.35) * rng.uniform(0, 55), smooth_noise(depth.shape, 4, rng)
+    grey = level + _grain(depth.shape, rng)
+    if rng.random() < 0.2:
+        grey -= np.clip(depth - 3, 0, 1) * np.clip(patches + 1, 0, 1) * (level - 8)
+    if rng.random() < 0.12:
+        grey -= np.clip(patches - rng.uniform(1.2, 2.4), 0, 1) * 900
+    if rng.random() < 0.12:
+        specks = smooth_noise(depth.shape, rng.uniform(2, 6), rng) - rng.uniform(0, 2.2)
+        grey += np.clip(depth - 0.5, 0, 1) * np.clip(2 * specks, 0, 1) * rng.uniform(200, 800)
+    if rng.random() < 0.1:
+        grey -= np.clip(depth - rng.uniform(1, 4) + 0.7 * patches, 0, 1) * (grey + 980)
+    return grey
+
+
+def consolidate(chest: Chest, share: np.ndarray, rng: Random, *, is_airless: bool = False) -> None:
+    """Make lung dense, mostly with air bronchograms. An airless lung may be a mass as well, so that is left open."""
+    shape = share.shape
+    grey = rng.uniform(15, 70) + _grain(shape, rng)
+    if rng.random() < (0.35 if is_airless else 0.8):
+        grey -= np.clip(smooth_noise(shape, 2, rng) - rng.uniform(0.5 + is_airless, 2.4), 0, 1) * rng.uniform(200, 900)
+    if not is_airless and rng.random() < 0.25:
+        grey -= rng.uniform(100, 500)
+    share = share * ~chest.mass
+    fill(chest, share, grey, vessels=rng.uniform(0, 1))
+    if is_airless:
+        chest.marks[(share > 0.5) & chest.lung] |= np.uint8(Mark.MAYBE_MASS)
+
+
+def paint_consolidation(chest: Chest, centre: np.ndarray, radius: float, rng: Random) -> None:
+    box, depth = lump(chest.hu.shape, centre, radius, rng)
+    consolidate(chest.part(box), np.clip(0.5 + depth / rng.uniform(1, 4), 0, 1), rng)
+
+
+def paint_collapse(chest: Chest, hilum: np.ndarray, is_left: bool, extent: float, rng: Random) -> None:
+    """Empty a cone of one lung from its hilum. An ``extent`` of 0.3 is a segment, 1 a half and 1.7 nearly all."""
+    axis = rng.normal(0, 1, 3) + np.array([0.5, -0.3, 0.3 if is_left else -0.3])
+    z, y, x = (axis / np.linalg.norm(axis)).tolist()
+    away = chest.away_from(hilum)
+    along = z * chest.z + y * chest.y + x * chest.x - float(hilum @ [z, y, x])
+    depth = along - (1 - extent) * away + rng.uniform(0, 8) + rng.uniform(0.5, 3) * smooth_noise(away.shape, 10, rng)
+    consolidate(chest, np.clip(depth / rng.uniform(1, 3), 0, 1) * chest.side(is_left), rng, is_airless=True)
+
+
+def paint_ground_glass(chest: Chest, rng: Random) -> None:
+    patches = np.clip(rng.uniform(0, 1.5) + 0.6 * smooth_noise(chest.hu.shape, rng.uniform(4, 16), rng), 0, 1)
+    fill(chest, patches * rng.uniform(0.25, 0.8), 35.0, vessels=1)
+
+
+def paint_ards(chest: Chest, rng: Random) -> None:
+    """Paint ground glass everywhere, and consolidation that grows towards the back."""
+    if rng.random() < 0.7:
+        paint_ground_glass(chest, rng)
+    depth = chest.y - rng.uniform(-20, 22) + rng.uniform(1, 6) * smooth_noise(chest.hu.shape, 8, rng)
+    consolidate(chest, np.clip(0.5 + depth / rng.uniform(6, 50), 0, 1) * min(rng.uniform(0.7, 1.4), 1), rng)
+
+
+def _take_from_lung(chest: Chest, share: np.ndarray) -> None:
+    chest.lung[share > 0.5] = chest.mass[share > 0.5] = False
+
+
+def paint_effusion(chest: Chest, is_left: bool, rng: Random) -> None:
+    """Paint fluid that lies at the back and climbs the wall, at times under a band of compressed lung."""
+    level = chest.y - rng.uniform(0, 0.3) * chest.z - rng.uniform(-4, 22)
+    depth = level + rng.uniform(8, 25) * (np.exp(np.minimum(chest.distance, 0) / rng.uniform(3, 8)) - 0.6)
+    depth += rng.uniform(0, 1.2) * smooth_noise(depth.shape, 16, rng)
+    side = chest.side(is_left) | (rng.random() < 0.3)
+    share = np.clip(0.5 + depth / 1.5, 0, 1) * side
+    if rng.random() < 0.35:
+        band = depth + rng.uniform(0, 4) + 2 * smooth_noise(depth.shape, 12, rng)
+        fill(chest, np.clip(band, 0, 1) * side * (share < 1), rng.uniform(45, 100), vessels=1)
+    fill(chest, share, rng.uniform(-2, 20) + _grain(share.shape, rng))
+    _take_from_lung(chest, share)
+
+
+def paint_high_diaphragm(chest: Chest, is_left: bool, rng: Random) -> None:
+    """Let the liver or the spleen rise and fill the recesses, as it does after a shallow breath or a collapse."""
+    side = chest.side(is_left)
+    organs = chest.hu[side & chest.has(Mark.ORGAN) & (chest.z < -28) & (chest.y > -15) & (chest.hu < 200)]
+    grey = (float(np.median(organs)) if organs.size > 200 else rng.uniform(40, 70)) + rng.normal(0, 3)
+    across = (chest.y - rng.uniform(-12, 12)) ** 2 + (np.abs(chest.x) - rng.uniform(22, 38)) ** 2
+    depth = rng.uniform(-30, -2) - across * rng.uniform(0.002, 0.016) - rng.uniform(-0.1, 0.3) * chest.y - chest.z
+    depth = np.where(side, depth + smooth_noise(depth.shape, 14, rng), -99)
+    share, is_moved = np.clip(0.5 + depth / rng.uniform(1, 2.5), 0, 1), depth > chest.distance
+    fill(chest, share, grey + _grain(depth.shape, rng))
+    _take_from_lung(chest, share)
+    chest.wall_hu[is_moved] = min(grey, 60)
+    chest.distance[is_moved] = depth[is_moved]
+
+
+def paint_pneumonectomy(chest: Chest, is_left: bool, rng: Random) -> None:
+    share = chest.side(is_left).astype(np.float32)
+    fill(chest, share, rng.uniform(0, 35) + _grain(share.shape, rng))
+    _take_from_lung(chest, share)
+
+
+def paint_pneumothorax(chest: Chest, hilum: np.ndarray, is_left: bool, rng: Random) -> None:
+    """Let one lung fall away from the wall, most in front and least at its hilum."""
+    front = np.clip(rng.uniform(0.2, 1.1) - (chest.y - rng.uniform(-0.3, 0.6) * chest.z) / rng.uniform(25, 110), -0.3, 1.6)
+    gap = rng.uniform(3, 14) * front * np.clip(chest.away_from(hilum) / 15 - 1, 0, 1)
+    depth = gap + np.minimum(chest.distance, 0) * rng.uniform(0.4, 1) - 1
+    side = chest.side(is_left)
+    share, inside = np.clip(0.5 + depth, 0, 1) * side, np.clip(0.5 - chest.distance, 0, 1) * side
+    denser = rng.uniform(0, 0.3) + rng.uniform(0, 0.15) * np.exp(-((depth + 0.8) ** 2))
+    chest.hu[:] += denser * inside * (1 - share) * np.maximum(-chest.hu, 0)
+    air_hu = rng.uniform(-1010, -985)
+    rim = np.minimum(chest.hu, np.maximum(air_hu + (chest.hu - LUNG_HU) * 1.15, air_hu))
+    chest.hu[:] += share * np.clip(1.5 - chest.distance, 0, 1) * (rim - chest.hu)
+    chest.hu[:] += share * np.clip(-chest.distance - 0.5, 0, 1) * (air_hu - chest.hu)
+    _take_from_lung(chest, share)
+
+
+def paint_fat(chest: Chest, foot: np.ndarray, rng: Random) -> None:
+    """Paint a lipoma or a fat pad that bulges into the lung."""
+    radius = rng.uniform(4, 14)
+    box, depth = lump(chest.hu.shape, foot + inwards(chest, foot) * radius * rng.uniform(-0.4, 0.5), radius, rng)
+    share = np.clip(0.5 + blur(depth, 1.5) / 1.5, 0, 1)
+    fill(chest.part(box), share, rng.uniform(-125, -75) + _grain(share.shape, rng))
+    _take_from_lung(chest.part(box), share)
+
+
+def paint_hernia(chest: Chest, rng: Random) -> None:
+    """Paint a stomach behind the heart, with a coat of fat and at times with gas in front."""
+    centre, radius = rng.normal([-24, 0, 3], [4, 3, 3]), rng.uniform(7, 14)
+    z, y, x = (axis - at for axis, at in zip((chest.z, chest.y, chest.x), centre.tolist(), strict=True))
+    depth = radius - np.sqrt(np.where(z < 0, z / 3, z) ** 2 + y**2 + x**2) + smooth_noise(z.shape, 8, rng)
+    free = (chest.hu < _UNYIELDING_HU) & (chest.distance < 6)
+    share = np.clip(0.5 + depth, 0, 1) * free
+    coat = rng.uniform(-0.5, 2.5)
+    gas = np.clip(depth - coat - 2, 0, 1) * np.clip(rng.uniform(-14, 3) - y, 0, 1)
+    chest.hu[:] += share * (_grain(z.shape, rng) - 90 + rng.uniform(110, 160) * np.clip(depth - coat, 0, 1) - 1020 * gas - chest.hu)
+    _take_from_lung(chest, share)
+
+
+def paint_bowel_gas(chest: Chest, rng: Random) -> None:
+    """Paint loops of gas in the abdomen, up to a diaphragm that may be too thin to show."""
+    below = np.maximum.accumulate(chest.distance[::-1] < 0, axis=0)[::-1] & (chest.z < -15) & (chest.hu < 120)
+    loops = smooth_noise(below.shape, rng.uniform(7, 18), rng) - rng.uniform(0.3, 1.2)
+    share = np.clip(5 * loops, 0, 1) * np.clip(chest.distance - rng.uniform(0.8, 3), 0, 1) * below * (chest.y < 18)
+    chest.hu[:] += share * (rng.uniform(-1000, -950) - chest.hu)
