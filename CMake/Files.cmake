@@ -33,20 +33,23 @@ set(lungseg_SCRIPTS
   lungseg/cli/xray.py
   lungseg/ct/__init__.py
   lungseg/ct/airways.py
+  lungseg/ct/anatomy.py
   lungseg/ct/cases.py
   lungseg/ct/checks.py
+  lungseg/ct/chest.py
   lungseg/ct/correct.py
+  lungseg/ct/corrector.py
   lungseg/ct/correspondence.py
   lungseg/ct/density/__init__.py
   lungseg/ct/density/measure.py
   lungseg/ct/density/result.py
   lungseg/ct/density/technique.py
   lungseg/ct/density/thresholds.py
+  lungseg/ct/doubt.py
   lungseg/ct/extra_modes.py
   lungseg/ct/fit.py
   lungseg/ct/from_labels.py
   lungseg/ct/learn.py
-  lungseg/ct/likeness.py
   lungseg/ct/lobes/__init__.py
   lungseg/ct/lobes/anatomy.py
   lungseg/ct/lobes/fissure.py
@@ -63,19 +66,19 @@ set(lungseg_SCRIPTS
   lungseg/ct/mask_fit.py
   lungseg/ct/model.py
   lungseg/ct/native.py
+  lungseg/ct/network.py
+  lungseg/ct/normalisation.py
   lungseg/ct/orientation.py
   lungseg/ct/parenchyma.py
   lungseg/ct/phantom.py
   lungseg/ct/presegment.py
-  lungseg/ct/recovery/__init__.py
-  lungseg/ct/recovery/cascade.py
-  lungseg/ct/recovery/features.py
-  lungseg/ct/recovery/tissue.py
   lungseg/ct/result.py
   lungseg/ct/scale.py
   lungseg/ct/segment.py
   lungseg/ct/settings.py
+  lungseg/ct/sites.py
   lungseg/ct/threshold.py
+  lungseg/ct/tissue.py
   lungseg/ct/train.py
   lungseg/errors.py
   lungseg/export/__init__.py
@@ -154,6 +157,7 @@ set(lungseg_SCRIPTS
   lungseg/imaging/write.py
   lungseg/learning/__init__.py
   lungseg/learning/architecture.py
+  lungseg/learning/convolution.py
   lungseg/learning/perceptron.py
   lungseg/learning/svm.py
   lungseg/learning/unet.py
@@ -300,10 +304,10 @@ set(lungseg_RESOURCES
   lungseg/models/detector.npz
   lungseg/models/lobes-LICENSE.txt
   lungseg/models/lobes.npz
+  lungseg/models/lung-network.npz
   lungseg/models/lungs.npz
   lungseg/models/outline.npz
   lungseg/models/radiographs.npz
-  lungseg/models/recovery.npz
   lungseg/models/spiculation.npz
   lungseg/models/suspicion.npz
   lungseg/mrml/UI/Cohort.ui

@@ -26,7 +26,7 @@ class Arrays(dict[str, np.ndarray]):
         raise InputError(f"The model file is damaged: it lacks '{name}'. Train it again or choose another.")
 
     def part(self, prefix: str) -> "Arrays":
-        """The arrays that ``prefixed`` stored under ``prefix``."""
+        """Return the arrays that ``prefixed`` stored under ``prefix``."""
         start = prefix + "."
         return Arrays({name.removeprefix(start): array for name, array in self.items() if name.startswith(start)})
 

@@ -76,10 +76,10 @@ def test_a_lesion_outside_a_study_finds_its_lobe_when_asked(coarse_phantom, phan
 def test_density_follows_the_lesions_and_the_lungs(study, coarse_phantom):
     before, lobes = study.density, study.lobes
     assert study.density is before and study.lobes is lobes
-    study.remove_lesion(1)
-    assert study.density["left-lower"].volume_ml > before["left_lower_lobe"].volume_ml + 0.4
+    study.remove_lesion(2)
+    assert study.density["left-upper"].volume_ml > before["left_upper_lobe"].volume_ml + 0.4
     study.lungs = coarse_phantom.lungs
-    assert study.state.lobes is not lobes and study.nodules[0].measurements.lobe == "left-upper"
+    assert study.state.lobes is not lobes and study.nodules[0].measurements.lobe == "left-lower"
     assert sum(study.lobes.volumes_ml.values()) == pytest.approx(
         study.lungs.volumes_ml["right_lung"] + study.lungs.volumes_ml["left_lung"]
     )

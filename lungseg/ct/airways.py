@@ -12,7 +12,7 @@ _MOST_VOXELS = 7000
 
 
 def find_airways(hu: np.ndarray, air: np.ndarray, midline: float) -> np.ndarray:
-    """The central airways within ``air``, or nothing if the scan shows no trachea."""
+    """Return the central airways within ``air``, or nothing if the scan shows no trachea."""
     airways = np.zeros_like(air)
     box = (slice(None), slice(None), slice(max(int(midline) - 28, 0), int(midline) + 29))
     hu, air = hu[box], air[box]
@@ -31,7 +31,7 @@ def find_airways(hu: np.ndarray, air: np.ndarray, midline: float) -> np.ndarray:
 
 
 def _trachea(lumen: np.ndarray, midline: float) -> np.ndarray:
-    """The longest upright tube of small round sections near the midline, in the upper part of the air."""
+    """Return the longest upright tube of small round sections near the midline, in the upper part of the air."""
     in_plane = np.zeros((3, 3, 3), bool)
     in_plane[1] = ndimage.generate_binary_structure(2, 1)
     sections, count = ndimage.label(lumen, in_plane)

@@ -15,7 +15,7 @@ _LEAST_SIDE_SHARE = 0.15
 
 
 def lungs_of_mask(mask: sitk.Image) -> tuple[np.ndarray, Grid]:
-    """Labels 1 (right) and 2 (left), by position in the patient whatever values the mask uses."""
+    """Return labels 1 (right) and 2 (left), by position in the patient whatever values the mask uses."""
     if mask.GetDimension() != 3 or mask.GetNumberOfComponentsPerPixel() > 1:
         raise InputError("it is not a 3D label map")
     share, grid = to_working_grid(mask > 0, WORKING_SPACING_MM, outside=0)

@@ -56,7 +56,7 @@ class LungTemplate:
         return [splu(sparse.csc_array(sparse.eye_array(len(self.vertices)) + alpha * bending)) for alpha in _STIFFNESS]
 
     def register(self, mask: np.ndarray, grid: Grid) -> np.ndarray:
-        """The vertices moved onto a lung's mask: an affine map first, then ever less stiff deformations."""
+        """Return the vertices moved onto a lung's mask: an affine map first, then ever less stiff deformations."""
         border = Border.of(solid_lung(mask), grid, 2 * len(self.vertices))
         tree = cKDTree(np.hstack([border.points, _NORMAL_WEIGHT_MM * border.normals]))
         scale = border.points.std(axis=0) / self.vertices.std(axis=0)
@@ -82,7 +82,7 @@ class LungTemplate:
 
 
 def solid_lung(mask: np.ndarray) -> np.ndarray:
-    """One piece without the tunnels of vessels, as a closed surface needs."""
+    """Return one piece without the tunnels of vessels, as a closed surface needs."""
     box = bounding_box(mask, 4)
     solid = np.zeros_like(mask)
     solid[box] = fill_holes(largest_component(closed(mask[box], 2)))
@@ -90,12 +90,12 @@ def solid_lung(mask: np.ndarray) -> np.ndarray:
 
 
 def register_lungs(templates: list[LungTemplate], labels: np.ndarray, grid: Grid) -> np.ndarray:
-    """The landmarks of both lungs, right then left, in LPS mm."""
+    """Return the landmarks of both lungs, right then left, in LPS mm."""
     return np.vstack([template.register(labels == side, grid) for template, side in zip(templates, SIDES, strict=True)])
 
 
 def average_template(masks: list[np.ndarray], spacing_mm: float, edge_mm: float = 8.0) -> LungTemplate:
-    """A first template: the surface of the average of one lung's masks, each stretched to their mean extent."""
+    """Return a first template: the surface of the average of one lung's masks, each stretched to their mean extent."""
     from scipy.ndimage import zoom
     from skimage.measure import marching_cubes
 

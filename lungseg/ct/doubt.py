@@ -5,7 +5,7 @@ import numpy as np
 from lungseg.ct.anatomy import Anatomy
 from lungseg.ct.network import UNLIKELY_LOG_ODDS, Evidence
 from lungseg.ct.presegment import Presegmentation
-from lungseg.ct.result import MASS
+from lungseg.ct.result import MASS, OTHER
 from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.ct.sites import SITES
 from lungseg.ct.tissue import Tissue
@@ -16,7 +16,8 @@ from lungseg.imaging.masks import components, deepest_index, dilate, erode
 from lungseg.shape.mesh import Mesh
 
 _VOXELS_A_ML = 1000 / WORKING_SPACING_MM**3
-_LEAST_UNSURE_ML, _LEAST_MISSING_ML, _LEAST_OPACITY_ML, _LEAST_CENTRAL_ML = 4, 25, 50, 5
+_LEAST_UNSURE_ML, _LEAST_MISSING_ML, _LEAST_CENTRAL_ML = 4, 25, 5
+_LEAST_OPACITY_ML = {MASS: 250, OTHER: 50}
 _FAT_HU = -50
 _MOST_PLACES = 3
 _UNSURE = "About {ml} ml of tissue {place} may be a mass or other lung, and was left out. Check it."
@@ -42,7 +43,7 @@ def doubts(scan: Presegmentation, evidence: Evidence, anatomy: Anatomy, tissue: 
     for lump in tissue.lumps:
         if _ml(lump.mask) >= _LEAST_CENTRAL_ML and lump.kind == MASS and _is_central(lump.mask, scan, anatomy):
             found.append((_CENTRAL, lump.mask))
-        elif _ml(lump.mask) >= _LEAST_OPACITY_ML and lump.kind != MASS:
+        elif _ml(lump.mask) >= _LEAST_OPACITY_ML[lump.kind]:
             found.append((_OPACITY, lump.mask))
     return tuple(
         text.format(

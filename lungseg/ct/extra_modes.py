@@ -14,7 +14,7 @@ _BENDING_MM = 5.0
 
 
 def volume_loss_motions(shape: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """Landmark motions for 1 mm of: a rising right diaphragm, a rising left one, and a mediastinum moving left."""
+    """Return how landmarks move when the right diaphragm or the left rises 1 mm, or the mediastinum goes left."""
     x, y, z = (shape - shape.mean(axis=0)).T
     motions = np.zeros((3, *shape.shape), np.float32)
     for motion, side in zip(motions, SIDES, strict=False):
@@ -25,7 +25,7 @@ def volume_loss_motions(shape: np.ndarray, sides: np.ndarray) -> np.ndarray:
 
 
 def searchable_shapes(model: LungModel) -> ShapeModel:
-    """The model's modes, after those of volume loss, which is common with cancer.
+    """Return the model's modes, after those of volume loss, which is common with cancer.
 
     A model with few modes also gets smooth bending. Else whatever it could not follow would pass for a tumour.
     """
@@ -43,7 +43,7 @@ def searchable_shapes(model: LungModel) -> ShapeModel:
 
 
 def _bending_motions(model: LungModel) -> tuple[np.ndarray, np.ndarray]:
-    """Cosine waves through each lung's box that move it along each axis, and their orders, lowest first."""
+    """Return cosine waves through each lung's box that move it along each axis, and their orders, lowest first."""
     mean, motions, orders = model.shapes.mean, [], []
     waves = sorted((wave for wave in product(range(3), repeat=3) if sum(wave) <= 2), key=sum)
     for wave, side, axis in product(waves, SIDES, np.eye(3)):

@@ -44,7 +44,7 @@ def learn_model(
     provenance: Mapping[str, Any],
     progress: Progress | None = None,
 ) -> LungModel:
-    """From (cases, landmarks, 3) that ``register_lungs`` placed with these templates."""
+    """Learn a model from the (cases, landmarks, 3) that ``register_lungs`` placed with these templates."""
     learned = learn_shapes(
         landmarks, settings.modes, robust=settings.method == "rpca", weight=settings.weight, progress=progress
     )
@@ -56,7 +56,7 @@ def learn_model(
 
 
 def _spread_mm(shapes: ShapeModel, mesh: Mesh, landmarks: np.ndarray) -> np.ndarray:
-    """A robust deviation of what a third of the modes leaves unexplained, which is near what all leave on new lungs."""
+    """Return the robust error of a third of the modes on these lungs, which is near that of all on new lungs."""
     fewer = shapes.subset(modes=min(len(shapes.variances), len(landmarks) // 2) // 3)
     aligned = (align(shapes.mean, case).undo(case) for case in landmarks)
     errors = [np.sum((case - fewer.shape(fewer.project(case))) * mesh.normals(case), axis=1) for case in aligned]

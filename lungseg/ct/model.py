@@ -108,5 +108,5 @@ def chosen_model(model: ModelChoice) -> LungModel:
 
 
 def grey_levels(hu: np.ndarray) -> np.ndarray:
-    """What the profiles see: air to soft tissue as 0 to 1, so that contrast agent and bone do not dominate."""
+    """Return what the profiles see: air to soft tissue as 0 to 1, so that contrast agent and bone do not dominate."""
     return (np.clip(hu, -900, 200) + 900) / 1000

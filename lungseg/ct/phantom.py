@@ -64,7 +64,7 @@ class Phantom:
 def chest_phantom(
     spacing_mm: Sequence[float] = (1.5, 1.5, 2.0), *, mass: bool = True, nodules: bool = True, seed: int = 0
 ) -> Phantom:
-    """A chest with a 5 cm mass on the right lateral wall. ``seed`` sets the vessels and the noise."""
+    """Return a chest with a 5 cm mass on the right lateral wall. ``seed`` sets the vessels and the noise."""
     random = np.random.default_rng(seed)
     scan = _Scan(spacing_mm)
     planted = NODULES if nodules else ()
@@ -116,7 +116,7 @@ class _Scan:
         return self.patch(*(np.clip(corner, 0, self.size).astype(int).tolist() for corner in (low, high)))
 
     def slabs(self) -> Iterator[_Patch]:
-        """The scan in pieces that fit the processor's cache."""
+        """Yield the scan in pieces that fit the processor's cache."""
         columns, rows, slices = self.size
         step = max(1, SLAB_VOXELS // (columns * rows))
         for first in range(0, slices, step):
@@ -149,7 +149,7 @@ def _chain(points: Sequence, radius_mm: float) -> list[Tube]:
 
 
 def _blend(first: np.ndarray, second: np.ndarray, width_mm: float) -> np.ndarray:
-    """The union of two shapes, with the crease between them filled."""
+    """Return the union of two shapes, with the crease between them filled."""
     overlap = np.maximum(width_mm - np.abs(first - second), 0)
     return np.minimum(first, second) - overlap * overlap / (4 * width_mm)
 
@@ -159,7 +159,7 @@ def _curve(along: np.ndarray, knots: Sequence[float], values: Sequence[float]) -
 
 
 def _rib_cage(axes: Axes) -> np.ndarray:
-    """The inside of the chest wall: a barrel that narrows and leans back towards the apices."""
+    """Return the inside of the chest wall: a barrel that narrows and leans back towards the apices."""
     x, y, z = axes
     height = np.maximum(z + 70, 0) / 210
     forward = y - 26 * height**2

@@ -7,7 +7,7 @@ _PLAUSIBLE_HU = (-600.0, -350.0)
 
 
 def air_threshold(hu: np.ndarray, method: str) -> float:
-    """Otsu's or the iterative (isodata) threshold. Bone and padding are clipped, so that they do not move it."""
+    """Return Otsu's or the iterative (isodata) threshold. Bone and padding are clipped so as not to move it."""
     bins = np.rint((np.clip(hu.ravel(), _LEVELS_HU[0], _LEVELS_HU[-1]) - _LEVELS_HU[0]) / 4).astype(np.intp)
     counts = np.bincount(bins, minlength=len(_LEVELS_HU)) + 1e-6
     below, mass = counts.cumsum()[:-1], (counts * _LEVELS_HU).cumsum()[:-1]

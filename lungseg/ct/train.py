@@ -71,7 +71,7 @@ def train_lung_model(
 def measure_cases(
     cases: Sequence[TrainingCase], templates: list[LungTemplate], progress: Progress | None = None
 ) -> Iterator[Example | str]:
-    """For each case its landmarks and profiles, or why it was skipped."""
+    """Yield each case's landmarks and profiles, or why it was skipped."""
     report, pool = span(progress), ThreadPoolExecutor(THREADS)
     try:
         for done, outcome in enumerate(pool.map(partial(_example_or_reason, templates=templates), cases), 1):

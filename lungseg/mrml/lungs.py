@@ -6,7 +6,7 @@ import SimpleITK as sitk
 import slicer
 
 from lungseg.ct.from_labels import lungs_from_labels, with_solid_tissue
-from lungseg.ct.result import LUNG_KEYS, PARTS, SHAPE_MODEL, THRESHOLD_ONLY, LungResult
+from lungseg.ct.result import LUNG_KEYS, NETWORK_AND_SHAPE_MODEL, PARTS, SHAPE_MODEL, THRESHOLD_ONLY, LungResult
 from lungseg.ct.settings import LungSettings
 from lungseg.export.terminology import SEGMENTS
 from lungseg.imaging.box_mask import BoxMask
@@ -70,10 +70,11 @@ def lungs_as_shown(node: Segmentation, grid: Grid) -> LungResult:
     record, ids = LungRecord.origin(node)[1], _own_ids(node)
     masks = {key: segments.read_mask(node, ids[key]) for key in PARTS if key in ids}
     edited = [SEGMENTS[key].name for key in masks if segments.is_edited(node, ids[key])]
+    fitted = NETWORK_AND_SHAPE_MODEL if record.settings.get("use_network") else SHAPE_MODEL
     return LungResult(
         grid,
         {key: BoxMask.of(mask, grid) for key, mask in masks.items() if mask is not None},
-        THRESHOLD_ONLY if record.modelName == THRESHOLD_ONLY else SHAPE_MODEL,
+        THRESHOLD_ONLY if record.modelName == THRESHOLD_ONLY else fitted,
         record.modelName,
         (*record.warnings, *(f"{name} was edited by hand." for name in edited)),
         LungSettings(**record.settings),

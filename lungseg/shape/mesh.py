@@ -30,7 +30,7 @@ class Mesh:
         return sparse.csr_array(sparse.eye_array(self.averaging.shape[0]) - self.averaging)
 
     def normals(self, vertices: np.ndarray) -> np.ndarray:
-        """Outward unit normals at the vertices."""
+        """Return outward unit normals at the vertices."""
         first, second, third = (vertices.take(corner, axis=0) for corner in self.faces.T)
         summed = self._incidence @ np.cross(second - first, third - first)
         return summed / (np.linalg.norm(summed, axis=1, keepdims=True) + 1e-12)
@@ -41,7 +41,7 @@ class Mesh:
         return values
 
     def interior(self, indices_zyx: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """The voxels inside the mesh, whose vertices are fractional array indices, by winding number along z."""
+        """Return the voxels inside the mesh, whose vertices are fractional array indices, by winding number along z."""
         nudge = np.array([0.0, 1.7e-4, 3.1e-4])  # Keeps rays off edges and vertices that lie on the grid.
         corners = (indices_zyx + nudge)[self.faces]
         first = np.maximum(np.ceil(corners[:, :, 1:].min(axis=1)), 0).astype(int)

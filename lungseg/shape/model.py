@@ -30,11 +30,11 @@ class ShapeModel:
         return np.clip(coefficients, -limit, limit)
 
     def project(self, shape: np.ndarray) -> np.ndarray:
-        """The coefficients of the allowed shape nearest to an aligned one."""
+        """Return the coefficients of the allowed shape nearest to an aligned one."""
         return self.limited(np.tensordot(self.modes, shape - self.mean, 2))
 
     def subset(self, landmarks: np.ndarray | slice = slice(None), modes: int | None = None) -> "ShapeModel":
-        """The same coefficients on fewer landmarks or modes, for a quick search. Not for ``project``."""
+        """Return the same coefficients on fewer landmarks or modes, for a quick search. It cannot ``project``."""
         return ShapeModel(
             self.mean[landmarks], np.ascontiguousarray(self.modes[:modes, landmarks]), self.variances[:modes]
         )
@@ -90,7 +90,7 @@ def learn_shapes(
 
 
 def case_errors(sparse_error: np.ndarray) -> tuple[float, ...]:
-    """The root mean square over each case's landmarks. A mean would lose a bite among small errors."""
+    """Return the root mean square over each case's landmarks. A mean would lose a bite among small errors."""
     return tuple(np.sqrt(np.square(sparse_error, dtype=float).mean(axis=1)).tolist())
 
 

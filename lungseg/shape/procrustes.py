@@ -21,7 +21,7 @@ class Pose:
 
 
 def align(source: np.ndarray, target: np.ndarray, weights: np.ndarray | None = None) -> Pose:
-    """The pose that takes ``source`` closest to ``target`` by weighted least squares."""
+    """Return the pose that takes ``source`` closest to ``target`` by weighted least squares."""
     share = np.full(len(source), 1 / len(source)) if weights is None else weights / weights.sum()
     source_centre, target_centre = share @ source, share @ target
     centred = source - source_centre

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 
 def profile_points(points: np.ndarray, normals: np.ndarray, half_length: int, step: float) -> np.ndarray:
-    """(landmarks, 2 * half_length + 1, dimensions): where to sample, from inside to outside."""
+    """Return where to sample, from inside to outside, as (landmarks, 2 * half_length + 1, dimensions)."""
     offsets = step * np.arange(-half_length, half_length + 1)
     planes = points.T[:, :, None] + normals.T[:, :, None] * offsets.astype(points.dtype)
     return np.moveaxis(planes, 0, -1)  # Each coordinate stays contiguous, which makes sampling fast.
@@ -23,7 +23,7 @@ class ProfileModel:
 
     @classmethod
     def learn(cls, profiles: np.ndarray, ridge: float = 0.02) -> "ProfileModel":
-        """From (cases, landmarks, samples). ``ridge`` adds that share of the mean variance to every eigenvalue."""
+        """Learn from (cases, landmarks, samples). Every eigenvalue gains ``ridge`` times the mean variance."""
         means = profiles.mean(axis=0)
         centred = (profiles - means).transpose(1, 0, 2)
         variances, vectors = np.linalg.eigh(centred.transpose(0, 2, 1) @ centred / max(len(profiles) - 1, 1))
@@ -35,12 +35,12 @@ class ProfileModel:
         return self.means.shape[1] // 2
 
     def costs(self, samples: np.ndarray) -> np.ndarray:
-        """Squared Mahalanobis distance at each position along longer profiles of (landmarks, samples)."""
+        """Return the squared Mahalanobis distance at each position along longer profiles of (landmarks, samples)."""
         windows = sliding_window_view(samples, self.means.shape[1], axis=1) - self.means[:, None]
         return ((windows @ self.whitening) ** 2).sum(axis=2)
 
     def search(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each landmark, the best shift outwards in steps, and its cost."""
+        """Return each landmark's best shift outwards in steps, and its cost."""
         costs = self.costs(samples)
         return costs.argmin(axis=1) - costs.shape[1] // 2, costs.min(axis=1)
 

@@ -21,7 +21,7 @@ class Placement:
 
 
 def landmark_weights(shifts: np.ndarray, inward_scale: float, outward_scale: float) -> np.ndarray:
-    """How far to trust the shift, outwards along its normal, that the image asks of each landmark.
+    """Return how far to trust the shift, outwards along its normal, that the image asks of each landmark.
 
     A tumour or an opacity only ever pushes the visible border inwards. So an inward shift loses all its weight at
     ``inward_scale`` (Tukey), which makes the landmark abnormal, and an outward one merely has its pull capped (Huber).
@@ -41,7 +41,7 @@ def step_towards(
     sliding: float = 0.0,
     pose_damping: float = 1e-3,
 ) -> Placement:
-    """One Gauss-Newton step of pose and modes together, so that landmarks move by ``shifts`` along ``normals``.
+    """Take one Gauss-Newton step of pose and modes, so that landmarks move by ``shifts`` along ``normals``.
 
     ``noise`` is the error expected of a shift of weight 1, in the model's units: the larger, the nearer the shape stays
     to the mean. ``sliding`` (0 to 1) is the cost of moving along the border instead of across it. A landmark of weight
@@ -72,13 +72,13 @@ def step_towards(
 
 
 def _rotation(skew: np.ndarray) -> np.ndarray:
-    """The matrix exponential in two or three dimensions, by Rodrigues' formula."""
+    """Return the matrix exponential in two or three dimensions, by Rodrigues' formula."""
     half_turns = np.sqrt((skew**2).sum() / 2) / np.pi
     return np.eye(len(skew)) + np.sinc(half_turns) * skew + np.sinc(half_turns / 2) ** 2 / 2 * skew @ skew
 
 
 def _pose_motions(shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How landmarks move with each translation, the scale and each rotation; and the rotations' generators."""
+    """Return how landmarks move with each translation, the scale and each rotation, and the rotations' generators."""
     axes = np.eye(shape.shape[1])
     generators = np.array([np.outer(b, a) - np.outer(a, b) for a, b in combinations(axes, 2)])
     translations = np.broadcast_to(axes[:, None], (len(axes), *shape.shape))

@@ -39,14 +39,14 @@ class TrainingResult(Generic[Model]):
     warnings: tuple[str, ...]
 
     def ranking(self) -> list[tuple[str, float]]:
-        """Each case with its sparse error, the most atypical first."""
+        """Return each case with its sparse error, the most atypical first."""
         return sorted(zip(self.case_names, self.case_errors, strict=True), key=lambda case: -case[1])
 
 
 def training_record(
     command: str, settings: TrainingSettings, names: Sequence[str], notes: Sequence[str], *, keep_names: bool
 ) -> dict[str, Any]:
-    """The provenance of a user's model. Case names, which may name patients, are stored only if asked."""
+    """Return the provenance of a user's model. Case names, which may name patients, are stored only if asked."""
     return {
         "cases": list(names) if keep_names else [f"case {number}" for number in range(1, len(names) + 1)],
         "command": command,

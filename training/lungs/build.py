@@ -27,8 +27,8 @@ from lungseg.shape.procrustes import generalised_procrustes
 from lungseg.shape.training import TrainingSettings
 from training.lungs.donors import phantom_donor, read_donor, training_scans
 from training.lungs.network import fine_tune
-from training.unet import with_inputs
 from training.prototype import imported
+from training.unet import with_inputs
 
 _PHANTOM_DONORS = 2
 _SCANS = dict.fromkeys(("LIDC-IDRI", "QIN LUNG CT", "Anti-PD-1_Lung", "LCTSC", "LungCT-Diagnosis"), "CC BY 3.0") | {

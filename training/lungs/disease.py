@@ -197,7 +197,9 @@ def paint_pneumonectomy(chest: Chest, is_left: bool, rng: Random) -> None:
 
 def paint_pneumothorax(chest: Chest, hilum: np.ndarray, is_left: bool, rng: Random) -> None:
     """Let one lung fall away from the wall, most in front and least at its hilum."""
-    front = np.clip(rng.uniform(0.2, 1.1) - (chest.y - rng.uniform(-0.3, 0.6) * chest.z) / rng.uniform(25, 110), -0.3, 1.6)
+    front = np.clip(
+        rng.uniform(0.2, 1.1) - (chest.y - rng.uniform(-0.3, 0.6) * chest.z) / rng.uniform(25, 110), -0.3, 1.6
+    )
     gap = rng.uniform(3, 14) * front * np.clip(chest.away_from(hilum) / 15 - 1, 0, 1)
     depth = gap + np.minimum(chest.distance, 0) * rng.uniform(0.4, 1) - 1
     side = chest.side(is_left)
@@ -229,7 +231,9 @@ def paint_hernia(chest: Chest, rng: Random) -> None:
     share = np.clip(0.5 + depth, 0, 1) * free
     coat = rng.uniform(-0.5, 2.5)
     gas = np.clip(depth - coat - 2, 0, 1) * np.clip(rng.uniform(-14, 3) - y, 0, 1)
-    chest.hu[:] += share * (_grain(z.shape, rng) - 90 + rng.uniform(110, 160) * np.clip(depth - coat, 0, 1) - 1020 * gas - chest.hu)
+    chest.hu[:] += share * (
+        _grain(z.shape, rng) - 90 + rng.uniform(110, 160) * np.clip(depth - coat, 0, 1) - 1020 * gas - chest.hu
+    )
     _take_from_lung(chest, share)
 
 
