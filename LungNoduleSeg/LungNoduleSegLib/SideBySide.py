@@ -88,7 +88,12 @@ class SideBySide:
         return clickLps
 
     def _onMoved(self, view: slicer.vtkMRMLSliceNode, _event: object) -> None:
-        if not (self._isFollowing or np.allclose(_pose(view), self._poses[view.GetLayoutName()], atol=1e-3)):
+        if self._isFollowing:
+            return
+        before, now = self._poses[view.GetLayoutName()], _pose(view)
+        if not np.array_equal(before[-2:], now[-2:]):  # Slicer resizes each view by itself, and that is no zoom.
+            self._poses[view.GetLayoutName()] = now
+        elif not np.allclose(before, now, atol=1e-3):
             self._follow(view)
 
     def _follow(self, leader: slicer.vtkMRMLSliceNode) -> None:
@@ -125,7 +130,7 @@ def _centre(view: slicer.vtkMRMLSliceNode) -> Point:
 
 def _pose(view: slicer.vtkMRMLSliceNode) -> np.ndarray:
     axes = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, :3]
-    return np.array([*_centre(view), *axes.ravel(), view.GetFieldOfView()[0]])
+    return np.array([*_centre(view), *axes.ravel(), view.GetFieldOfView()[0], *view.GetDimensions()[:2]])
 
 
 def _confine(earlier: Volume, view: slicer.vtkMRMLSliceNode) -> None:

@@ -81,7 +81,7 @@ class SliceView(View):
         self._renderer.AddViewProp(self._image)
 
     def _prepare(self):
-        self.node.SetDimensions(*self._window.GetSize(), 1)
+        self.logic.ResizeSliceNode(*self._window.GetSize())
         self.node.Modified()  # or the segments of a scene that was just read are not drawn
         connection = self.logic.GetImageDataConnection()
         self._image.GetMapper().SetInputConnection(connection)

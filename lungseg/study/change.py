@@ -8,6 +8,7 @@ from lungseg.guidelines.nodule import rounded
 from lungseg.imaging.grid import Point
 from lungseg.nodules.result import NoduleResult
 from lungseg.study.history import GROWING, SHRINKING, STABLE, Visit
+from lungseg.study.matching import COPIED
 
 _GROWTH = 1 + growth.GROWTH_PERCENT / 100
 _CONFIRMED = 1.1
@@ -128,6 +129,8 @@ def status_of(earlier: NoduleResult, later: NoduleResult, tissue_ratio: float | 
     A change counts if either measure shows 25% and the other does not deny it.
     """
     volume = later.measurements.volume_mm3 / earlier.measurements.volume_mm3
+    if tissue_ratio is not None and COPIED in (*earlier.warnings, *later.warnings):
+        volume = tissue_ratio
     is_denser = _has_more_solid(earlier, later) and (tissue_ratio is None or tissue_ratio >= _CONFIRMED)
     tissue = volume if tissue_ratio is None else tissue_ratio
     if is_denser or (volume >= _GROWTH and tissue >= _CONFIRMED) or (tissue >= _GROWTH and volume >= 1):

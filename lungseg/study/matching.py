@@ -20,6 +20,8 @@ from lungseg.study.tissue import Surroundings, points_of
 PointMap = Callable[[np.ndarray], np.ndarray]
 Pair = tuple[int, int]
 COPIED = "No border was found here, so the outline of the other scan was copied. Check it."
+_PADDING_HU, _MOST_PADDING = -1000, 0.1
+_NEIGHBOURS = np.array(list(np.ndindex(2, 2, 2)))
 _SLACK_MM = 2.5
 """For the error of the registration."""
 _REMNANT_FROM, _UNCHANGED_FROM = 0.25, 0.6
@@ -90,11 +92,12 @@ def is_covered(lesion: NoduleResult, image: sitk.Image, mapped: PointMap) -> boo
     if not grid.holds(points).all():
         return False
     voxels = sitk.GetArrayViewFromImage(image)
-    indices = np.clip(np.rint(grid.to_indices(points)).astype(int), 0, np.array(grid.shape) - 1)
-    values = np.nan_to_num(voxels[*indices.T], nan=AIR_HU)
-    corners = voxels[indices[0, 0]][[0, 0, -1, -1], [0, -1, 0, -1]]
-    is_padding = (values < AIR_HU) | np.isin(values, corners[corners <= -1000])
-    return bool(is_padding.mean() < 0.4)
+    indices = np.rint(grid.to_indices(points)).astype(int)
+    # Padding is as dark as air and, unlike even the darkest lung, free of noise.
+    around = np.clip(indices[:, None] + _NEIGHBOURS, 0, np.array(grid.shape) - 1)
+    values = np.nan_to_num(voxels[*np.moveaxis(around, -1, 0)], nan=AIR_HU)
+    is_padding = (values[:, 0] <= _PADDING_HU) & (np.ptp(values, axis=1) == 0)
+    return bool(is_padding.mean() < _MOST_PADDING)
 
 
 def lesion_under(lesion: NoduleResult, study: Study, mapped: PointMap) -> LesionRecord | None:
