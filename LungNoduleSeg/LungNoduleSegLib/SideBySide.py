@@ -88,12 +88,7 @@ class SideBySide:
         return clickLps
 
     def _onMoved(self, view: slicer.vtkMRMLSliceNode, _event: object) -> None:
-        if self._isFollowing:
-            return
-        before, now = self._poses[view.GetLayoutName()], _pose(view)
-        if not np.array_equal(before[-2:], now[-2:]):  # Slicer resizes each view by itself, and that is no zoom.
-            self._poses[view.GetLayoutName()] = now
-        elif not np.allclose(before, now, atol=1e-3):
+        if not (self._isFollowing or np.allclose(_pose(view), self._poses[view.GetLayoutName()], atol=1e-3)):
             self._follow(view)
 
     def _follow(self, leader: slicer.vtkMRMLSliceNode) -> None:
@@ -102,12 +97,13 @@ class SideBySide:
         current, other = _sliceNodes()
         follower = other if leader is current else current
         mapped = self._registration.to_later if leader is other else self._registration.to_earlier
-        (width, _height, _depth), (ownWidth, ownHeight, ownDepth) = leader.GetFieldOfView(), follower.GetFieldOfView()
+        # The height is the zoom, since Slicer keeps that when a view is resized.
+        (_width, height, _depth), (ownWidth, ownHeight, ownDepth) = leader.GetFieldOfView(), follower.GetFieldOfView()
         self._isFollowing = True
         try:
             with slicer.util.NodeModify(follower):
                 follower.GetSliceToRAS().DeepCopy(leader.GetSliceToRAS())
-                follower.SetFieldOfView(width, ownHeight * width / ownWidth, ownDepth)
+                follower.SetFieldOfView(ownWidth * height / ownHeight, height, ownDepth)
                 follower.UpdateMatrices()
                 follower.JumpSliceByCentering(*swap_ras_lps(mapped(swap_ras_lps(_centre(leader))).tolist()))
         finally:
@@ -130,7 +126,7 @@ def _centre(view: slicer.vtkMRMLSliceNode) -> Point:
 
 def _pose(view: slicer.vtkMRMLSliceNode) -> np.ndarray:
     axes = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, :3]
-    return np.array([*_centre(view), *axes.ravel(), view.GetFieldOfView()[0], *view.GetDimensions()[:2]])
+    return np.array([*_centre(view), *axes.ravel(), view.GetFieldOfView()[1]])
 
 
 def _confine(earlier: Volume, view: slicer.vtkMRMLSliceNode) -> None:
