@@ -9,6 +9,7 @@ import SimpleITK as sitk
 import visits
 from hypothesis import given
 from hypothesis import strategies as st
+from lesions import Scene
 
 import lungseg
 from lungseg.export.comparison import with_comparison
@@ -16,6 +17,7 @@ from lungseg.export.study import assess_study, lesion_findings
 from lungseg.imaging.grid import Grid
 from lungseg.study.change import status_of
 from lungseg.study.matching import COPIED, Decisions, match
+from lungseg.study.tissue import roundness
 
 EARLIER, LATER = ("stable", "shrinking", "gone"), ("new", "growing", "stable")
 
@@ -89,6 +91,14 @@ def test_tissue_that_the_outliner_misses_is_not_gone(monkeypatch):
     kept, gone = compare(earlier, later).lesions
     assert (kept.status, gone.status) == ("stable", "gone")
     assert COPIED in kept.later.warnings
+
+
+def test_a_vessel_is_not_round():
+    ball, tube = Scene(), Scene()
+    mask = ball.mask(ball.paint(ball.ellipsoid(5)))
+    tube.paint(tube.ellipsoid((4, 4, 200)))
+    outline = lungseg.measure_nodule(ball.image(), mask)
+    assert roundness(tube.image(), outline) < 0.2 < 0.7 < roundness(ball.image(), outline)
 
 
 def test_the_user_breaks_and_makes_matches(comparison):

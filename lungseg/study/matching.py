@@ -15,7 +15,7 @@ from lungseg.nodules.outline import DOUBTFUL
 from lungseg.nodules.result import NoduleResult
 from lungseg.study.state import LesionRecord, Prompt
 from lungseg.study.study import Study
-from lungseg.study.tissue import Surroundings, points_of
+from lungseg.study.tissue import Surroundings, points_of, roundness
 
 PointMap = Callable[[np.ndarray], np.ndarray]
 Pair = tuple[int, int]
@@ -24,6 +24,7 @@ _PADDING_HU, _MOST_PADDING = -1000, 0.1
 _NEIGHBOURS = np.array(list(np.ndindex(2, 2, 2)))
 _SLACK_MM = 2.5
 """For the error of the registration."""
+_WIDEST_VESSEL_MM, _ROUND_FROM = 9.0, 0.4
 _REMNANT_FROM, _UNCHANGED_FROM = 0.25, 0.6
 """The shares of a lesion's tissue from which a doubtful outline counts, and from which it is there without one."""
 
@@ -120,15 +121,22 @@ def look_for(lesion: LesionRecord, source: Study, target: Study, mapped: PointMa
             found = trial.add_lesion(Prompt(as_point(point), asked.method, asked.looseness))
         except NoLesionError:
             continue
-        if found.result and found.number > target.state.last_number and is_near(result, found.result, mapped):
-            is_larger = found.result.measurements.volume_mm3 > result.measurements.volume_mm3
-            if share >= _REMNANT_FROM or not (DOUBTFUL in found.result.warnings or is_larger):
-                target.state = trial.state.with_lesion(
-                    replace(found, is_reviewed=lesion.is_reviewed, is_automatic=True)
-                )
-                return
+        if not (found.result and found.number > target.state.last_number and is_near(result, found.result, mapped)):
+            continue
+        if share >= _UNCHANGED_FROM or _is_remnant(found.result, result, share, target.image):
+            target.state = trial.state.with_lesion(replace(found, is_reviewed=lesion.is_reviewed, is_automatic=True))
+            return
     if share >= _UNCHANGED_FROM:
         _copy_outline(lesion, target, around.shift_mm)
+
+
+def _is_remnant(found: NoduleResult, lesion: NoduleResult, share: float, image: sitk.Image) -> bool:
+    """Tell whether what was outlined where much of a lesion's tissue is missing is that lesion, and not a vessel."""
+    measured = found.measurements
+    if measured.equivalent_diameter_mm < _WIDEST_VESSEL_MM and not measured.pleural_contact:
+        return roundness(image, found) >= _ROUND_FROM
+    is_larger = measured.volume_mm3 > lesion.measurements.volume_mm3
+    return share >= _REMNANT_FROM or not (DOUBTFUL in found.warnings or is_larger)
 
 
 def _copy_outline(lesion: LesionRecord, target: Study, shift_mm: np.ndarray) -> None:

@@ -105,6 +105,18 @@ def tissue_ratio(images: Sequence[sitk.Image], lesions: Sequence[NoduleResult], 
     return 1 / Surroundings.of(images[1], lesions[::-1], images[0], registration.to_earlier).ratio
 
 
+def roundness(image: sitk.Image, lesion: NoduleResult) -> float:
+    """Return how evenly the grey values fall off around a lesion: 1 for a ball, and 0 for a vessel that passes through.
+
+    It is the ratio of the least to the greatest curvature of the scan, blurred to the lesion's size, at its centre.
+    """
+    voxel_mm = max(lesion.measurements.equivalent_diameter_mm, 1.5 * lesion.measurements.slice_spacing_mm) / 5
+    grid = Grid.isotropic((15,) * 3, np.array(lesion.measurements.centre_lps) - 7 * voxel_mm, voxel_mm)
+    slopes = np.gradient(blur(_read(image, grid, np.zeros(3)), 1.6))
+    curvatures = np.linalg.eigvalsh([[-each[7, 7, 7] for each in np.gradient(slope)] for slope in slopes])
+    return float(max(curvatures[0], 0) / max(curvatures[-1], 1e-6))
+
+
 def _read(image: sitk.Image, grid: Grid, widths_mm: np.ndarray) -> np.ndarray:
     """Return a scan on a small grid, averaged over boxes of these widths."""
     native = Grid.of(image)
