@@ -24,6 +24,16 @@ from training.lungs.build import TrainingData
 
 SCANS = ("lung1_001", "lung1_003", "interobs_05", "LIDC-IDRI-0007", "tcgalusc_34-2605")
 SIZE, SPACING_MM = (512, 512, 300), (0.7, 0.7, 1.1)
+TIMER = """
+import re, sys, time, lungseg, SimpleITK as sitk
+image, times = sitk.ReadImage(sys.argv[1]), []
+for _ in range(5):
+    wall, cpu = time.perf_counter(), time.process_time()
+    lungseg.segment_lungs(image).labels
+    times.append((time.perf_counter() - wall, time.process_time() - cpu))
+peak_kb = int(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0])
+print(*(f"{min(each):.2f}" for each in zip(*times)), peak_kb // 1000)
+"""
 PEER_SLICES = 20
 TRAINING_MASKS = 150
 
@@ -83,6 +93,20 @@ def time_lungs(data: Path) -> None:
     print(f"lungseg --help: {seconds(partial(command, '--help')):.2f} s")
 
 
+def compare_release(data: Path, release: Path) -> None:
+    """Time this checkout and another in turn, each in a process of its own."""
+    print("| Scan at 512×512×300 | 0.1.0, s | CPU s | lungseg, s | CPU s | Peak, MB |\n" + "|---" * 6 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in SCANS[:3]:
+            path = Path(scratch, "ct.mha")
+            sitk.WriteImage(full_size(lungseg.read_image(data / "ct" / f"{name}_ct.nii.gz")), path)
+            old, new = (
+                subprocess.check_output([sys.executable, "-c", TIMER, path], cwd=folder, text=True).split()
+                for folder in (release, Path(lungseg.__file__).parent.parent)
+            )
+            print("| " + " | ".join([name, *old[:2], *new]) + " |", flush=True)
+
+
 def time_training(data: Path) -> None:
     cases, start = TrainingData.find(data).shapes[:TRAINING_MASKS], time.perf_counter()
     added_memory_mb(partial(train_lung_model, cases))
@@ -104,7 +128,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", default=["lungs", "training"], help=", ".join(parts))
+    parser.add_argument("--release", type=Path, help="a checkout of lungseg 0.1.0; only compares with that")
     args = parser.parse_args()
+    if args.release:
+        compare_release(args.data, args.release)
+        return
     for part in args.parts:
         parts[part](args.data)
 

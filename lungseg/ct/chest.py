@@ -24,19 +24,22 @@ from lungseg.ct.threshold import air_threshold
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import LEFT, RIGHT, SIDES
 from lungseg.imaging.grid import Box, Grid, bounding_box
-from lungseg.imaging.hounsfield import SOLID_HU
+from lungseg.imaging.hounsfield import AERATED_HU, SOLID_HU
 from lungseg.imaging.masks import components, dilate, erode, fill_holes
 from lungseg.imaging.resample import blur
 from lungseg.learning.unet import UNet
 from lungseg.threads import side_by_side
 
-_MARGIN, _WIDER_MARGIN = 6, 32
-_NECK = 10
+_MARGIN, _WIDER_MARGIN = 3, 24
+_NECK = 8
 _LEAST_AIR_VOXELS = 300
 _LEAST_PART_SHARE = 0.01
 _LEAST_OPEN_VOXELS = 200
 _SURE_LOG_ODDS = 3.0
+_AIR_LOG_ODDS = -1.0
+"""Doubtful air counts as lung, since emphysema is commoner than a pneumothorax."""
 _NOISY_HU = 35
+_LEAST_CUT_PART_VOXELS = 30
 _SOME_AIR_HU = -180
 _MOST_PASSES = 3
 _LARGEST_STRAY_SHARE = 0.1
@@ -50,10 +53,13 @@ def read_chest(
 
     ``hu`` lies on the working grid ``grid``, and ``field`` is the scan's own grid.
     """
-    box = _air_box(hu)
+    box, padding = _air_box(hu), _padding(hu)
     for _ in range(_MOST_PASSES):
+        box = _filled_up(box, network.side_multiple, hu.shape)
         chest_hu, chest_grid = np.ascontiguousarray(hu[box]), grid.cropped(box)
-        evidence = find_evidence(network, _denoised(chest_hu), _in_scan(chest_grid, field))
+        in_scan = _in_scan(chest_grid, field) & ~dilate(padding)[box[1:]]
+        evidence = find_evidence(network, _denoised(chest_hu), in_scan)
+        evidence.lung[:, padding[box[1:]]] = UNLIKELY_LOG_ODDS
         wider = _widened(box, evidence.lung > _SURE_LOG_ODDS, hu.shape)
         if wider == box:
             break
@@ -86,12 +92,28 @@ def _air_box(hu: np.ndarray) -> Box:
     )
 
 
+def _padding(hu: np.ndarray) -> np.ndarray:
+    """Return the (y, x) mask of what lies outside a round field of view, which has one value in all slices."""
+    return (np.ptp(hu, axis=0) < 0.5) & (np.abs(hu[0] - hu[0, 0, 0]) < 0.5) & (hu[0, 0, 0] < EMPTY_HU)
+
+
 def _denoised(hu: np.ndarray) -> np.ndarray:
     """Smooth a scan whose soft tissue is noisier than the network has seen in training."""
     rows = hu[::4, ::4]
     steps = np.abs(np.diff(rows))[np.minimum(rows[..., 1:], rows[..., :-1]) > SOLID_HU]
     noise_hu = float(np.median(steps)) if steps.size else 0.0
     return blur(hu, min(0.2 + noise_hu / 150, 1.0)) if noise_hu > _NOISY_HU else hu
+
+
+def _filled_up(box: Box, multiple: int, shape: tuple[int, ...]) -> Box:
+    """Return the box widened to sides that the network takes without padding, as far as the scan reaches."""
+    sides = []
+    for side, size in zip(box, shape, strict=True):
+        spare = -(side.stop - side.start) % multiple
+        length = min(side.stop - side.start + spare, size)
+        start = min(max(side.start - spare // 2, 0), size - length)
+        sides.append(slice(start, start + length))
+    return tuple(sides)
 
 
 def _widened(box: Box, lungs: np.ndarray, shape: tuple[int, ...]) -> Box:
@@ -119,10 +141,10 @@ def _as_scan(hu: np.ndarray, grid: Grid, field: Grid, evidence: Evidence, settin
     Parts with too little air, such as the space of a missing lung, are struck from ``evidence``.
     """
     grey = median_filtered(hu) if settings.median_filter else hu
-    found, tissue = evidence.lung > 0, hu > SOLID_HU
+    found, tissue = evidence.lung > np.where(hu < AERATED_HU, np.float32(_AIR_LOG_ODDS), np.float32(0)), hu > SOLID_HU
     threshold = air_threshold(grey[::2, ::2, ::2][(found | tissue)[::2, ::2, ::2]], settings.threshold)
     air = grey < threshold
-    airways = find_airways(grey, air & between_tissue(tissue, axis=1), find_midline(hu, tissue))
+    airways = find_airways(grey, air, find_midline(hu, tissue)) & (evidence.lung < _SURE_LOG_ODDS)
     found &= ~airways
     lungs = _sides(found, found & (hu < _SOME_AIR_HU), evidence.is_left)
     evidence.lung[found & (lungs == 0)] = UNLIKELY_LOG_ODDS
@@ -134,7 +156,10 @@ def _as_scan(hu: np.ndarray, grid: Grid, field: Grid, evidence: Evidence, settin
 
 
 def _sides(found: np.ndarray, air: np.ndarray, is_left: np.ndarray) -> np.ndarray:
-    """Label the parts that hold enough air. A small part that touches the other lung belongs to that one."""
+    """Label the parts that hold enough air, or that the first or last slice may have cut from such a part.
+
+    A small part that touches the other lung belongs to that one.
+    """
     total = np.count_nonzero(air)
     if total < _LEAST_AIR_VOXELS:
         raise InputError(NO_LUNGS)
@@ -142,7 +167,8 @@ def _sides(found: np.ndarray, air: np.ndarray, is_left: np.ndarray) -> np.ndarra
     def large_parts(side: np.ndarray) -> np.ndarray:
         labels, sizes = components(side)
         amounts = np.bincount(labels[air & side], minlength=len(sizes))
-        return (amounts >= _LEAST_PART_SHARE * total).take(labels)
+        is_large, is_cut = amounts >= _LEAST_PART_SHARE * total, np.isin(np.arange(len(sizes)), labels[[0, -1]])
+        return (is_large | is_large.any() & is_cut & (amounts >= _LEAST_CUT_PART_VOXELS)).take(labels)
 
     lungs = np.zeros(found.shape, np.uint8)
     parts = side_by_side(large_parts, [found & ~is_left, found & is_left])

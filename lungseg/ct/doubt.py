@@ -4,7 +4,7 @@ import numpy as np
 
 from lungseg.ct.anatomy import Anatomy
 from lungseg.ct.network import UNLIKELY_LOG_ODDS, Evidence
-from lungseg.ct.presegment import Presegmentation
+from lungseg.ct.presegment import EMPTY_HU, Presegmentation
 from lungseg.ct.result import MASS, OTHER
 from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.ct.sites import SITES
@@ -23,8 +23,9 @@ _MOST_PLACES = 3
 _UNSURE = "About {ml} ml of tissue {place} may be a mass or other lung, and was left out. Check it."
 _MISSING = (
     "The shape model expects about {ml} ml more lung {place}. "
-    "Check whether fluid, a pneumothorax or a missed mass lies there."
+    "Check whether fluid or a missed mass lies there."
 )
+_AIR = "At least {ml} ml of air {place} was left out of the lung. Check whether it is a pneumothorax or a bulla."
 _OPACITY = (
     "About {ml} ml of dense lung {place} has little visible border. Check that it holds no fluid, heart or liver."
 )
@@ -35,11 +36,16 @@ def doubts(scan: Presegmentation, evidence: Evidence, anatomy: Anatomy, tissue: 
     """Return a warning for each of the largest doubtful places. ``evidence`` is the network's own."""
     near_lungs = dilate(tissue.labels > 0)
     left_out = ~near_lungs & ~scan.airways & ((scan.hu > _FAT_HU) | (scan.hu < AERATED_HU))
+    if scan.is_cut_open:
+        left_out &= scan.hu > EMPTY_HU
     inside = Mesh(anatomy.faces).interior(scan.grid.to_indices(anatomy.points_lps), left_out.shape)
     unsure = left_out & (evidence.lung > UNLIKELY_LOG_ODDS / 2) & (scan.hu > _FAT_HU)
     touching, blobs = dilate(near_lungs), _thick_blobs(unsure, 1, _LEAST_UNSURE_ML)
     found = [(_UNSURE, blob) for blob in blobs if touching[blob.box][blob.voxels].any()]
-    found += [(_MISSING, blob) for blob in _thick_blobs(left_out & inside & ~unsure, 2, _LEAST_MISSING_ML)]
+    air = left_out & (scan.hu < AERATED_HU)
+    blobs = _thick_blobs(air & dilate(near_lungs, 6), 2, _LEAST_MISSING_ML)
+    found += [(_AIR, blob) for blob in blobs if _is_pleural(blob, touching, scan, anatomy)]
+    found += [(_MISSING, blob) for blob in _thick_blobs(left_out & inside & ~unsure & ~air, 2, _LEAST_MISSING_ML)]
     for lump in tissue.lumps:
         if _ml(lump.mask) >= _LEAST_CENTRAL_ML and lump.kind == MASS and _is_central(lump.mask, scan, anatomy):
             found.append((_CENTRAL, lump.mask))
@@ -66,6 +72,13 @@ def _thick_blobs(mask: np.ndarray, radius: int, least_ml: float) -> list[BoxMask
     box = bounding_box(cores, radius + 1)
     labels, sizes = components(dilate(cores[box], radius + 1) & mask[box])
     return [BoxMask(labels == label, box).tight() for label in np.flatnonzero(sizes >= least_ml * _VOXELS_A_ML)]
+
+
+def _is_pleural(air: BoxMask, touching: np.ndarray, scan: Presegmentation, anatomy: Anatomy) -> bool:
+    """Tell whether air meets a lung elsewhere than at the diaphragm, under which it would be bowel gas."""
+    contact = np.argwhere(air.voxels & touching[air.box])
+    nearest = anatomy.heights(scan.grid.cropped(air.box).to_lps(contact))[1]
+    return bool(np.count_nonzero(anatomy.sites[nearest] != SITES.index("diaphragm")) > 0.5 * len(contact) + 100)
 
 
 def _is_central(mask: BoxMask, scan: Presegmentation, anatomy: Anatomy) -> bool:

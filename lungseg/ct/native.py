@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.ct.presegment import Presegmentation
+from lungseg.ct.presegment import EMPTY_HU, Presegmentation
 from lungseg.ct.result import LUNG_KEYS, MASS
 from lungseg.ct.tissue import Lump, Tissue
 from lungseg.imaging.box_mask import BoxMask
@@ -54,6 +54,9 @@ class NativeDrawing:
         if len(masks) == 2:
             masks["left_lung"].remove(masks["right_lung"])
         whole = list(masks.values())
+        if self.scan.is_cut_open:
+            for lung in whole:
+                lung.voxels[:] &= ~self._padding(lung.box)
         if self.scan.airways.any():
             limits = np.where(self.scan.airways, np.float32(self.scan.threshold_hu), np.float32(_NEVER_HU))
             box = bounding_box(self.scan.airways, 2)
@@ -96,6 +99,13 @@ class NativeDrawing:
         mask = self._darker_than(limits, box)
         self._first.setdefault(side, (own, mask))
         return mask
+
+    def _padding(self, box: Box) -> np.ndarray:
+        """Return what lies outside a round field of view, which is empty and alike from head to foot."""
+        axis = self.grid.upright()[1][0]
+        voxels = np.moveaxis(self._voxels_in(box), axis, 0)
+        hu = clean_hu(voxels[:: max(len(voxels) // 12, 1)])
+        return np.expand_dims((np.ptp(hu, axis=0) == 0) & (hu[0] < EMPTY_HU) & (len(hu) > 1), axis)
 
     def _darker_than(self, limits: np.ndarray, coarse: Box) -> BoxMask:
         box, layers = native_slices(limits, self.scan.grid.cropped(coarse), self.grid, outside=_NEVER_HU)

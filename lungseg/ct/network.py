@@ -44,7 +44,9 @@ def find_evidence(network: UNet, hu: np.ndarray, in_scan: np.ndarray) -> Evidenc
     padding = [(0, -side % network.side_multiple) for side in hu.shape]
     logits = network.logits(input_channels(np.pad(hu, padding), np.pad(in_scan, padding)))[*map(slice, hu.shape)]
     background, right, left, mass = np.moveaxis(logits, -1, 0)
-    return Evidence(np.logaddexp(right, left) - background, left > right, mass.copy())
+    is_left = left > right
+    lung = np.maximum(right, left) + np.log1p(np.exp(-np.abs(right - left))) - background
+    return Evidence(lung, is_left, mass.copy())
 
 
 def save_network(path: str | os.PathLike[str], network: UNet, provenance: Mapping[str, Any]) -> None:

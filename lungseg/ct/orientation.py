@@ -49,7 +49,7 @@ def fit_anatomy(model: LungModel, scan: Presegmentation) -> tuple[Anatomy, tuple
             raise InputError(NO_LUNGS)  # Little air of so wrong a shape is a sinus or bowel gas.
         if misfit_mm > POOR_FIT_MM:
             _check_header([plain, mirrored], min(plain_mm, mirrored_mm))
-    return as_it_lies.anatomy(plain, fit), () if misfit_mm <= POOR_FIT_MM else (_poor_fit_warning(misfit_mm),)
+    return as_it_lies.anatomy(plain, fit), (_poor_fit_warning(misfit_mm),) if POOR_FIT_MM < misfit_mm < np.inf else ()
 
 
 def _check_header(searches: list[LungSearch], upright_mm: float) -> None:

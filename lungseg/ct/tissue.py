@@ -23,7 +23,7 @@ _FREE_SPREADS, _FREE_MM = 2.0, 4.0
 """How far tissue may lie outside the fitted surface before the shape model counts against it."""
 _INVASION_MM = 12.0
 _VETO_A_MM = 0.6
-_SUPPORT_A_MM, _MOST_SUPPORT = 0.15, 1.5
+_SUPPORT = 1.0
 _LEAST_VOXELS = {MASS: 32, OTHER: 128}
 _LEAST_CORE_VOXELS = 8
 
@@ -56,14 +56,14 @@ class Tissue:
 def weigh_evidence(scan: Presegmentation, evidence: Evidence, anatomy: Anatomy) -> Evidence:
     """Return the evidence with the shape model's prior added to the log odds of dense tissue.
 
-    Tissue far outside the fitted lungs is vetoed, later if it looks like a mass, since masses invade. What looks like a
-    mass and lies inside them gets some support.
+    Tissue far outside the fitted lungs is vetoed, later if it looks like a mass, since masses invade. Up to there, what
+    looks like a mass gets some support.
     """
     voxels = np.argwhere((evidence.lung > UNLIKELY_LOG_ODDS) & ~dilate(scan.lungs > 0))
     heights_mm, nearest = anatomy.heights(scan.grid.to_lps(voxels))
     mass = expit(evidence.mass[*voxels.T])
     free_mm = _FREE_MM + anatomy.misfit_mm + _FREE_SPREADS * anatomy.spread_mm[nearest] + _INVASION_MM * mass
-    prior = np.clip(-_SUPPORT_A_MM * heights_mm, 0, _MOST_SUPPORT) * np.sqrt(mass)
+    prior = _SUPPORT * np.sqrt(mass)
     prior -= _VETO_A_MM * np.maximum(heights_mm - free_mm, 0) * anatomy.seen[nearest]
     lung = evidence.lung.copy()
     lung[*voxels.T] += prior
