@@ -1,7 +1,7 @@
 """Correcting real scans with points: python benchmarks/correction.py DATA_FOLDER
 
 A simulated user puts each "lung" point at the deepest spot of the largest missed part of the tumour, and a "not lung"
-point at the deepest spot of each recovered blob over 2 ml that does not touch the tumour.
+point at the deepest spot of each piece over 2 ml, unless that lies in the tumour.
 """
 
 import argparse
@@ -15,12 +15,14 @@ from scipy import ndimage
 
 import lungseg
 from lungseg.imaging.grid import bounding_box
-from lungseg.imaging.masks import components, largest_component
+from lungseg.imaging.masks import largest_component
 from lungseg.imaging.metrics import tumour_kept
 
 WANTED_SHARE = 0.95
 MOST_POINTS = 2
-LEAST_BLOB_ML = 2
+LEAST_PIECE_ML = 2
+LINGULA_LPS = (106.0, -259.0, -496.0)
+"""In the consolidation that adjoins the tumour of lung1_001."""
 
 
 def deepest_point(mask: np.ndarray, image: sitk.Image) -> tuple[float, ...]:
@@ -55,14 +57,12 @@ def main() -> None:
             other_ml = (lungs & ~first & ~tumour).sum() * voxel_ml
             kept = tumour_kept(lungs, tumour)
             print(f"  {len(points)} lung point(s): {kept:.1%} kept, {other_ml:.1f} ml else added, {seconds:.2f} s")
-        blobs, sizes = components(sitk.GetArrayFromImage(result.recovered) > 0)
-        for label in np.setdiff1d(np.flatnonzero(sizes * voxel_ml > LEAST_BLOB_ML), blobs[tumour]):
-            blob = blobs == label
-            lungs, seconds = corrected(result, not_lung_points=[deepest_point(blob, image)])
-            print(
-                f"  one not-lung point: {1 - lungs[blob].mean():.0%} of {sizes[label] * voxel_ml:.0f} ml removed, "
-                f"{tumour_kept(lungs, tumour):.1%} of the tumour kept, {seconds:.2f} s"
-            )
+        others = [piece.centre_lps for piece in result.pieces if piece.volume_ml > LEAST_PIECE_ML]
+        for point in [*others, *[LINGULA_LPS] * (name == "lung1_001")]:
+            if not tumour[image.TransformPhysicalPointToIndex(point)[::-1]]:
+                lungs, seconds = corrected(result, not_lung_points=[point])
+                removed_ml, kept = (first & ~lungs).sum() * voxel_ml, tumour_kept(lungs, tumour)
+                print(f"  not lung at {np.rint(point)}: {removed_ml:.0f} ml removed, {kept:.1%} kept, {seconds:.2f} s")
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ class Host:
         """Yield one scan for each of ``DIFFUSE``."""
         random, hu, lungs = self.random, self.hu.astype(np.float32), self.lungs
         rows = np.flatnonzero(lungs.any(axis=(0, 2)))
-        back = ((np.arange(hu.shape[1]) - rows[0]) / np.ptp(rows)).astype(np.float32)[:, None]
+        back = ((np.arange(hu.shape[1]) - rows[0]) / np.ptp(rows)).clip(0, 1).astype(np.float32)[:, None]
         reach = lungs | dilate(lungs) & (hu < -130)
         noise = NOISE_HU * random.standard_normal(hu.shape, np.float32)
         one = self.sides == random.choice([1, 2])

@@ -21,10 +21,7 @@ _LEAST_OPACITY_ML = {MASS: 250, OTHER: 50}
 _FAT_HU = -50
 _MOST_PLACES = 3
 _UNSURE = "About {ml} ml of tissue {place} may be a mass or other lung, and was left out. Check it."
-_MISSING = (
-    "The shape model expects about {ml} ml more lung {place}. "
-    "Check whether fluid or a missed mass lies there."
-)
+_MISSING = "The shape model expects about {ml} ml more lung {place}. Check whether fluid or a missed mass lies there."
 _AIR = "At least {ml} ml of air {place} was left out of the lung. Check whether it is a pneumothorax or a bulla."
 _OPACITY = (
     "About {ml} ml of dense lung {place} has little visible border. Check that it holds no fluid, heart or liver."

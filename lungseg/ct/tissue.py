@@ -18,13 +18,14 @@ from lungseg.imaging.grid import Box
 from lungseg.imaging.masks import components, dilate, erode, fill_holes
 from lungseg.shape.mesh import Mesh
 
-_KEPT_LOG_ODDS, _SURE_LOG_ODDS = -0.5, 1.5
+_KEPT_LOG_ODDS, _SURE_LOG_ODDS = -0.25, 1.5
 _FREE_SPREADS, _FREE_MM = 2.0, 4.0
 """How far tissue may lie outside the fitted surface before the shape model counts against it."""
 _INVASION_MM = 12.0
 _VETO_A_MM = 0.6
 _SUPPORT = 1.0
 _LEAST_VOXELS = {MASS: 32, OTHER: 128}
+_LEAST_SHARE = 0.08
 _LEAST_CORE_VOXELS = 8
 
 
@@ -57,13 +58,13 @@ def weigh_evidence(scan: Presegmentation, evidence: Evidence, anatomy: Anatomy) 
     """Return the evidence with the shape model's prior added to the log odds of dense tissue.
 
     Tissue far outside the fitted lungs is vetoed, later if it looks like a mass, since masses invade. Up to there, what
-    looks like a mass gets some support.
+    lies in or beside a mass gets some support.
     """
     voxels = np.argwhere((evidence.lung > UNLIKELY_LOG_ODDS) & ~dilate(scan.lungs > 0))
     heights_mm, nearest = anatomy.heights(scan.grid.to_lps(voxels))
     mass = expit(evidence.mass[*voxels.T])
     free_mm = _FREE_MM + anatomy.misfit_mm + _FREE_SPREADS * anatomy.spread_mm[nearest] + _INVASION_MM * mass
-    prior = _SUPPORT * np.sqrt(mass)
+    prior = _SUPPORT * dilate(evidence.mass > 0, 2)[*voxels.T]
     prior -= _VETO_A_MM * np.maximum(heights_mm - free_mm, 0) * anatomy.seen[nearest]
     lung = evidence.lung.copy()
     lung[*voxels.T] += prior
@@ -125,7 +126,7 @@ def _lumps(region: np.ndarray, side: int, box: Box, evidence: Evidence) -> list[
         if kind == OTHER and not kinds:
             part = region
         labels, sizes = components(part & region & (seeds == 0))
-        for label in np.flatnonzero(sizes >= _LEAST_VOXELS[kind]):
+        for label in np.flatnonzero(sizes >= max(_LEAST_VOXELS[kind], _LEAST_SHARE * region.sum())):
             kinds.append(kind)
             seeds[labels == label] = len(kinds)
     if not kinds:
