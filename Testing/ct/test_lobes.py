@@ -53,7 +53,7 @@ def test_five_lobes_fill_the_lungs_exactly_with_their_tumour(coarse_phantom, pha
 
 def test_without_fissures_the_model_decides_and_says_so(blank):
     lobes = blank[2]
-    assert max(lobes.seen_shares.values()) < 0.2 and sum("follows the model" in each for each in lobes.warnings) == 3
+    assert max(lobes.seen_shares.values()) == 0 and sum("follows the model" in each for each in lobes.warnings) == 3
     places = {(-70, 0, 90): 1, (-80, -65, -30): 2, (-70, 60, -50): 3, (70, -10, 80): 4, (80, 60, -50): 5}
     assert {point: value_at(lobes.labels, point) for point in places} == places
 

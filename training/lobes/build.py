@@ -43,6 +43,7 @@ Value = TypeVar("Value")
 
 _FIRST_STEPS, _SECOND_STEPS = 800, 2800
 _SEEN_BY_FILTERS, _SEEN_BY_NETWORK = 0.42, 0.65
+_LABELLED_FROM = 4.0
 _THICKER_SLICES_MM = (2.5, 5.0, 7.0)
 # On sagittal overlays, the filters' surfaces in this distorted lung do not follow its fissures.
 _MISLABELLED = {("LIDC-IDRI-0003", RIGHT_OBLIQUE)}
@@ -75,7 +76,7 @@ def label(scans: Scans, model: LobeModel, evidence_for: EvidenceFor, least_seen:
     """Return the fissures that were plainly seen. A horizontal one counts only if its oblique one does."""
     labels = {}
     for scan, (image, lungs) in scans.items():
-        found = lobes_with(image, lungs, LobePrompt(), model, evidence_for).fissures
+        found = lobes_with(image, lungs, LobePrompt(), replace(model, seen_from=_LABELLED_FROM), evidence_for).fissures
         kept = {name: e for name, e in found.items() if e.seen_share > least_seen and (scan, name) not in _MISLABELLED}
         labels[scan] = {name: each for name, each in kept.items() if name != HORIZONTAL or RIGHT_OBLIQUE in kept}
     print(f"{sum(map(len, labels.values()))} fissures of {len(scans)} scans are labelled.", flush=True)

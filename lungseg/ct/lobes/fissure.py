@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungseg.ct.lobes.search import Surfaces, heights_at, pulled_through, refined_surface, rough_surface, support
+from lungseg.ct.lobes.search import Surfaces, evidence_at, heights_at, pulled_through, refined_surface, rough_surface
 from lungseg.ct.lobes.slab import LungBox, sample_slab
 from lungseg.imaging.grid import Grid
+from lungseg.imaging.hounsfield import SOLID_HU
 from lungseg.imaging.masks import dilate
 
 Evidence = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -16,7 +17,7 @@ Evidence = Callable[[np.ndarray, np.ndarray], np.ndarray]
 WIDE_LAYERS, NARROW_LAYERS = 104, 32
 _JUNCTION_MM = 8.0
 """Nearer than this to the oblique fissure, the horizontal one cannot be told from it."""
-_PLACED_AROUND_A_POINT_MM = 12.0
+_PLACED_AROUND_A_POINT_MM, _BESIDE_MM = 12.0, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +57,13 @@ def find_fissure(
     prior: Surfaces,
     evidence_of: Evidence | None,
     points_lps: np.ndarray,
-    floor: Fissure | None = None,
+    floor: Fissure | None,
+    seen_from: float,
 ) -> Fissure:
     """Search a wide slab around the prior's mean, and then a narrow one around what was found.
 
     Without ``evidence_of`` the prior and the points decide alone. The fissure ends where it meets ``floor``.
+    It counts as seen where the evidence exceeds ``seen_from``.
     """
     points = plane.to_indices(points_lps)
     prior = prior.through(points)
@@ -79,7 +82,7 @@ def find_fissure(
         centre = refined_surface(prior, wide, prior.heights, rough_surface(prior, wide), (4, 4, 3, 3, 3, 2.5, 2.5))
         narrow = evidence_around(centre, NARROW_LAYERS)
         heights = refined_surface(prior, narrow, centre, centre, (3, 3, 2.5, 2, 2, 1.5, 1.5))
-        seen = support(narrow, heights - centre) > 0.5
+        seen = (evidence_at(narrow, heights - centre) > seen_from) & _borders_air(lung, plane, heights)
     if floor is not None:
         heights = _ended_at(floor, plane, heights, seen)
     heights = pulled_through(heights, points)
@@ -92,6 +95,12 @@ def find_fissure(
     for point in points_lps:
         seen |= np.linalg.norm(nodes - point, axis=-1) < _PLACED_AROUND_A_POINT_MM
     return Fissure(plane, heights.astype(np.float32), seen, inside)
+
+
+def _borders_air(lung: LungBox, plane: Grid, heights: np.ndarray) -> np.ndarray:
+    """Tell which nodes have aerated lung on at least one side. Within a mass no fissure can be seen."""
+    beside = surface_lps(plane, heights[..., None] + np.linspace(-_BESIDE_MM, _BESIDE_MM, 5))
+    return lung.grid.nearest(lung.hu, beside).min(axis=-1) < SOLID_HU
 
 
 def _ended_at(floor: Fissure, plane: Grid, heights: np.ndarray, seen: np.ndarray) -> np.ndarray:

@@ -72,6 +72,8 @@ class LobeModel:
     priors: Mapping[str, FissurePrior]
     network: UNet
     provenance: Mapping[str, Any]
+    seen_from: float = 10.0
+    """The evidence from which a part of a fissure counts as seen."""
 
     def plane_in(self, fit: MaskFit, fissure: str) -> Grid:
         """Return a fissure's plane in a patient, by the affine map that takes the mean lung onto the patient's."""

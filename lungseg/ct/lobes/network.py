@@ -4,6 +4,8 @@ import numpy as np
 
 from lungseg.ct.lobes.slab import SAMPLES_A_NODE
 from lungseg.imaging.grid import bounding_box
+from lungseg.imaging.masks import erode
+from lungseg.imaging.resample import blur
 from lungseg.learning.unet import UNet
 
 LAYERS_A_VOXEL = 2
@@ -12,6 +14,7 @@ INPUT_NAMES = (*(f"grey {row} {column} {layer}" for row, column, layer in np.ndi
 _CONTRAST_HU = 50.0
 _CHANCE_ODDS = 0.05
 """The odds that the network gives where it can tell nothing."""
+_LEAST_STRUCTURE_HU, _LEAST_STRUCTURE_SHARE = 30.0, 0.02
 
 
 def network_input(hu: np.ndarray, inside: np.ndarray, is_horizontal: bool) -> np.ndarray:
@@ -41,7 +44,15 @@ def network_evidence(network: UNet, is_horizontal: bool, hu: np.ndarray, inside:
         length = side.stop - side.start + (side.start - side.stop) % network.side_multiple
         box.append(slice(min(side.start, size - length), min(side.start + length, size)))
     samples = tuple(slice(SAMPLES_A_NODE * side.start, SAMPLES_A_NODE * side.stop) for side in box)
-    logits = network.logits(network_input(hu[samples], inside[samples], is_horizontal))
+    volume = network_input(hu[samples], inside[samples], is_horizontal)
+    logits = network.logits(volume)
     odds = np.exp(logits.reshape(*logits.shape[:2], -1).clip(-10, 2))
-    evidence[*box] = (odds / _CHANCE_ODDS - 1).clip(0)
+    evidence[*box] = (odds / _CHANCE_ODDS - 1).clip(0) * _has_structure(volume).repeat(LAYERS_A_VOXEL, 2)
     return evidence * in_lung
+
+
+def _has_structure(volume: np.ndarray) -> np.ndarray:
+    """Tell where a vessel or a plate is near. In even lung the network would guess from the lung's outline alone."""
+    core = erode(volume[..., -2] > 0, 2)
+    stands_out = np.abs(volume[..., :-2].mean(axis=-1)) > _LEAST_STRUCTURE_HU / _CONTRAST_HU
+    return blur(stands_out & core, 3.0) > _LEAST_STRUCTURE_SHARE * blur(core, 3.0) + 1e-3

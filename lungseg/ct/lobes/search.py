@@ -85,10 +85,9 @@ def refined_surface(
     return heights
 
 
-def support(evidence: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Return for each node how surely, from 0 to 1, the scan shows the fissure at these offsets in the slab."""
-    mass = _along(_smoothed(evidence.reshape(offsets.size, -1), 1.5), offsets.ravel()).reshape(offsets.shape)
-    return mass / (mass + 4 * _DOUBT)
+def evidence_at(evidence: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Return for each node the evidence within a millimetre or two of these offsets in the slab."""
+    return _along(_smoothed(evidence.reshape(offsets.size, -1), 1.5), offsets.ravel()).reshape(offsets.shape)
 
 
 def pulled_through(heights: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -131,7 +131,7 @@ def _divided_lung(
         box = box or LungBox.of(image, lungs, side, float(plane.spacing_mm[0]))
         points = np.reshape(prompt.points.get(name, ()), (-1, 3))
         surfaces = Surfaces(prior.heights, spread * prior.modes)
-        fissures[name] = floor = find_fissure(box, plane, surfaces, evidence_for(name), points, floor)
+        fissures[name] = floor = find_fissure(box, plane, surfaces, evidence_for(name), points, floor, model.seen_from)
         rest, masks[FISSURE_LOBES[name][1][0]] = cut_along(floor, rest, lungs.grid) if rest else (None, None)
     return {name: mask for name, mask in (masks | {lobes[0]: rest}).items() if mask}, fissures
 
