@@ -34,7 +34,12 @@ def densityRows(density: DensityResult, view: str) -> list[dict[str, str]]:
 
 def techniqueText(density: DensityResult) -> str:
     technique = density.technique
-    text = _("Slices of {mm:.3g} mm, kernel {kernel}. Without airways, masses and outlined lesions.")
+    text = _("Slices of {mm:.3g} mm, kernel {kernel}. ")
+    text += (
+        _("Without airways and outlined lesions.")
+        if density.keep_masses
+        else _("Without airways, masses and outlined lesions.")
+    )
     return text.format(mm=technique.slice_thickness_mm, kernel=technique.kernel or _("not recorded"))
 
 

@@ -58,6 +58,7 @@ class LobesSection(Section):
         ui.lobesCheck.connect("clicked(bool)", self._showLobes)
         ui.overlayCheck.connect("clicked(bool)", lambda on: self.run(partial(self._showOverlay, on)))
         ui.usualButton.connect("clicked()", lambda: self._choose(thresholds=DensityThresholds))
+        ui.massesCheck.connect("clicked(bool)", lambda on: self._choose(keepMasses=lambda: on))
         ui.densityTable.connect("itemSelectionChanged()", self._onRowChosen)
         self.box.connect("contentsCollapsed(bool)", lambda _collapsed: self.refresh())
         for check in self._missingChecks.values():
@@ -91,7 +92,7 @@ class LobesSection(Section):
         self._watchPoints()
         noScan = self._lungsSection.inputObstacle()
         self.enable(ui.findButton, noScan, hint=True)
-        for widget in (*self._missingChecks.values(), *self._spins, ui.usualButton):
+        for widget in (*self._missingChecks.values(), *self._spins, ui.usualButton, ui.massesCheck):
             self.enable(widget, noScan)
         for widget in (*self._fissureButtons, ui.lobesCheck, ui.overlayCheck):
             self.enable(widget, "" if node else _("Find the lobes first."))
@@ -156,6 +157,7 @@ class LobesSection(Section):
         state = lobes and scene_study(lobes.volume).record.state
         self._isFilling = True
         try:
+            ui.massesCheck.checked = bool(state and state.keep_masses)
             for name, check in self._missingChecks.items():
                 check.checked = bool(state and name in state.lobe_prompt.missing)
             for spin, hu in zip(

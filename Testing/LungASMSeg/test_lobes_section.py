@@ -58,6 +58,8 @@ def test_a_point_a_missing_lobe_and_thresholds_change_the_figures_and_outlast_th
 def test_the_overlay_painting_and_export_follow_the_scene(do, user, panel, lobes, segmentation, volume, tmp_path):
     do(lobes.ui.findButton)
     first, node = column(lobes, 1), lobes.lobes.node
+    do(lobes.ui.massesCheck)
+    assert column(lobes, 1)["Right lung"] > first["Right lung"] + 20
     do(lobes.ui.overlayCheck)
     overlay = node.GetNodeReference(OVERLAY)
     assert slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")[0].GetLabelVolumeID() == overlay.GetID()

@@ -99,6 +99,7 @@ def test_airways_masses_and_lesions_are_left_out_and_consolidation_is_not():
     right = density["right_lung"]
     assert (right.volume_ml, right.left_out_ml, right.laa950_percent) == pytest.approx((0.7, 0.3, 0))
     assert right.non_aerated_percent == pytest.approx(100 / 7) and "leaves out" in density.warnings[-1]
+    assert lungseg.measure_density(image, lungs, keep_masses=True)["right_lung"].volume_ml == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize(

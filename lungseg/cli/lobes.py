@@ -11,7 +11,7 @@ from lungseg.progress import Progress
 if TYPE_CHECKING:
     from lungseg.study.study import Study
 
-_OPTIONS = ("missing_lobe", "laa", "haa", "aeration")
+_OPTIONS = ("missing_lobe", "laa", "haa", "aeration", "keep_masses")
 
 
 def add_lobe_options(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +25,8 @@ def add_lobe_options(parser: argparse.ArgumentParser) -> None:
     limits = " ".join(map(str, usual.aeration_limits_hu))
     text = f"where normally, poorly and non-aerated lung begin (default: {limits})"
     parser.add_argument("--aeration", metavar="HU", type=int, nargs=3, help=text)
+    text = "count what looks like tumour in the density, as a study of pneumonia should"
+    parser.add_argument("--keep-masses", action="store_true", default=None, help=text)
 
 
 def has_lobe_options(args: argparse.Namespace) -> bool:
@@ -40,7 +42,8 @@ def thresholds_from(args: argparse.Namespace, start: DensityThresholds | None = 
 
 def add_lobes_and_density(study: "Study", args: argparse.Namespace, progress: Progress) -> list[str]:
     """Divide the study's lungs and measure them. Lungs that can have no lobes get their density, and a warning."""
-    study.state = replace(study.state, thresholds=thresholds_from(args, study.state.thresholds))
+    thresholds, keep_masses = thresholds_from(args, study.state.thresholds), args.keep_masses or study.state.keep_masses
+    study.state = replace(study.state, thresholds=thresholds, keep_masses=keep_masses)
     if args.missing_lobe:
         study.segment_lobes(missing=args.missing_lobe, progress=progress)
     return list(study.complete(search=False, progress=None if args.missing_lobe else progress))

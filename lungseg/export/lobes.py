@@ -56,7 +56,7 @@ def with_density_findings(lungs: Findings, density: DensityResult) -> Findings:
         rows=[{**row, **columns.get(str(row["segment"]), {})} for row in (both, *lungs.rows)],
         warnings=[*lungs.warnings, *density.warnings],
         summary={**lungs.summary, **summary, **technique},
-        settings={**lungs.settings, **asdict(density.thresholds)},
+        settings={**lungs.settings, **asdict(density.thresholds), "keep_masses": density.keep_masses},
     )
 
 

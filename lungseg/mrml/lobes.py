@@ -62,7 +62,8 @@ class SceneLobes:
     def stamp(self) -> object:
         """A value that changes whenever ``update`` may give another result. It is quick to get."""
         node, scene = self.node, scene_study(self.volume)
-        return self._basis(), scene.record.state.thresholds, _edit_times(node), _edit_times(scene.node)
+        state = scene.record.state
+        return self._basis(), state.thresholds, state.keep_masses, _edit_times(node), _edit_times(scene.node)
 
     def pointList(self, fissure: str) -> slicer.vtkMRMLMarkupsNode:
         """Return the points that a fissure passes through, as a list that is made if need be."""
@@ -74,12 +75,19 @@ class SceneLobes:
             link_part(node, POINT_ROLES[fissure], new_point_list(name, POINT_COLOUR, self.volume))
         return node.GetNodeReference(POINT_ROLES[fissure])
 
-    def choose(self, *, missing: list[str] | None = None, thresholds: DensityThresholds | None = None) -> None:
-        """Store the missing lobes or the thresholds with the scene, for the next ``update``."""
+    def choose(
+        self,
+        *,
+        missing: list[str] | None = None,
+        thresholds: DensityThresholds | None = None,
+        keepMasses: bool | None = None,
+    ) -> None:
+        """Store any of these choices with the scene, for the next ``update``."""
         scene = scene_study(self.volume)
         state = scene.record.state
         prompt = state.lobe_prompt if missing is None else LobePrompt.of(state.lobe_prompt.points, missing)
         state = replace(state, lobe_prompt=prompt, thresholds=thresholds or state.thresholds)
+        state = state if keepMasses is None else replace(state, keep_masses=keepMasses)
         scene.store(replace(scene.record, state=state))
 
     def update(self, progress: Progress | None = None) -> Study:
@@ -124,7 +132,7 @@ class SceneLobes:
         """Put the aeration classes into the label layer of the slice views."""
         study, node = scene_study(self.volume).current(), self.node
         masks = [each.mask for each in study.nodules]
-        classes = aeration_classes(study.image, study.lungs, study.state.thresholds, masks)
+        classes = aeration_classes(study.image, study.lungs, study.state.thresholds, masks, study.state.keep_masses)
         self.hideOverlay()
         with all_or_nothing():
             name = _("{name} aeration").format(name=self.volume.GetName())

@@ -27,8 +27,9 @@ def with_density(state: StudyState, image: sitk.Image) -> StudyState:
     outlines = [each.result for each in state.lesions if each.result]
     basis = tuple((*each.measurements.centre_lps, each.measurements.volume_mm3) for each in outlines)
     density = state.density
-    if density is None or basis != state.density_lesions:
-        density = measure_density(image, state.lobes or state.lungs, without=[each.mask for each in outlines])
+    if density is None or basis != state.density_lesions or density.keep_masses != state.keep_masses:
+        masks = [each.mask for each in outlines]
+        density = measure_density(image, state.lobes or state.lungs, without=masks, keep_masses=state.keep_masses)
     elif density.thresholds == state.thresholds:
         return state
     return replace(state, density=density.with_thresholds(state.thresholds), density_lesions=basis)

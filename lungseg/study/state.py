@@ -96,6 +96,8 @@ class StudyState:
     density_lesions: tuple[tuple[float, ...], ...] = ()
     """The centre and volume of each lesion that ``density`` leaves out."""
     thresholds: DensityThresholds = field(default_factory=DensityThresholds)
+    keep_masses: bool = False
+    """Whether density counts what looks like tumour."""
     reading: Reading = field(default_factory=Reading)
     own_segments: tuple[OwnSegment, ...] = ()
     lost: tuple[History, ...] = ()

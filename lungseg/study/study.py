@@ -163,10 +163,15 @@ class Study:
         """The density of the lungs and of any lobes found so far, without the lesions."""
         return self.measure_density()
 
-    def measure_density(self, thresholds: DensityThresholds | None = None) -> DensityResult:
-        """Return ``density`` with these thresholds, which the study keeps. None keeps those of before."""
+    def measure_density(
+        self, thresholds: DensityThresholds | None = None, *, keep_masses: bool | None = None
+    ) -> DensityResult:
+        """Return ``density`` with these choices, which the study keeps. None keeps those of before."""
         self.ensure_lungs()
-        self.state = with_density(replace(self.state, thresholds=thresholds) if thresholds else self.state, self.image)
+        keep_masses = self.state.keep_masses if keep_masses is None else keep_masses
+        if (thresholds or self.state.thresholds, keep_masses) != (self.state.thresholds, self.state.keep_masses):
+            self.state = replace(self.state, thresholds=thresholds or self.state.thresholds, keep_masses=keep_masses)
+        self.state = with_density(self.state, self.image)
         assert self.state.density is not None
         return self.state.density
 

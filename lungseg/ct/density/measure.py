@@ -31,6 +31,7 @@ def measure_density(
     thresholds: DensityThresholds | None = None,
     *,
     without: Iterable[sitk.Image] = (),
+    keep_masses: bool = False,
 ) -> DensityResult:
     """Measure volume, mass, mean, LAA, Perc15, high attenuation and aeration, without airways or masses.
 
@@ -44,6 +45,8 @@ def measure_density(
         The limits of the classes in HU. None gives the usual ones.
     without
         Masks of further lesions to leave out, on any grid.
+    keep_masses
+        Whether to count what looks like tumour, since dense pneumonia can look so too.
 
     Returns
     -------
@@ -51,7 +54,7 @@ def measure_density(
         The figures for "both_lungs", each lung and any lobes, with the scan's technique and warnings.
     """
     image, grid = check_ct(image)[0], Grid.of(image)
-    masks, left_out = _parts(image, regions)
+    masks, left_out = _parts(image, regions, keep_masses)
     left_out += [BoxMask.of(mask, grid) for mask in without]
     voxels = sitk.GetArrayViewFromImage(image)
     parts = dict(zip(masks, side_by_side(lambda mask: _histogram(voxels, mask, left_out), masks.values()), strict=True))
@@ -66,9 +69,14 @@ def measure_density(
     both, voxel_ml = histograms[BOTH_LUNGS], grid.voxel_mm3 / 1000
     technique = technique_of(image, masks[max(parts, key=lambda key: parts[key].counts.sum())])
     warnings = [*technique_warnings(technique), *grey_value_warnings(image, both)]
-    if both.left_out > _MUCH_LEFT_OUT * both.counts.sum():
-        warnings.append(f"Density leaves out {both.left_out * voxel_ml:.0f} ml that look like tumour or are outlined.")
-    return DensityResult(histograms, voxel_ml, technique, thresholds or DensityThresholds(), tuple(warnings))
+    if not keep_masses and both.left_out > _MUCH_LEFT_OUT * both.counts.sum():
+        warnings.append(
+            f"Density leaves out {both.left_out * voxel_ml:.0f} ml that are outlined or look like tumour. "
+            "If that is pneumonia, choose to keep the masses."
+        )
+    return DensityResult(
+        histograms, voxel_ml, technique, thresholds or DensityThresholds(), tuple(warnings), keep_masses
+    )
 
 
 def aeration_classes(
@@ -76,10 +84,11 @@ def aeration_classes(
     regions: LobeResult | LungsChoice,
     thresholds: DensityThresholds,
     without: Iterable[sitk.Image] = (),
+    keep_masses: bool = False,
 ) -> sitk.Image:
     """Return the measured voxels as 1 over-inflated, 2 normally, 3 poorly and 4 non-aerated, in the lungs' box."""
     image, grid = check_ct(image)[0], Grid.of(image)
-    masks, left_out = _parts(image, regions)
+    masks, left_out = _parts(image, regions, keep_masses)
     lungs = BoxMask.union(list(masks.values()))
     for mask in (*left_out, *(BoxMask.of(each, grid) for each in without)):
         lungs.remove(mask)
@@ -89,16 +98,20 @@ def aeration_classes(
     return grid.cropped(lungs.box).to_image(classes)
 
 
-def _parts(image: sitk.Image, regions: LobeResult | LungsChoice) -> tuple[dict[str, BoxMask], list[BoxMask]]:
+def _parts(
+    image: sitk.Image, regions: LobeResult | LungsChoice, keep_masses: bool
+) -> tuple[dict[str, BoxMask], list[BoxMask]]:
     """Return the lobes or else the lungs, and the masks to leave out of them."""
     if isinstance(regions, LobeResult):
         lobes = regions.on_grid(Grid.of(image))
         if not lobes.masks:
             raise InputError("The lobes lie outside the scan. Give the lobes of this scan.")
-        return dict(lobes.masks), list(lobes.not_parenchyma.values())
-    lungs = plain_lungs(image, regions)
-    masks = lungs.given_lobes or {key: lungs.masks[key] for key in LUNG_KEYS.values() if key in lungs.masks}
-    return dict(masks), list(not_parenchyma(lungs).values())
+        masks, others = lobes.masks, lobes.not_parenchyma
+    else:
+        lungs = plain_lungs(image, regions)
+        masks = lungs.given_lobes or {key: lungs.masks[key] for key in LUNG_KEYS.values() if key in lungs.masks}
+        others = not_parenchyma(lungs)
+    return dict(masks), [mask for key, mask in others.items() if not (keep_masses and key == "masses")]
 
 
 def _histogram(voxels: np.ndarray, region: BoxMask, left_out: Sequence[BoxMask]) -> Histogram:

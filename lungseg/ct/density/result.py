@@ -93,6 +93,7 @@ class DensityResult(Mapping[str, RegionDensity]):
     technique: Technique
     thresholds: DensityThresholds
     warnings: tuple[str, ...] = ()
+    keep_masses: bool = False
 
     def with_thresholds(self, thresholds: DensityThresholds) -> "DensityResult":
         return replace(self, thresholds=thresholds)
