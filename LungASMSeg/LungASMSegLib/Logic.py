@@ -19,7 +19,7 @@ from lungseg.export.findings import Findings
 from lungseg.export.lungs import lung_findings
 from lungseg.imaging.grid import Grid
 from lungseg.mrml import segments
-from lungseg.mrml.lungs import lungs_as_shown
+from lungseg.mrml.lungs import encoded_masses, lungs_as_shown
 from lungseg.mrml.points import new_point_list, points_lps
 from lungseg.mrml.records import LungRecord, Segmentation, Volume
 from lungseg.mrml.scene import add_node, all_or_nothing, file_beside, link_part, remove_parts, while_present
@@ -172,6 +172,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
             self.notes = segments.write_segments(lungs, segmentsOf(result.boxes, fit.boxes, PARTS))
             _writeVolumes(lungs, volume)
             _writeFittedModel(lungs, result)
+            record = replace(record, masses=encoded_masses(result, lungs))
             replace(record, modelName=result.model_name, warnings=list(result.warnings)).storeIn(lungs)
         if not self.notes:  # Else the segments hold edits, and are read when they are needed.
             scene_study(volume).rememberLungs(lungs, result)

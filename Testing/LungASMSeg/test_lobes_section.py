@@ -60,6 +60,7 @@ def test_the_overlay_painting_and_export_follow_the_scene(do, user, panel, lobes
     first, node = column(lobes, 1), lobes.lobes.node
     do(lobes.ui.massesCheck)
     assert column(lobes, 1)["Right lung"] > first["Right lung"] + 20
+    first = column(lobes, 1)
     do(lobes.ui.overlayCheck)
     overlay = node.GetNodeReference(OVERLAY)
     assert slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")[0].GetLabelVolumeID() == overlay.GetID()

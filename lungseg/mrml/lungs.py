@@ -14,7 +14,7 @@ from lungseg.imaging.grid import Grid, as_point
 from lungseg.imaging.label_names import meaning_of
 from lungseg.imaging.labels import Labels, Structure
 from lungseg.mrml import segments
-from lungseg.mrml.labelmaps import LABELMAP
+from lungseg.mrml.labelmaps import LABELMAP, Labelmap
 from lungseg.mrml.records import LungRecord, Segmentation, Volume
 
 CHOSEN_LUNGS = "LungSeg.ChosenLungs"
@@ -70,6 +70,8 @@ def lungs_as_shown(node: Segmentation, grid: Grid) -> LungResult:
     record, ids = LungRecord.origin(node)[1], _own_ids(node)
     masks = {key: segments.read_mask(node, ids[key]) for key in PARTS if key in ids}
     edited = [SEGMENTS[key].name for key in masks if segments.is_edited(node, ids[key])]
+    if masses := Labelmap.decoded(record.masses, node):
+        masks["masses"] = masses.to_mask(node)
     fitted = NETWORK_AND_SHAPE_MODEL if record.settings.get("use_network") else SHAPE_MODEL
     return LungResult(
         grid,
@@ -81,6 +83,11 @@ def lungs_as_shown(node: Segmentation, grid: Grid) -> LungResult:
         lung_points=tuple(map(as_point, record.lungPointsLps)),
         not_lung_points=tuple(map(as_point, record.notLungPointsLps)),
     )
+
+
+def encoded_masses(lungs: LungResult, node: Segmentation) -> str:
+    """Return the lungs' masses as text for the node's record."""
+    return Labelmap.from_mask(lungs.boxes["masses"], node).encoded(node) if "masses" in lungs.masks else ""
 
 
 def _nodes(kind: str) -> list[slicer.vtkMRMLNode]:

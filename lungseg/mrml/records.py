@@ -88,6 +88,8 @@ class LungRecord(Record):
 
     lungPointsLps: list[list[float]] = field(default_factory=list)
     notLungPointsLps: list[list[float]] = field(default_factory=list)
+    masses: str = ""
+    """What looks like tumour, from ``encoded_masses``. It has no segment, and density leaves it out."""
 
 
 @dataclass(frozen=True)

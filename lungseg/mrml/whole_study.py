@@ -14,7 +14,7 @@ from lungseg.export.study import study_findings
 from lungseg.mrml import segments
 from lungseg.mrml.images import volume_from_image
 from lungseg.mrml.lobes import SceneLobes
-from lungseg.mrml.lungs import lungs_node
+from lungseg.mrml.lungs import encoded_masses, lungs_node
 from lungseg.mrml.own_segments import segmentations_of, with_added_segments, with_shown_origins
 from lungseg.mrml.records import LungRecord, Volume
 from lungseg.mrml.scene import all_or_nothing
@@ -67,7 +67,9 @@ def show_study(study: Study, name: str) -> Volume:
         scene, node = scene_study(volume), segments.new_segmentation(volume, _("{name} lungs").format(name=name))
         segments.write_segments(node, {key: Segment(key, lungs.boxes[key]) for key in PARTS if key in lungs.boxes})
         settings = asdict(lungs.settings) if lungs.settings else {}
-        LungRecord(None, settings, lungs.model_name, list(lungs.warnings)).storeIn(node)
+        LungRecord(None, settings, lungs.model_name, list(lungs.warnings), masses=encoded_masses(lungs, node)).storeIn(
+            node
+        )
         scene.rememberLungs(node, lungs)
         with scene.changing() as shown:
             shown.state = replace(study.state, own_segments=())
