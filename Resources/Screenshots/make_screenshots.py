@@ -12,6 +12,7 @@ import slicer
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parents[1] / "Testing"))
 
+import visits  # noqa: E402
 from host.reader import Reader  # noqa: E402
 from host.user import User  # noqa: E402
 
@@ -97,7 +98,23 @@ def nodules(user: User) -> None:
     shoot(user, reader.panel, "LungNoduleSegStaging")
 
 
+def follow_up(user: User) -> None:
+    reader = Reader(user)
+    earlier, later = map(user.load_volume, visits.scans(), ("Last year", "Now"))
+    reader.scan.ui.inputSelector.setCurrentNode(later)
+    for name in ("growing", "stable", "gone"):
+        reader.logic.addNodule(earlier, visits.PLACES[name])
+    reader.click_at(visits.later_place(visits.PLACES["new"]))
+    ui = reader.compare.ui
+    ui.earlierSelector.setCurrentNode(earlier)
+    ui.daysBox.value = 365
+    reader.press(ui.compareButton)
+    reader.find.box.collapsed = reader.nodules.box.collapsed = reader.staging.box.collapsed = True
+    reader.pick(ui.changeTable, 1)
+    shoot(user, reader.panel, "LungNoduleSegCompare")
+
+
 if __name__ == "__main__":
-    for scene in (lungs, training, radiograph, nodules):
+    for scene in (lungs, training, radiograph, nodules, follow_up):
         with User() as sitting:
             scene(sitting)
