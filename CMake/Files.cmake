@@ -401,6 +401,7 @@ set(manual_RESOURCES
   Resources/Screenshots/LungASMSegModel.png
   Resources/Screenshots/LungASMSegRadiograph.png
   Resources/Screenshots/LungNoduleSeg.png
+  Resources/Screenshots/LungNoduleSegCompare.png
   Resources/Screenshots/LungNoduleSegFind.png
   Resources/Screenshots/LungNoduleSegStaging.png
   docs/architecture.md
