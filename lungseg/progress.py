@@ -6,7 +6,7 @@ Progress = Callable[[float, str], object]
 
 
 def span(progress: Progress | None, start: float = 0.0, stop: float = 1.0) -> Progress:
-    """A callback that maps 0..1 onto ``start``..``stop`` of ``progress``, and is silent if that is None."""
+    """Return a callback that maps 0..1 onto ``start``..``stop`` of ``progress``, and is silent if that is None."""
 
     def report(fraction: float, step: str) -> None:
         if progress is not None:

@@ -14,7 +14,7 @@ _LIMITING = Lock()
 
 
 def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """``work`` for each item, in order. No thread outlives the call."""
+    """Do ``work`` for each item, and return the results in order. No thread outlives the call."""
     with ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(work, items))
 

@@ -85,7 +85,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         lungs.SetDisplayVisibility(True)
 
     def pointList(self, lungs: Segmentation, role: str) -> slicer.vtkMRMLMarkupsNode:
-        """The list of ``LUNG_POINTS`` or ``NOT_LUNG_POINTS``, made if need be. ``correctLungs`` applies both."""
+        """Return the list of ``LUNG_POINTS`` or ``NOT_LUNG_POINTS``, made if need be. ``correctLungs`` applies both."""
         if lungs.GetNodeReference(role) is None:
             volume, _record = LungRecord.origin(lungs)
             name, colour = (_("{name}: lung"), GREEN) if role == LUNG_POINTS else (_("{name}: not lung"), RED)
@@ -93,7 +93,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         return lungs.GetNodeReference(role)
 
     def needsCorrection(self, lungs: Segmentation) -> bool:
-        """Whether the points have changed since the segments were written."""
+        """Tell whether the points have changed since the segments were written."""
         record = LungRecord.origin(lungs)[1]
         pairs = zip(_points(lungs), (record.lungPointsLps, record.notLungPointsLps), strict=True)
         return any(len(now) != len(then) or not np.allclose(now, then, atol=SAME_POINT_MM) for now, then in pairs)
@@ -104,7 +104,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         self._update(volume, lungs, record, progress)
 
     def fittedModel(self, lungs: Segmentation, progress: Progress | None = None) -> slicer.vtkMRMLModelNode:
-        """The fitted shape model as a model node, with its abnormal landmarks in red."""
+        """Return the fitted shape model as a model node, with its abnormal landmarks in red."""
         volume, record = LungRecord.origin(lungs)
         result = _corrected(self.lastFit.get(volume, record, while_present(progress, lungs)), record)
         if result.surface is None:
@@ -120,7 +120,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         return lungs.GetNodeReference(FITTED_MODEL)
 
     def thresholdOnly(self, lungs: Segmentation, progress: Progress | None = None) -> Segmentation:
-        """What thresholding alone finds, as a second segmentation that is drawn as an outline."""
+        """Return what thresholding alone finds, as a second segmentation that is drawn as an outline."""
         volume, record = LungRecord.origin(lungs)
         settings = replace(LungSettings(**record.settings), recover_tissue=False)
         result = segment_lungs(
@@ -143,7 +143,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
             _writeVolumes(lungs, LungRecord.origin(lungs)[0])
 
     def findings(self, lungs: Segmentation) -> Findings:
-        """The segments as they are now, with the user's edits and own segments, for ``lungseg.export.save.save``."""
+        """Return the segments as they are now, with the user's edits and own segments, for ``export.save.save``."""
         volume, record = LungRecord.origin(lungs)
         study, ids = scene_study(volume).current(), segments.segment_ids(lungs)
         shown = lungs_as_shown(lungs, Grid.of(study.image))

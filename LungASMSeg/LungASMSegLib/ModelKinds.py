@@ -44,7 +44,7 @@ def _surface(model: ct.LungModel, shape: np.ndarray) -> Drawing:
 
 
 def _ribbons(model: xray.XrayModel, shape: np.ndarray) -> Drawing:
-    """The outlines as flat bands in a coronal plane."""
+    """Return the outlines as flat bands in a coronal plane."""
     count, offsets = len(shape), OUTLINE_HALF_WIDTH * model.layout.normals(shape)
     x, y = MM_PER_PERCENT * np.vstack([shape + offsets, shape - offsets]).T
     this, following = np.arange(count), model.layout.neighbours[1]
@@ -68,5 +68,5 @@ LABELS = {key: kind.label for key, kind in KINDS.items()}
 
 
 def modelUsers(panel: Panel) -> dict[str, SegmentingSection]:
-    """By kind, the section that segments with it."""
+    """Return the section that segments with each kind of model."""
     return {section.modelKind: section for section in panel.sections if isinstance(section, SegmentingSection)}

@@ -83,7 +83,7 @@ class RadiographLogic:
                 node.SetDisplayVisibility(other is fields)
 
     def movedLandmarks(self, fields: Segmentation | None) -> list[int]:
-        """Those that the fit goes through, and those that were dragged since."""
+        """Return the landmarks that the fit goes through, and those that were dragged since."""
         record = RadiographRecord.of(fields)
         return sorted({*record.moved, *_dragged(fields)}) if record and _landmarkList(fields) else []
 
@@ -96,7 +96,7 @@ class RadiographLogic:
         self._update(volume, fields, record, [] if reset else self.movedLandmarks(fields), progress)
 
     def findings(self, fields: Segmentation) -> Findings:
-        """The segments as they are now, with the user's edits and own segments, for ``lungseg.export.save.save``."""
+        """Return the segments as they are now, with the user's edits and own segments, for ``export.save.save``."""
         volume, record = RadiographRecord.origin(fields)
         warnings = [*record.warnings, *(f"{SEGMENTS[organ].name} was edited by hand." for organ in _changed(fields))]
         settings, masks = XraySettings(**record.settings), masksOf(fields)
@@ -175,7 +175,7 @@ def _hasScreenSpacing(volume: Volume) -> bool:
 
 
 def _landmarkList(fields: Segmentation | None) -> slicer.vtkMRMLMarkupsNode | None:
-    """None unless it still has one point for each landmark."""
+    """Return the list of landmarks, or None unless it still has one point for each."""
     record, points = RadiographRecord.of(fields), fields and fields.GetNodeReference(LANDMARKS)
     return points if record and points and points.GetNumberOfControlPoints() == len(record.landmarks) else None
 

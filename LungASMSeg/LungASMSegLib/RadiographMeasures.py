@@ -30,7 +30,7 @@ def masksOf(fields: Segmentation) -> dict[str, sitk.Image]:
 
 
 def measure(masks: dict[str, sitk.Image], record: RadiographRecord) -> tuple[Sizes, str]:
-    """The sizes of the segments as they are now, and their group."""
+    """Return the sizes of the segments as they are now, and their group."""
     sizes = measure_masks(masks, record.acrossAxis, record.inMillimetres, record.tiltDegrees)
     isGrouped = XraySettings(**record.settings).route != "none"
     return sizes, record.group if isGrouped else group_at_ratio(record.group, sizes.cardiothoracic_ratio)

@@ -120,7 +120,7 @@ class RadiographSection(SegmentingSection):
             self.refresh()
 
     def _volumeIds(self) -> tuple[str | None, ...]:
-        """Of the newest volume on offer, and of the one chosen for the CT section."""
+        """Return the IDs of the newest volume on offer, and of the one chosen for the CT section."""
         count = self.ui.inputSelector.nodeCount()
         newest = self.ui.inputSelector.nodeFromIndex(count - 1) if count else None
         return tuple(volume and volume.GetID() for volume in (newest, self._lungsSection.volume))

@@ -20,7 +20,10 @@ from lungseg.mrml.undo import Step
 def segmentsOf(
     boxes: Mapping[str, sitk.Image], automatic: Mapping[str, sitk.Image], kinds: Sequence[str]
 ) -> dict[str, Segment | None]:
-    """For ``write_segments``. A mask that differs from the ``automatic`` one was shaped by the user's points."""
+    """Return segments for ``write_segments``.
+
+    A mask that differs from the ``automatic`` one was shaped by the user's points.
+    """
 
     def segment(kind: str) -> Segment:
         mask, plain = boxes[kind], automatic.get(kind)
@@ -53,7 +56,7 @@ class BeforeApply:
     def step(
         self, node: Segmentation, roles: Sequence[str], hasPoints: Callable[[], bool], restored: Callable[[Any], None]
     ) -> Step:
-        """The way back from the result that is now in ``node``.
+        """Return the way back from the result that is now in ``node``.
 
         Parameters
         ----------

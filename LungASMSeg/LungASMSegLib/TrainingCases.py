@@ -37,7 +37,7 @@ def writeCases(nodes: Sequence[slicer.vtkMRMLSegmentationNode], folder: Path, pr
 
 
 def _lungSegmentIds(node: slicer.vtkMRMLSegmentationNode) -> list[str]:
-    """The segments that are lung by their name or their code, or else all of them."""
+    """Return the segments that are lung by their name or their code, or else all of them."""
     segmentation = node.GetSegmentation()
     everything = {id_: segmentation.GetSegment(id_) for id_ in segmentation.GetSegmentIDs()}
     lungs = [

@@ -15,7 +15,7 @@ PERCENT_PER_100_HU = 100 * 100
 
 
 def isShown(segmentation: slicer.vtkMRMLSegmentationNode | None) -> bool:
-    """Whether the layout has a view of this study's chart."""
+    """Tell whether the layout has a view of this study's chart."""
     chart = segmentation and segmentation.GetNodeReference(CHART)
     views = slicer.util.getNodesByClass("vtkMRMLPlotViewNode")
     return chart is not None and any(view.IsMappedInLayout() and view.GetPlotChartNode() is chart for view in views)

@@ -133,7 +133,7 @@ class StagingSection(Section):
 
 
 def _askedOf(nodule: Nodule) -> set[str]:
-    """The questions that this nodule's look or entries raise, whatever the reason for the scan."""
+    """Return the questions that this nodule's look or entries raise, whatever the reason for the scan."""
     facts, result = nodule.record.facts, nodule.result
     isCancer = facts.role in ("primary", "multifocal") or facts.has_n_or_m or (result and result.measurements.is_mass)
     asked = {*_STAGE} if isCancer else set()
@@ -142,7 +142,7 @@ def _askedOf(nodule: Nodule) -> set[str]:
 
 
 def _addsTo(overall: Verdict, verdicts: list[Verdict]) -> bool:
-    """Whether a verdict on the study is more than a repeat of why a guideline is silent on the nodule."""
+    """Tell whether a verdict on the study says more than why a guideline is silent on the nodule."""
     return all((each.system, each.reason) != (overall.system, overall.reason) for each in verdicts)
 
 

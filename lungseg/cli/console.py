@@ -50,7 +50,10 @@ class Console:
 
 
 def _write_line(text: str, stream: TextIO) -> bool:
-    """False if the reader has closed the pipe, as ``head`` does. That must not cost the files still to be written."""
+    """Return False if the reader has closed the pipe, as ``head`` does.
+
+    That must not cost the files still to be written.
+    """
     encoding = stream.encoding or "utf-8"
     try:
         print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)

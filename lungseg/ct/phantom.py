@@ -130,7 +130,7 @@ class _Scan:
 
 
 def _ellipsoid(axes: Sequence[np.ndarray], centre: Sequence[float], radii: Sequence[float]) -> np.ndarray:
-    """Also an elliptic cylinder, given two axes."""
+    """Given two axes, this is an elliptic cylinder."""
     squares = sum(((axis - middle) / radius) ** 2 for axis, middle, radius in zip(axes, centre, radii, strict=True))
     return (np.sqrt(squares) - 1) * min(radii)
 

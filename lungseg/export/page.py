@@ -71,7 +71,7 @@ p, ol, ul { margin: 6px 0; } ol, ul { padding-left: 22px; }
 
 
 def write_page(title: str, body: Iterable[str], path: Path, running_foot: str = "") -> None:
-    """A page without scripts or outside resources. ``running_foot`` is printed on every sheet."""
+    """Write a page without scripts or outside resources. ``running_foot`` is printed on every sheet."""
     foot = "".join(f"\\{ord(letter):06x}" for letter in running_foot)
     foot_style = foot and f'@page {{ @bottom-left {{ content: "{foot}"; font: 8pt sans-serif; }} }}'
     parts = [
@@ -94,7 +94,7 @@ def tag(name: str, text: object, style: str = "") -> str:
 
 
 def group(name: str, children: Iterable[str], style: str = "") -> str:
-    """An element around HTML that is already escaped."""
+    """Return an element around HTML that is already escaped."""
     attribute = f' class="{style}"' if style else ""
     return f"<{name}{attribute}>{''.join(children)}</{name}>"
 
@@ -115,7 +115,7 @@ def table(rows: Sequence[Row], style: str = "") -> str:
 
 
 def columns_table(columns: Mapping[str, Row]) -> str:
-    """A table with a column for each name, and a row for each key."""
+    """Return a table with a column for each name, and a row for each key."""
     keys = columns_of(columns.values())
     head = group("tr", (tag("th", name) for name in ("", *columns)))
     body = (
@@ -134,7 +134,7 @@ def pairs(row: Row, per_column: int = 7) -> str:
 
 
 def heading(key: str) -> str:
-    """``centre_lps_x_mm`` reads "Centre LPS x (mm)"."""
+    """Return a key as a heading: ``centre_lps_x_mm`` reads "Centre LPS x (mm)"."""
     name, _, unit = key.rpartition("_")
     text = f"{name} ({_UNITS[unit]})" if name and unit in _UNITS else key
     text = re.sub(r"\b(lps|ras|sd|t)\b", lambda match: match[0].upper(), text.replace("_", " "))

@@ -79,7 +79,7 @@ class Painter:
         return self._slice(plane, centre_lps, width_mm, CLOSE_PIXELS, outlines, 0.0)
 
     def locator(self, segment: Segment, pixels: int = CLOSE_PIXELS) -> Image.Image:
-        """The axial slice through a nodule, across the whole chest, with a ring around the nodule."""
+        """Return the axial slice through a nodule, across the whole chest, with a ring around the nodule."""
         region, (point, size_mm) = self._chest(), extent(segment.mask)
         centre, width_mm = np.array([*region.centre_lps[:2], point[2]]), 1.1 * float(region.size_mm[:2].max())
         picture = self._slice("axial", centre, width_mm, pixels, [], 0.0)
@@ -133,7 +133,7 @@ class Painter:
 
 
 def write_overlay(findings: Findings, path: Path) -> None:
-    """The overview with a legend, as one picture."""
+    """Write the overview with a legend, as one picture."""
     views = tiled(Painter(findings).overview(), columns=3)
     sheet = Image.new("RGB", (views.width, views.height + 30))
     sheet.paste(views)

@@ -19,7 +19,7 @@ _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attrib
 
 
 def write_surfaces(findings: Findings, path: Path) -> None:
-    """The labelled segments in one file, or every segment in its own if the file name holds ``{segment}``."""
+    """Write the labelled segments to one file, or each segment to its own if the name holds ``{segment}``."""
     if EACH_SEGMENT not in path.name:
         _write_stl([segment for segment in findings.segments if segment.label], path)
         return

@@ -20,7 +20,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_measurements_csv(findings: Findings, path: Path) -> None:
-    """One row a segment. Each repeats what holds for the study, so that tables of several studies can be stacked."""
+    """Write one row a segment.
+
+    Each repeats what holds for the study, so that tables of several studies can be stacked.
+    """
     study = study_row(findings)
     rows = [{**row, **_category_columns(findings.categories_of(row.get("segment")))} for row in findings.rows]
     own = columns_of(rows)

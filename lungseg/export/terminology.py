@@ -54,7 +54,10 @@ def _field(code: Code | None) -> str:
 
 
 def kind_from_terminology(name: str, entry: str) -> SegmentKind:
-    """The kind of a segment that the user added, from its ``TerminologyEntry`` tag. Without codes it is tissue."""
+    """Return the kind of a segment that the user added, from its ``TerminologyEntry`` tag.
+
+    Without codes it is tissue.
+    """
     fields = [field.split("^", 2) for field in [*entry.split("~"), "", "", ""][1:4]]
     category, type_, modifier = (Code(f[1], f[2], f[0]) if len(f) == 3 and all(f) else None for f in fields)
     if category is None or type_ is None:

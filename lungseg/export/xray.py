@@ -21,7 +21,7 @@ def xray_findings(image: sitk.Image, result: XrayResult, settings: XraySettings 
 def measured_findings(
     image: sitk.Image, masks: Mapping[str, sitk.Image], sizes: Sizes, group: str, model: str, settings: XraySettings
 ) -> Findings:
-    """As ``xray_findings``, for masks that may have been edited."""
+    """Do as ``xray_findings`` does, for masks that may have been edited."""
     segments = [Segment(organ, masks[organ], label=label) for label, organ in enumerate(ORGANS, 1) if organ in masks]
     areas_cm2 = {organ: _rounded((sizes.areas_cm2 or {}).get(organ)) for organ in ORGANS}
     summary: dict[str, Value] = {

@@ -34,7 +34,7 @@ def brock_probability(
     nodule_count: int,
     spiculated: bool,
 ) -> float:
-    """The bare formula. ``brock`` also checks that the patient is one for whom it was made."""
+    """Apply the bare formula. ``brock`` also checks that the patient is one for whom it was made."""
     if not diameter_mm >= SMALLEST_MM:
         raise InputError(f"The Brock model needs a diameter of at least {SMALLEST_MM:g} mm, not {diameter_mm!r}.")
     log_odds = (
@@ -63,7 +63,7 @@ def _nodule_terms(diameter_mm: float, texture: str, upper_lobe: bool, spiculated
 
 
 def brock(nodule: Nodule, patient: Patient, study: Sequence[Nodule] = ()) -> Verdict:
-    """The verdict on ``nodule``. The nodule count is that of ``study``, less those entered as benign."""
+    """Return the verdict on ``nodule``. The nodule count is that of ``study``, less those entered as benign."""
     if why := _outside_population(patient) or _outside_model(nodule):
         return not_applicable(SYSTEM, why)
     facts = nodule.facts

@@ -128,11 +128,11 @@ class Entries:
         return {each.name: each.metadata["question"] for each in fields(cls) if each.metadata}
 
     def entered(self) -> dict[str, Any]:
-        """The fields that have a value."""
+        """Return the fields that have a value."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def missing(self, *names: str) -> list[str]:
-        """Those of ``names`` that have no value."""
+        """Return those of ``names`` that have no value."""
         return [name for name in names if getattr(self, name) is None]
 
 

@@ -54,7 +54,10 @@ def advice_by_size(texture: str, mean_mm: float, solid_mm: float = 0.0, *, multi
 
 
 def fleischner(nodule: Nodule, patient: Patient, study: Sequence[Nodule] = ()) -> Verdict:
-    """The verdict on ``nodule``. It is one of several if ``study`` has another of its kind, solid or subsolid."""
+    """Return the verdict on ``nodule``.
+
+    It is one of several if ``study`` has another of its kind, solid or subsolid.
+    """
     if refusal := _outside_population(patient) or _outside_table(nodule):
         return refusal
     alike = [
@@ -93,7 +96,7 @@ def _outside_population(patient: Patient) -> Verdict | None:
 
 
 def _outside_table(nodule: Nodule) -> Verdict | None:
-    """The verdict on a lesion that the table does not cover, and which does not count towards "multiple"."""
+    """Return the verdict on a lesion that the table does not cover and that does not count towards "multiple"."""
     pattern = nodule.facts.pattern
     is_node = pattern == "juxtapleural" and nodule.texture == SOLID and rounded(nodule.mean_mm, 0) < LYMPH_NODE_BELOW_MM
     if pattern and (pattern == "benign" or is_node):

@@ -160,7 +160,7 @@ def _described(nodule: Nodule) -> str:
 
 
 def _course(nodule: Nodule) -> str | Verdict:
-    """As entered, or else as measured."""
+    """Return the change as it was entered, or else as it was measured."""
     entered, measured = nodule.facts.change, _measured_change(nodule)
     if entered == "stable" and measured not in (None, "stable"):
         return needs(SYSTEM, ["change"], "entered as stable, but it has grown from the earlier size")
@@ -204,7 +204,7 @@ def _stepped_down(nodule: Nodule, described: str) -> _Finding | Verdict:
 
 
 def _crossed_into(category: str, nodule: Nodule) -> bool:
-    """Whether the earlier size, as far as it is entered, gave a lower category, and none higher was assigned."""
+    """Tell whether the entered earlier size gave a lower category, and none higher was assigned."""
     facts, order = nodule.facts, list(NEXT_STEP)
     mean_mm = nodule.mean_mm if facts.earlier_mean_mm is None else facts.earlier_mean_mm
     solid_mm = nodule.solid_mean_mm if facts.earlier_solid_mm is None else facts.earlier_solid_mm

@@ -18,7 +18,10 @@ LARGEST_MINIMAL_INVASION_MM = 5.0
 
 
 def t_by_size(texture: str, total_mm: float, solid_mm: float) -> str | None:
-    """None for ground glass that is too small to stage. ``solid_mm`` counts only in a part-solid nodule."""
+    """Return the T by size, or None for ground glass too small to stage.
+
+    ``solid_mm`` counts only in a part-solid nodule.
+    """
     total_mm, solid_mm = rounded(total_mm), rounded({SOLID: total_mm, GROUND_GLASS: 0.0}.get(texture, solid_mm))
     if texture == GROUND_GLASS and total_mm <= LARGEST_LEPIDIC_MM:
         return "Tis" if total_mm > UNSTAGED_GROUND_GLASS_MM else None
@@ -28,7 +31,7 @@ def t_by_size(texture: str, total_mm: float, solid_mm: float) -> str | None:
 
 
 def clinical_t(nodule: Nodule, study: Sequence[Nodule] = ()) -> Verdict:
-    """The verdict on ``nodule``. ``study`` holds all nodules, since one cancer may have several."""
+    """Return the verdict on ``nodule``. ``study`` holds all nodules, since one cancer may have several."""
     study = study or [nodule]
     if nodule.facts.role == "not-tumour":
         return not_applicable(SYSTEM, "entered as not a lung cancer")
@@ -81,7 +84,7 @@ def _as_primary(nodule: Nodule, study: Sequence[Nodule]) -> Verdict:
 
 
 def _grounds(nodule: Nodule, beside: Sequence[Nodule]) -> Iterator[tuple[str, str]]:
-    """Each category that the tumour has reached, and why."""
+    """Return each category that the tumour has reached, and why."""
     total_mm, solid_mm = rounded(nodule.sizes.longest_mm), rounded(nodule.solid_longest_mm)
     if category := t_by_size(nodule.texture, total_mm, solid_mm):
         part = "" if nodule.texture in (SOLID, GROUND_GLASS) else f", solid part {solid_mm} mm"

@@ -49,7 +49,7 @@ class Verdict:
 
 
 def sentence(*clauses: str) -> str:
-    """One line from clauses, of which empty ones are left out."""
+    """Return one line from clauses, of which empty ones are left out."""
     text = "; ".join(filter(None, clauses))
     return f"{text[0].upper()}{text[1:]}."
 

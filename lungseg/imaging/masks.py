@@ -47,7 +47,7 @@ def largest_component(mask: np.ndarray) -> np.ndarray:
 
 
 def connected_to(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """The components of ``mask`` that hold a seed."""
+    """Return the components of ``mask`` that hold a seed."""
     labels, count = ndimage.label(mask)
     return _chosen(labels, count, labels[seeds])
 
@@ -63,7 +63,7 @@ def fill_holes(mask: np.ndarray, *, by_slice: bool = False) -> np.ndarray:
 
 
 def signed_distance(mask: np.ndarray) -> np.ndarray:
-    """Distance to the mask's border, negative inside."""
+    """Return the distance to the mask's border, negative inside."""
     image = sitk.GetImageFromArray(mask.view(np.uint8))
     distance = sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, squaredDistance=False))
     limit = sum(mask.shape)

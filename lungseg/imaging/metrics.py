@@ -23,7 +23,7 @@ def true_positive_fraction(found: np.ndarray, reference: np.ndarray) -> float:
 
 
 def tumour_kept(lungs: np.ndarray, tumour: np.ndarray) -> float:
-    """The share of the tumour that lies inside the lungs."""
+    """Return the share of the tumour that lies inside the lungs."""
     return true_positive_fraction(lungs, tumour)
 
 
@@ -33,7 +33,7 @@ def ruma(found: np.ndarray, reference: np.ndarray) -> float:
 
 
 def surface_distances_mm(found: np.ndarray, reference: np.ndarray, spacing_zyx: Sequence[float]) -> tuple[float, float]:
-    """The mean and 95th percentile of the distances from each border voxel of either mask to the other's border."""
+    """Return the mean and 95th percentile of the distances from each mask's border voxels to the other's border."""
     if not (found.any() and reference.any()):
         return math.nan, math.nan
     box = bounding_box(np.logical_or(found, reference))

@@ -12,7 +12,7 @@ _KERNEL_KEY, _THICKNESS_KEY = "0018|1210", "0018|0050"
 
 
 def warnings_of(image: sitk.Image) -> tuple[str, ...]:
-    """What was doubtful about the file that the image came from, such as a missing slice."""
+    """Return what was doubtful about the file that the image came from, such as a missing slice."""
     return tuple(image.GetMetaData(_WARNINGS_KEY).splitlines()) if image.HasMetaDataKey(_WARNINGS_KEY) else ()
 
 
@@ -41,6 +41,6 @@ def slice_thickness_of(image: sitk.Image) -> float | None:
 
 
 def has_spacing(radiograph: sitk.Image) -> bool:
-    """Whether the pixel size is known. ITK and Slicer put exactly 1 mm where it is not."""
+    """Tell whether the pixel size is known. ITK and Slicer put exactly 1 mm where it is not."""
     axes = zip(radiograph.GetSpacing(), radiograph.GetSize(), strict=True)
     return not all(math.isclose(spacing, 1, abs_tol=1e-6) for spacing, size in axes if size > 1)

@@ -33,7 +33,7 @@ def split_sides(lungs: np.ndarray, midline: float, airiness: np.ndarray | None =
 
 
 def _cheapest_paths(cost: np.ndarray) -> np.ndarray:
-    """For (slices, rows, columns), the column of the cheapest path in each row. It moves one column a row at most."""
+    """Return the column of the cheapest path in each row of each slice. It moves one column a row at most."""
     total = np.pad(cost, ((0, 0), (0, 0), (1, 1)), constant_values=np.inf)
     for row in range(1, cost.shape[1]):
         before = total[:, row - 1]

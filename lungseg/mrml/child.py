@@ -25,7 +25,7 @@ NO_CONSOLE_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
 def scratch_folder(resources: ExitStack) -> Path:
-    """A folder in Slicer's temporary space that is removed when ``resources`` are closed."""
+    """Return a folder in Slicer's temporary space that is removed when ``resources`` are closed."""
     folder = tempfile.TemporaryDirectory(dir=slicer.app.temporaryPath, ignore_cleanup_errors=True)
     return Path(resources.enter_context(folder))
 

@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 
 
 def ask_save_path(title: str, suggestion: Path, ending: str) -> Path | None:
-    """A path with this ending that the user has agreed to write to, or None."""
+    """Return a path with this ending that the user has agreed to write to, or None."""
     answer = qt.QFileDialog.getSaveFileName(slicer.util.mainWindow(), title, str(suggestion), f"*{ending}")
     if not answer or answer.endswith(ending):
         return Path(answer) if answer else None
@@ -23,7 +23,10 @@ def confirm(question: str) -> bool:
 
 
 def typed_path(edit: qt.QWidget) -> Path | None:
-    """The absolute path in a ``ctkPathLineEdit``, without the quotes of Windows' "Copy as path". None if empty."""
+    """Return the absolute path in a ``ctkPathLineEdit``, without the quotes of Windows' "Copy as path".
+
+    None if empty.
+    """
     text = edit.currentPath.strip().strip('"')
     return Path(os.path.expanduser(text)).absolute() if text else None
 

@@ -21,19 +21,22 @@ def store(node: slicer.vtkMRMLSegmentationNode, key: str, computed: Labelmap | N
 
 
 def encoded_result(node: slicer.vtkMRMLSegmentationNode, key: str) -> str | None:
-    """The voxels that were last computed for ``key``, for ``Labelmap.decoded``."""
+    """Return the voxels that were last computed for ``key``, for ``Labelmap.decoded``."""
     return node.GetAttribute(COMPUTED.format(key=key))
 
 
 def were_carried(node: slicer.vtkMRMLSegmentationNode, key: str) -> bool:
-    """Whether earlier edits are in force, as they are even while the computed result agrees with them."""
+    """Tell whether earlier edits are in force, as they are even while the computed result agrees with them."""
     return bool(node.GetAttribute(CHANGED.format(key=key)))
 
 
 def carried_over(
     node: slicer.vtkMRMLSegmentationNode, key: str, current: Labelmap, new: Labelmap
 ) -> tuple[Labelmap, Labelmap] | None:
-    """``new`` with the edits that led to ``current``, and the changed voxels. None if the edits cannot be told."""
+    """Return ``new`` with the edits that led to ``current``, and the changed voxels.
+
+    None if the edits cannot be told.
+    """
     computed, changed = (
         Labelmap.decoded(node.GetAttribute(name.format(key=key)), node) for name in (COMPUTED, CHANGED)
     )

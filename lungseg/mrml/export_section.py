@@ -40,7 +40,7 @@ class SavingSection(Section):
     parameters = {"ExportFormat": "formatBox"}
 
     def findings(self, fileName: str, progress: Progress) -> Findings:
-        """What to save for this key of ``formatBox``, or for ``REPORT``."""
+        """Return what to save for this key of ``formatBox``, or for ``REPORT``."""
         raise NotImplementedError
 
     @property

@@ -22,7 +22,7 @@ WARP_PROBES_PER_SLICE_SIDE = 17
 
 
 def image_from_volume(volume: slicer.vtkMRMLVolumeNode) -> sitk.Image:
-    """A copy of the volume as it lies in the world, under its parent transforms.
+    """Return a copy of the volume as it lies in the world, under its parent transforms.
 
     The voxels are the volume's own, unless it is warped or sheared: then they are resampled onto a square grid. A
     warp far below a voxel does not count.
@@ -37,19 +37,19 @@ def image_from_volume(volume: slicer.vtkMRMLVolumeNode) -> sitk.Image:
 
 
 def state_of(volume: slicer.vtkMRMLVolumeNode) -> object:
-    """A value that stays equal for as long as ``image_from_volume`` would give the same image."""
+    """Return a value that stays equal for as long as ``image_from_volume`` would give the same image."""
     data, parent = volume.GetImageData(), volume.GetParentTransformNode()
     geometry = ijk_to_local(volume).tolist()
     return data and data.GetMTime(), geometry, parent and (parent.GetID(), parent.GetTransformToWorldMTime())
 
 
 def keeps_its_grid(volume: slicer.vtkMRMLVolumeNode) -> bool:
-    """Whether ``image_from_volume`` gives the volume's own voxels."""
+    """Tell whether ``image_from_volume`` gives the volume's own voxels."""
     return _square_ijk_to_world(volume) is not None
 
 
 def world_grid(volume: slicer.vtkMRMLVolumeNode) -> tuple[np.ndarray, list[int]]:
-    """The ``ijk_to_ras`` and the size of what ``image_from_volume`` gives, without its voxels."""
+    """Return the ``ijk_to_ras`` and the size of what ``image_from_volume`` gives, without its voxels."""
     data, ijk_to_world = volume.GetImageData(), _square_ijk_to_world(volume)
     if ijk_to_world is None:
         return _covering_grid(data, _warped_ijk_to_world(volume))
@@ -67,21 +67,21 @@ def volume_from_image(
 
 
 def ijk_to_ras(image: sitk.Image) -> np.ndarray:
-    """The 4x4 matrix from the voxel indices of a 3D image to RAS millimetres."""
+    """Return the 4x4 matrix from the voxel indices of a 3D image to RAS millimetres."""
     matrix = shift(image.GetOrigin())
     matrix[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
     return RAS_TO_LPS @ matrix
 
 
 def ijk_to_local(volume: slicer.vtkMRMLVolumeNode) -> np.ndarray:
-    """The same for a volume node, without its parent transforms."""
+    """Return the same matrix for a volume node, without its parent transforms."""
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
     return slicer.util.arrayFromVTKMatrix(matrix)
 
 
 def placed_image(voxels: np.ndarray, to_ras: np.ndarray) -> sitk.Image:
-    """The image whose ``ijk_to_ras`` is ``to_ras``."""
+    """Return the image whose ``ijk_to_ras`` is ``to_ras``."""
     to_lps = RAS_TO_LPS @ to_ras
     spacing = np.linalg.norm(to_lps[:3, :3], axis=0)
     image = sitk.GetImageFromArray(voxels, isVector=voxels.ndim == 4)
@@ -92,20 +92,20 @@ def placed_image(voxels: np.ndarray, to_ras: np.ndarray) -> sitk.Image:
 
 
 def voxels_of(data: vtk.vtkImageData) -> np.ndarray:
-    """A view of the voxels, indexed (k, j, i), and then by component if there are several."""
+    """Return a view of the voxels, indexed (k, j, i), and then by component if there are several."""
     values = numpy_support.vtk_to_numpy(data.GetPointData().GetScalars())
     return values.reshape(*data.GetDimensions()[::-1], *values.shape[1:])
 
 
 def shift(offset: np.typing.ArrayLike) -> np.ndarray:
-    """The 4x4 matrix of a translation."""
+    """Return the 4x4 matrix of a translation."""
     matrix = np.eye(4)
     matrix[:3, 3] = offset
     return matrix
 
 
 def to_world(node: slicer.vtkMRMLTransformableNode) -> vtk.vtkGeneralTransform:
-    """The transform from the node's own coordinates to the world."""
+    """Return the transform from the node's own coordinates to the world."""
     return _between(node.GetParentTransformNode(), None)
 
 
@@ -116,7 +116,7 @@ def from_world(node: slicer.vtkMRMLTransformableNode) -> vtk.vtkGeneralTransform
 def linear_to_world(
     node: slicer.vtkMRMLTransformableNode, volume: slicer.vtkMRMLVolumeNode | None
 ) -> np.ndarray | None:
-    """``to_world`` as a 4x4 matrix, or None if it warps.
+    """Return ``to_world`` as a 4x4 matrix, or None if it warps.
 
     Slicer puts a DICOM series under a warp as soon as its slice positions are rounded. Warps that move no voxel of
     ``volume`` by more than the library's own reader tolerates are left out.
@@ -234,7 +234,7 @@ def _linear_in_slice(table: vtk.vtkImageData, k: int) -> vtk.vtkTransform | None
 
 
 def _covering_grid(data: vtk.vtkImageData, ijk_to_world: vtk.vtkAbstractTransform) -> tuple[np.ndarray, list[int]]:
-    """The square grid that is closest to the transformed voxels, keeps their slice plane and covers them all."""
+    """Return the square grid that is closest to the transformed voxels, keeps their slice plane and covers them all."""
     probes = _probes(data.GetExtent(), PROBES_PER_SLICE_SIDE)
     world = _transformed(ijk_to_world, probes)
     affine = np.linalg.lstsq(probes - probes.mean(axis=0), world - world.mean(axis=0))[0].T
@@ -247,7 +247,10 @@ def _covering_grid(data: vtk.vtkImageData, ijk_to_world: vtk.vtkAbstractTransfor
 
 
 def _tabulated(transform: vtk.vtkAbstractTransform, size: list[int], spacing_mm: np.ndarray) -> vtk.vtkImageData:
-    """``transform`` as shifts, since inverting a warp at every voxel takes minutes. Each slice has its own entries."""
+    """Return ``transform`` as shifts, since inverting a warp at every voxel takes minutes.
+
+    Each slice has its own entries.
+    """
     steps = [max(1, int(WARP_STEP_MM / spacing)) for spacing in spacing_mm[:2]] + [1]
     table = vtk.vtkTransformToGrid()
     table.SetInput(transform)

@@ -12,7 +12,7 @@ SAME_POINT_MM = 1e-3
 
 
 def new_line(name: str, rgb: Sequence[float]) -> slicer.vtkMRMLMarkupsLineNode:
-    """A thin, locked line without a label."""
+    """Return a thin, locked line without a label."""
     with keeping_active_list():
         line = add_node("vtkMRMLMarkupsLineNode", name)
     line.SetLocked(True)

@@ -58,12 +58,12 @@ class Record:
 
     @classmethod
     def of(cls, node: Segmentation | None) -> Self | None:
-        """None if the node has no record, or one that this release cannot read."""
+        """Return the node's record, or None if it has none that this release can read."""
         return load_record(node, cls.attribute, cls, FORMAT_VERSION)
 
     @classmethod
     def origin(cls, node: Segmentation) -> tuple[Volume, Self]:
-        """The volume that was segmented, and the record."""
+        """Return the volume that was segmented, and the record."""
         volume, record = segments.source_volume(node), cls.of(node)
         if volume is None or record is None:
             message = _("{name} has no image and fit to work from. Press Apply first.")

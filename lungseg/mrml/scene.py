@@ -18,7 +18,7 @@ class Deleted(Cancelled):
 
 
 def add_node(class_name: str, name: str, beside: slicer.vtkMRMLNode | None = None) -> slicer.vtkMRMLNode:
-    """A new node under a name that no other has, with its display nodes if it can be displayed."""
+    """Return a new node under a name that no other has, with its display nodes if it can be displayed."""
     scene = slicer.mrmlScene
     node = scene.AddNewNodeByClass(
         class_name, scene.GenerateUniqueName(name) if scene.GetFirstNodeByName(name) else name
@@ -63,7 +63,7 @@ def require_present(*nodes: slicer.vtkMRMLNode | None) -> None:
 
 
 def while_present(progress: Progress | None, *nodes: slicer.vtkMRMLNode | None) -> Progress:
-    """``progress``, which lets the user work, followed by ``require_present``."""
+    """Return ``progress``, which lets the user work, followed by ``require_present``."""
 
     def report(fraction: float, step: str) -> None:
         if progress is not None:

@@ -38,7 +38,7 @@ ORGAN_FILL_2D = 0.35
 
 
 def new_segmentation(volume: slicer.vtkMRMLVolumeNode, name: str) -> slicer.vtkMRMLSegmentationNode:
-    """An empty segmentation of ``volume``. It follows the volume's transform, unless that warps or shears."""
+    """Return an empty segmentation of ``volume``. It follows the volume's transform, unless that warps or shears."""
     node = add_node("vtkMRMLSegmentationNode", name, beside=volume)
     for parameter, value in SURFACE_NETS.items():
         node.GetSegmentation().SetConversionParameter(parameter, value)
@@ -56,20 +56,20 @@ def attach(node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNod
 
 
 def holds_other_results(node: slicer.vtkMRMLSegmentationNode | None, volume: slicer.vtkMRMLVolumeNode) -> bool:
-    """Whether ``node`` has segments that belong to another volume."""
+    """Tell whether ``node`` has segments that belong to another volume."""
     if node is None or source_volume(node) is volume:
         return False
     return bool(segment_ids(node) or (source_volume(node) and node.GetSegmentation().GetNumberOfSegments()))
 
 
 def read_mask(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> sitk.Image | None:
-    """The segment as it is now: a 0/1 image in world space, cropped to its box. None if it is empty."""
+    """Return the segment as it is now: a 0/1 image in world space, cropped to its box. None if it is empty."""
     _require_labelmaps(node)
     return Labelmap.from_segment(node.GetSegmentation().GetSegment(segment_id)).to_mask(node)
 
 
 def read_union(node: slicer.vtkMRMLSegmentationNode, ids: Sequence[str]) -> sitk.Image | None:
-    """As ``read_mask``, for several segments together."""
+    """Do as ``read_mask`` does, for several segments together."""
     if not ids:
         return None
     _require_labelmaps(node)
@@ -81,7 +81,7 @@ def read_union(node: slicer.vtkMRMLSegmentationNode, ids: Sequence[str]) -> sitk
 
 
 def volume_ml(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> float:
-    """The volume of the segment as it is now, in world space."""
+    """Return the volume of the segment as it is now, in world space."""
     mask = read_mask(node, segment_id)
     if mask is None:
         return 0.0
@@ -94,17 +94,17 @@ def colour_of(segment: slicer.vtkSegment) -> tuple[int, int, int]:
 
 
 def fingerprint(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> str:
-    """A hash of the segment's voxels as they are now."""
+    """Return a hash of the segment's voxels as they are now."""
     return Labelmap.from_segment(node.GetSegmentation().GetSegment(segment_id)).fingerprint()
 
 
 def is_edited(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> bool:
-    """Whether the voxels of a segment differ from those that lungseg computed."""
+    """Tell whether the voxels of a segment differ from those that lungseg computed."""
     return fingerprint(node, segment_id) != tag(node.GetSegmentation().GetSegment(segment_id), FINGERPRINT_TAG)
 
 
 def algorithm_type(node: slicer.vtkMRMLSegmentationNode, segment_id: str) -> AlgorithmType:
-    """How the segment, as it is now, came about."""
+    """Return how the segment, as it is now, came about."""
     segment = node.GetSegmentation().GetSegment(segment_id)
     tagged = tag(segment, ALGORITHM_TYPE_TAG).lower()
     if tagged == "automatic" and segment.HasTag(FINGERPRINT_TAG) and is_edited(node, segment_id):

@@ -24,7 +24,7 @@ def loaded_files() -> tuple[Path, ...]:
 
 
 def dicom_source(image: sitk.Image) -> Scan:
-    """The DICOM series of the volume that ``image`` was taken from."""
+    """Return the DICOM series of the volume that ``image`` was taken from."""
     voxels = sitk.GetArrayViewFromImage(image).squeeze()
     for volume in slicer.util.getNodesByClass("vtkMRMLVolumeNode"):
         data, files = volume.GetImageData(), _files_of(volume)

@@ -38,7 +38,7 @@ def write_table(node: slicer.vtkMRMLTableNode | None, name: str, rows: Rows) -> 
 
 
 def read_table(node: slicer.vtkMRMLTableNode | None) -> list[dict[str, str]]:
-    """The rows of a table as text, by column name."""
+    """Return the rows of a table as text, by column name."""
     if node is None:
         return []
     columns = range(node.GetNumberOfColumns())
@@ -93,7 +93,7 @@ def show_rows(widget: qt.QTableWidget, rows: Rows, most_rows: int = MAX_VISIBLE_
 
 
 def _broken(text: str, width_of: Callable[[str], int], width: int) -> list[str]:
-    """The fewest lines that fit. Qt would cut a long word off, and a name may be a single one."""
+    """Return the fewest lines that fit. Qt would cut a long word off, and a name may be a single one."""
     if width_of(text) <= width:
         return [text]
     attempts = (textwrap.wrap(text, length) for length in range(min(len(text), width), 0, -1))

@@ -14,7 +14,7 @@ SOURCE_ROLE = slicer.vtkMRMLSegmentationNode.GetReferenceImageGeometryReferenceR
 
 
 def tag(segment: slicer.vtkSegment, name: str) -> str:
-    """The value of a tag, or "" if the segment lacks it."""
+    """Return the value of a tag, or "" if the segment lacks it."""
     value = vtk.reference("")
     return str(value) if segment.GetTag(name, value) else ""
 
@@ -31,14 +31,14 @@ def source_volume(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLVolumeN
 
 
 def segment_ids(node: slicer.vtkMRMLSegmentationNode) -> dict[str, str]:
-    """The ID of each segment that lungseg wrote, by key."""
+    """Return the ID of each segment that lungseg wrote, by key."""
     segmentation = node.GetSegmentation()
     keys = {id_: tag(segmentation.GetSegment(id_), KEY_TAG) for id_ in reversed(segmentation.GetSegmentIDs())}
     return {key: id_ for id_, key in keys.items() if key}  # a copy of a segment has its tags too: the first one counts
 
 
 def holds_results(node: slicer.vtkMRMLSegmentationNode | None) -> bool:
-    """Whether lungseg made one of the segments, in this scene or for a file that was loaded."""
+    """Tell whether lungseg made one of the segments, in this scene or for a file that was loaded."""
     if node is None:
         return False
     segments = map(node.GetSegmentation().GetSegment, node.GetSegmentation().GetSegmentIDs())

@@ -35,7 +35,7 @@ def upgrade(node: slicer.vtkMRMLSegmentationNode) -> None:
 
 
 def _was_guided(node: slicer.vtkMRMLSegmentationNode, key: str) -> bool:
-    """Whether the record of the segment holds a click, a point or a dragged landmark."""
+    """Tell whether the record of the segment holds a click, a point or a dragged landmark."""
     if key.startswith(NODULE_KEY):
         with suppress(InputError):
             return not any(each.key == key and each.is_automatic for each in StudyRecord.stored_in(node).state.lesions)

@@ -50,7 +50,7 @@ def _texture(lesion: Lesion, measured: Measurements) -> dict[str, float]:
 
 
 def _lobulation(lesion: Lesion) -> dict[str, float]:
-    """Of the largest section: how far it is from convex, and how its radius varies beyond an ellipse's."""
+    """Describe how far the largest section is from convex, and how its radius varies beyond an ellipse's."""
     layer = lesion.mask[np.count_nonzero(lesion.mask, axis=(1, 2)).argmax()]
     pixels = np.argwhere(layer)
     corners = (pixels[:, None] + [(0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5)]).reshape(-1, 2)

@@ -58,7 +58,7 @@ def largest_section(mask: np.ndarray, spacing_mm: np.ndarray) -> Section:
 
 
 def sphericity(mask: np.ndarray, spacing_mm: np.ndarray) -> float:
-    """The surface of the ball with the same volume, over the mask's surface."""
+    """Return the surface of the ball with the same volume, over the mask's surface."""
     volume_mm3 = np.count_nonzero(mask) * spacing_mm.prod()
     return float(min(1.0, (36 * np.pi * volume_mm3**2) ** (1 / 3) / border_size(mask, spacing_mm)))
 
@@ -87,7 +87,7 @@ def _smoothed(array: np.ndarray, axes: tuple[int, ...], sigma: float = _SMOOTHIN
 
 
 def _crossings(mask: np.ndarray, smooth: np.ndarray, axis: int) -> np.ndarray:
-    """Where the border passes between neighbours along an axis, as fractional indices."""
+    """Return where the border passes between neighbours along an axis, as fractional indices."""
     first = np.argwhere(np.diff(mask, axis=axis))
     second = first + np.eye(3, dtype=int)[axis]
     before, after = smooth[tuple(first.T)], smooth[tuple(second.T)]
@@ -98,7 +98,7 @@ def _crossings(mask: np.ndarray, smooth: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _hull(points: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    """The corners of the convex hull; only they can end a diameter."""
+    """Return the corners of the convex hull; only they can end a diameter."""
     return points[spatial.ConvexHull(points[:, axes]).vertices] if len(points) > 60 else points
 
 

@@ -26,7 +26,7 @@ class Lesion:
 
     @classmethod
     def of(cls, scan: UprightScan, box: Box, mask: np.ndarray) -> "Lesion":
-        """From a mask that is not empty and fills any box."""
+        """Make a lesion from a mask that is not empty and fills any box."""
         tight = bounding_box(mask)
         first = np.array([outer.start + inner.start for outer, inner in zip(box, tight, strict=True)])
         half = (np.array(mask[tight].shape) - 1) / 2
@@ -72,7 +72,7 @@ class Lesion:
         return self.mask & (depth >= np.percentile(depth[self.mask], 60) - 1e-3)
 
     def grown(self, distance_mm: float, mask: np.ndarray | None = None) -> np.ndarray:
-        """The mask, or another on the same box, widened by about this much and by at least a pixel."""
+        """Return the mask, or another on the same box, widened by about this much and by at least a pixel."""
         slices, pixels = round(distance_mm / self.spacing_mm[0]), max(1, round(distance_mm / self.scan.pixel_mm))
         return dilate(dilate(self.mask if mask is None else mask, slices, (0,)), pixels, (1, 2))
 

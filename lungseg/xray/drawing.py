@@ -9,7 +9,10 @@ from lungseg.xray.layout import HEART_OUTLINE, LEFT_OUTLINE, RIGHT_OUTLINE, Layo
 def draw_labels(
     points: np.ndarray, layout: Layout, size: tuple[int, int], values: tuple[int, int, int] = (1, 2, 3)
 ) -> np.ndarray:
-    """The right lung, left lung and heart on an array of this width and height. Lungs win where they overlap it."""
+    """Draw the right lung, left lung and heart on an array of this width and height.
+
+    Lungs win where they overlap it.
+    """
     normals, heart = layout.normals(points), layout.organs[HEART_OUTLINE]
     outwards = np.sign(((points[heart] - points[heart].mean(axis=0)) * normals[heart]).sum())  # -1 if mirrored
     # Pillow fills every pixel that an outline touches, so the outlines move half a pixel inwards.

@@ -29,7 +29,7 @@ class Example:
 
 
 def with_copies(originals: Sequence[Example], copies: int, progress: Progress | None = None) -> list[Example]:
-    """The originals, then a varied copy of each, then another and so on."""
+    """Return the originals, then a varied copy of each, then another and so on."""
     report, examples = span(progress), list(originals)
     for done, (copy, index) in enumerate(np.ndindex(copies, len(originals))):
         report(done / (copies * len(originals)), "Varying the cases")

@@ -20,7 +20,7 @@ class Film:
         return np.array(self.pixels.shape[::-1], float)
 
     def view(self, affine: np.ndarray, side: int) -> np.ndarray:
-        """The unit square, placed on the film by a (3, 2) ``affine``, as ``side`` pixels; NaN beyond the film."""
+        """Return the unit square, placed by a (3, 2) ``affine``, as ``side`` pixels that are NaN beyond the film."""
         level = self._level(np.sqrt(abs(np.linalg.det(affine[:2]))) / side)
         matrix = (affine / 2**level / [[side], [side], [1]]).T.ravel().tolist()
         view = self._pyramid[level].transform(
@@ -29,7 +29,7 @@ class Film:
         return np.asarray(view)
 
     def sample(self, points: np.ndarray, step: float) -> np.ndarray:
-        """Grey levels at (..., 2) points that lie ``step`` pixels apart. The film's edge continues outwards."""
+        """Return grey levels at (..., 2) points that lie ``step`` pixels apart. The film's edge continues outwards."""
         level = self._level(step)
         indices = np.moveaxis(points, -1, 0)[::-1] / 2**level - 0.5
         return ndimage.map_coordinates(self._arrays[level], indices, order=1, mode="nearest")
@@ -60,6 +60,6 @@ def cell_centres(cells: int) -> np.ndarray:
 
 
 def stretched(pixels: np.ndarray) -> np.ndarray:
-    """Grey levels as 0 to 1. Burnt-in letters and metal, which may lie far outside the range, are clipped."""
+    """Return grey levels as 0 to 1. Burnt-in letters and metal, which may lie far outside the range, are clipped."""
     low, high = np.percentile(pixels[::2, ::2], (0.5, 99.5))
     return np.clip((pixels - np.float32(low)) / np.float32(max(high - low, 1e-30)), 0, 1)

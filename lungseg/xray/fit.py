@@ -114,7 +114,7 @@ class Search:
         return (costs.argmin(axis=1) - _PROFILE_REACH) * step, self.film.holds(points).astype(float)
 
     def _logits(self, layout: Layout, points: np.ndarray, reach: int) -> np.ndarray:
-        """Flat where the film shows no border, beyond its edge and beside a pin."""
+        """The log odds are flat where the film shows no border, beyond its edge and beside a pin."""
         logits = self.boundary.logits(self.film, layout, points, layout.normals(points), reach)
         if self.settings.hold_abnormal:
             logits = np.logaddexp(logits, _FLOOR_LOGIT)
@@ -177,7 +177,7 @@ class Search:
 def _agreed_steps(
     logits: np.ndarray, layout: Layout, centres: np.ndarray, prior: float, smoothness: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and deviation of each landmark's shift, given that its neighbours shift alike (belief propagation)."""
+    """Return the mean and deviation of each landmark's shift by belief propagation, as its neighbours shift alike."""
     steps = np.arange(logits.shape[1]) - logits.shape[1] // 2
     own = np.exp(logits - logits.max(axis=1, keepdims=True) - 0.5 * ((steps - centres[:, None]) / prior) ** 2) + 1e-9
     alike, probability = np.exp(-np.abs(steps[:, None] - steps) / smoothness), own.copy()

@@ -13,7 +13,7 @@ _LEFT_MINUS_RIGHT_HEIGHT = (-0.08, 0.15)
 
 
 def group_by_rule(points: np.ndarray, layout: Layout) -> int:
-    """An index of ``GROUPS``. A lung's height runs from its apex to the mean level of its diaphragm."""
+    """Return an index of ``GROUPS``. A lung's height runs from its apex to the mean level of its diaphragm."""
     width = np.ptp(points[layout.lungs, 0])
     right, left = (
         (points[layout.arc(lung, DIAPHRAGM), 1].mean() - points[layout.organs[lung].start, 1]) / width

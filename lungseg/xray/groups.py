@@ -33,7 +33,7 @@ class Grouper:
     """(primary routes, groups, features + 1): linear support vector machines, one group against the rest."""
 
     def group(self, route: str, film: Film | None, points: np.ndarray) -> int:
-        """An index of ``GROUPS``. Without a film, routes that need one follow the rule."""
+        """Return an index of ``GROUPS``. Without a film, routes that need one follow the rule."""
         if route == "dice":
             found = _mask(_aligned(self.mean, points))
             return int(np.argmax([_lung_dice(found, _mask(head)) for head in self.head_shapes]))
@@ -96,7 +96,7 @@ def _lung_dice(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def _picture(mean: np.ndarray, film: Film, points: np.ndarray) -> np.ndarray:
-    """The aligned chest, scaled so that the product of two is their correlation coefficient."""
+    """Return the aligned chest, scaled so that the product of two is their correlation coefficient."""
     grid = cell_centres(_PICTURE_SIDE).reshape(-1, 2)
     pose = align(mean, points)
     return _standardised(film.sample(pose.apply(grid), pose.scale / _PICTURE_SIDE))

@@ -23,7 +23,7 @@ _BASE_SHARE = 0.3
 
 
 def landmarks_of_mask(labels: np.ndarray) -> np.ndarray:
-    """Landmarks in the finest layout, from an upright label map. Those of a heart that is not labelled are NaN.
+    """Return landmarks in the finest layout, from an upright label map. Those of a heart that is not labelled are NaN.
 
     The lungs are the two largest pieces, told apart by position whatever their values; 3 is the heart.
     """
@@ -61,7 +61,7 @@ def _two_lungs(labels: np.ndarray) -> list[np.ndarray]:
 
 
 def _trace(mask: np.ndarray, organ: int) -> np.ndarray:
-    """The border as evenly spaced points, starting at the apex and running in the layout's direction."""
+    """Return the border as evenly spaced points, starting at the apex and running in the layout's direction."""
     from skimage.measure import find_contours
 
     border = max(find_contours(np.pad(fill_holes(mask), 1), 0.5), key=len)[:, ::-1] - 0.5
@@ -88,7 +88,7 @@ def _spread(border: np.ndarray, organ: int, heart_apex: np.ndarray | None) -> np
 
 
 def _evenly(line: np.ndarray, count: int) -> np.ndarray:
-    """``count`` points along a line, from its start to one step before its end."""
+    """Return ``count`` points along a line, from its start to one step before its end."""
     travelled = np.concatenate([[0], np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum()])
     wanted = np.arange(count) * travelled[-1] / count
     return np.column_stack([np.interp(wanted, travelled, axis) for axis in line.T])

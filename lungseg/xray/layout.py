@@ -71,7 +71,7 @@ class Layout:
         return along[:, ::-1] * (-1, 1) * np.take(_HANDEDNESS, self.places.astype(int) // ARCS_PER_ORGAN)[:, None]
 
     def convert(self, points: np.ndarray, source: "Layout") -> np.ndarray:
-        """The same outlines in this layout. Any value that is given for each landmark converts alike."""
+        """Return the same outlines in this layout. Any value that is given for each landmark converts alike."""
         below = np.searchsorted(source.places, self.places + 1e-9) - 1
         share = ((self.places - source.places[below]) * np.take(source.counts, self.places.astype(int)))[:, None]
         return (1 - share) * points[below] + share * points[source.neighbours[1][below]]

@@ -72,7 +72,7 @@ def _learn_shapes(shapes: np.ndarray, settings: XrayTrainingSettings, progress: 
 
 
 def _members(examples: Sequence[Example], grouper: Grouper) -> dict[str, np.ndarray]:
-    """The examples of each group of each route."""
+    """Return the examples of each group of each route."""
     members, cases = {}, np.array([example.case for example in examples])
     labels = []
     for example in examples:

@@ -63,7 +63,7 @@ def _mean_frame(shapes: np.ndarray) -> Frame:
 
 
 def _start(frame: Frame, shape: np.ndarray, rng: np.random.Generator, spread: float = 1.0) -> np.ndarray:
-    """The mean shape, about as far from ``shape`` as the nearest start of a search will be."""
+    """Return the mean shape, about as far from ``shape`` as the nearest start of a search will be."""
     size = np.sqrt(np.ptp(shape, axis=0).prod()) * np.array([1.05, 0.95])
     centre = (shape.min(axis=0) + shape.max(axis=0)) / 2 + size * rng.normal(0, 0.09 * spread, 2)
     return frame.shape_at(centre, size * np.exp(rng.normal(0, 0.12 * spread) + rng.normal(0, 0.03, 2)))
@@ -72,7 +72,7 @@ def _start(frame: Frame, shape: np.ndarray, rng: np.random.Generator, spread: fl
 def _regress(
     view: tuple[int, int, bool], features: np.ndarray, wanted: np.ndarray, folds: np.ndarray, ridge: float
 ) -> tuple[Stage, np.ndarray]:
-    """A stage, and the moves of one that never saw the patient, so that the next stage meets realistic errors."""
+    """Return a stage, and the moves of one that never saw the patient, so that the next meets realistic errors."""
     centre, bias = features.mean(axis=0), wanted.mean(axis=0)
     features -= centre
     directions = np.linalg.eigh(np.cov(wanted.T))[1].T[::-1][:_RANK].astype(np.float32)
@@ -94,7 +94,7 @@ def _solve(gram: np.ndarray, cross: np.ndarray) -> np.ndarray:
 def _learn_judges(
     frame: Frame, stages: Sequence[Stage], examples: Sequence[Example], progress: Progress
 ) -> tuple[Perceptron, Perceptron]:
-    """From where the coarse stages end: on films as they are, mirrored, turned, negative, and without a chest."""
+    """Train on where the coarse stages end: on films as they are, mirrored, turned, negative, and without a chest."""
     rng, rows, verdicts = np.random.default_rng(0), [], []
     for done, example in enumerate(examples):
         progress(done / len(examples), "Learning to judge a fit")
@@ -114,7 +114,7 @@ def _learn_judges(
 
 
 def _trials(example: Example, rng: np.random.Generator) -> Iterator[tuple[Film, np.ndarray, float, bool | None]]:
-    """A film, where its chest is, how far off to start, and whether it is mirrored; None if it shows no chest."""
+    """Yield a film, where its chest is, how far off to start and whether it is mirrored, or None without a chest."""
     film, shape = example.film(), example.landmarks(STANDARD)
     yield film, shape, 1.0, False
     yield film, shape, 3.5, False
@@ -127,6 +127,6 @@ def _trials(example: Example, rng: np.random.Generator) -> Iterator[tuple[Film, 
 
 
 def _box_error(points: np.ndarray, shape: np.ndarray) -> float:
-    """How far the sides of the lungs' box lie from the true ones, as a share of the chest."""
+    """Return how far the sides of the lungs' box lie from the true ones, as a share of the chest."""
     found, true = (np.percentile(each[STANDARD.lungs], (3, 97), axis=0) for each in (points, shape))
     return float(np.sqrt(((found - true) ** 2).mean())) / STANDARD.chest_size(shape)

@@ -52,7 +52,7 @@ class Frame:
         return np.concatenate([histograms.ravel(), 10 * (framed - self.mean)[::3].ravel()], dtype=np.float32)
 
     def shape_at(self, centre: np.ndarray, size: np.ndarray) -> np.ndarray:
-        """The mean shape, stretched to a width and height."""
+        """Return the mean shape, stretched to a width and height."""
         return (self.mean - 0.5) / np.ptp(self.mean, axis=0) * size + centre
 
 
@@ -99,17 +99,17 @@ class Locator:
         return Estimate(np.mean(near, axis=0), best.logit)
 
     def outline(self, film: Film, points: np.ndarray) -> np.ndarray:
-        """From coarse landmarks to the first fit."""
+        """Go from coarse landmarks to the first fit."""
         for stage in self.stages[COARSE_STAGES - 1 :]:
             points = stage.advance(self.frame, film, points)
         return points
 
     def mirror_logit(self, film: Film, points: np.ndarray) -> float:
-        """The log odds that the heart lies on the wrong side."""
+        """Return the log odds that the heart lies on the wrong side."""
         return float(self.mirror_judge.logit(self.frame.overview(film, points, *JUDGE_VIEW)[None])[0])
 
     def follow(self, film: Film, points: np.ndarray) -> Estimate:
-        """Where the coarse stages lead from one start."""
+        """Return where the coarse stages lead from one start."""
         for stage in self.stages[:COARSE_STAGES]:
             points = stage.advance(self.frame, film, points)
         return Estimate(points, float(self.chest_judge.logit(self.frame.overview(film, points, *JUDGE_VIEW)[None])[0]))

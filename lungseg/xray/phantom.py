@@ -30,7 +30,9 @@ class RadiographPhantom:
 def radiograph_phantom(
     size: int = _SIDE, *, heart_ratio: float = 0.46, raised_mm: float = 0.0, opacity: bool = False, seed: int = 0
 ) -> RadiographPhantom:
-    """``size`` pixels each way over 400 mm. ``raised_mm`` lifts the right dome; the opacity lies on the right wall.
+    """Generate ``size`` pixels each way over 400 mm.
+
+    ``raised_mm`` lifts the right dome; the opacity lies on the right wall.
 
     Each seed gives another build, other vessels and other noise.
     """

@@ -30,7 +30,7 @@ class Plane:
 
     @classmethod
     def of(cls, image: sitk.Image) -> "Plane":
-        """A view of the image's memory, which must outlive it."""
+        """Return a view of the image's memory, which must outlive it."""
         wide, dimension = plane_axes(image), image.GetDimension()
         pixels = sitk.GetArrayViewFromImage(image).reshape(*(image.GetSize()[axis] for axis in wide[::-1]), -1)
         axes = (np.reshape(image.GetDirection(), (dimension, -1)) * image.GetSpacing()).T[wide]
@@ -50,7 +50,7 @@ class Plane:
         return points @ self.to_lps[:2] + self.to_lps[2]
 
     def points(self, lps: np.ndarray) -> np.ndarray:
-        """The nearest points of the plane."""
+        """Return the nearest points of the plane."""
         return (lps - self.to_lps[2]) @ np.linalg.pinv(self.to_lps[:2])
 
     def part(self, rows: slice, columns: slice) -> "Plane":
@@ -78,7 +78,7 @@ class Plane:
         return whole.part(*_picture_box(pixels))
 
     def upright(self) -> "Plane":
-        """With x towards the patient's left and y towards the feet, as far as the header tells."""
+        """Turn the plane so that x runs to the patient's left and y to the feet, as far as the header tells."""
         leftward = np.abs(self.to_lps[:2] @ _LEFT_LPS) / self.spacing
         plane = self.transposed() if leftward[1] > leftward[0] else self
         across, down = (
@@ -87,7 +87,7 @@ class Plane:
         return plane.part(slice(None, None, down), slice(None, None, across))
 
     def resized(self, side: int, resampling: Image.Resampling = Image.Resampling.BILINEAR) -> "Plane":
-        """With square pixels, at most ``side`` of them each way."""
+        """Resample the plane to square pixels, at most ``side`` of them each way."""
         extent = self.size * self.spacing
         size = np.maximum(np.rint(extent / max(extent.max() / side, self.spacing.min())), 1).astype(int)
         picture = Image.fromarray(np.ascontiguousarray(self.pixels, np.float32))
@@ -96,7 +96,7 @@ class Plane:
 
 
 def plane_axes(image: sitk.Image) -> list[int]:
-    """The two axes along which a radiograph has more than one pixel."""
+    """Return the two axes along which a radiograph has more than one pixel."""
     sides = {axis: side for axis, side in enumerate(image.GetSize()) if side > 1}
     if len(sides) > 2:
         raise InputError(

@@ -28,7 +28,7 @@ class Warp:
     linear: np.ndarray
 
     def source(self, points: np.ndarray) -> np.ndarray:
-        """Where points of the changed chest lie on the original."""
+        """Return where points of the changed chest lie on the original."""
         plain = points @ np.linalg.inv(self.linear)
         return plain + self._displacement(plain)
 
@@ -69,7 +69,7 @@ def _mostly_small(rng: np.random.Generator, spread: float) -> float:
 
 
 def varied(film: Film, points: np.ndarray, rng: np.random.Generator) -> tuple[Film, np.ndarray]:
-    """A changed copy of a film, and its landmarks in the finest layout."""
+    """Return a changed copy of a film, and its landmarks in the finest layout."""
     warp = random_warp(points, rng)
     moved = warp.apply(points)
     margins = _CHEST_PIXELS * rng.uniform(-0.01, [[0.25, 0.25], [0.25, 0.45]])

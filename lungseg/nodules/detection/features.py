@@ -27,7 +27,7 @@ Columns = Iterator[np.ndarray]
 
 
 def coarse_features(pyramid: Pyramid, spots: Spots) -> np.ndarray:
-    """A few quick features for each spot, enough to dismiss plain vessels."""
+    """Return a few quick features for each spot, enough to dismiss plain vessels."""
     tissue = np.minimum(pyramid.rays(spots, _COARSE_SHELLS, DIRECTIONS[:FEW]), np.float32(SOFT_TISSUE_HU))
     grey, columns = _relative(tissue, tissue[0].mean(axis=0), _quantiles(tissue[2:].min(axis=0), 0.15)[0])
     for shell in np.minimum.accumulate(grey[1:], axis=0):
@@ -38,7 +38,7 @@ def coarse_features(pyramid: Pyramid, spots: Spots) -> np.ndarray:
 
 
 def describe(pyramid: Pyramid, spots: Spots, progress: Progress | None = None) -> np.ndarray:
-    """One row of features for each of at least one spot."""
+    """Return one row of features for each of at least one spot."""
     report, rows = span(progress), []
     for start in range(0, len(spots), _BATCH):
         report(start / len(spots), "Screening candidates")
@@ -50,7 +50,7 @@ def describe(pyramid: Pyramid, spots: Spots, progress: Progress | None = None) -
 
 
 def _relative(tissue: np.ndarray, centre_hu: np.ndarray, lung_hu: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Grey values that are 0 in lung and 1 at the centre, and the levels that this took out."""
+    """Return grey values that are 0 in lung and 1 at the centre, and the levels that this took out."""
     contrast_hu = np.maximum(centre_hu - lung_hu, _LEAST_CONTRAST_HU)
     grey = (tissue - lung_hu) / contrast_hu
     return np.minimum(grey, 1 + np.float32(0.15) * (grey - 1)), [centre_hu, lung_hu, np.log(contrast_hu)]
@@ -94,7 +94,10 @@ def _moments(grey: np.ndarray) -> Columns:
 
 
 def _attachments(grey: np.ndarray) -> Columns:
-    """The brightest paths outwards from the centre, which may bend. Narrow ones are vessels and broad ones wall."""
+    """Describe the brightest paths outwards from the centre, which may bend.
+
+    Narrow ones are vessels and broad ones wall.
+    """
     reach = np.minimum(grey[1], 1)
     for shell in range(2, len(SHELLS)):
         reach = np.minimum(widen(reach), grey[shell])
@@ -108,7 +111,7 @@ def _attachments(grey: np.ndarray) -> Columns:
 
 
 def _outline(grey: np.ndarray) -> Columns:
-    """Where the rays leave the candidate at two grey levels, with and without the rays that run along vessels."""
+    """Describe where the rays leave the candidate at two grey levels, with and without those along vessels."""
     darkest = np.minimum.accumulate(grey[:10], axis=0)
     widths = np.diff(SHELLS[:11])[:, None, None]
     for level in (0.35, 0.65):
@@ -134,7 +137,7 @@ def _edges(grey: np.ndarray) -> Columns:
 
 
 def _context(hu: np.ndarray) -> Columns:
-    """The surroundings at fixed distances, which tell the hilum from the periphery."""
+    """Describe the surroundings at fixed distances, which tell the hilum from the periphery."""
     for shell in np.minimum(hu, np.float32(SOFT_TISSUE_HU)):
         smooth = without_narrow_peaks(shell, 2)
         yield from (_quantiles(shell, 0.2)[0], (smooth > _WALL_HU).mean(axis=0))

@@ -17,7 +17,10 @@ _WAY = np.linspace(0, 1, 16)
 
 
 def lesions(hu: np.ndarray, spots: Spots, scores: np.ndarray) -> Iterator[tuple[np.ndarray, float, float]]:
-    """The centre, radius and score of each, best first. A spot absorbs the worse ones that overlap or join it."""
+    """Yield the centre, radius and score of each lesion, best first.
+
+    A spot absorbs the worse ones that overlap or join it.
+    """
     left, centres, radii_mm = np.ones(len(spots), bool), spots.centres, spots.radii_mm
     for best in np.argsort(-scores, kind="stable"):
         if not left[best]:
@@ -34,7 +37,7 @@ def lesions(hu: np.ndarray, spots: Spots, scores: np.ndarray) -> Iterator[tuple[
 
 
 def _is_joined(hu: np.ndarray, start: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Whether the straight way to each end stays in tissue."""
+    """Tell whether the straight way to each end stays in tissue."""
     ways = start[:, None, None] + (ends - start).T[:, :, None] * _WAY
     contrast = np.minimum(ndimage.map_coordinates(hu, ways, order=1, mode="nearest"), SOFT_TISSUE_HU) - LUNG_HU
     return contrast.min(axis=1) > _DEEPEST_DIP * np.minimum(contrast[:, 0], contrast[:, -1])

@@ -29,7 +29,7 @@ class Detector:
     provenance: Mapping[str, Any]
 
     def passed(self, coarse: np.ndarray) -> np.ndarray:
-        """The rows that deserve a closer look."""
+        """Return the rows that deserve a closer look."""
         logits = self.gate.logit(coarse)
         best = np.argsort(-logits, kind="stable")[:_MOST_PASSED]
         return best[logits[best] > GATE_LOGIT]

@@ -26,12 +26,12 @@ _ADJACENT = np.where(np.take_along_axis(_COSINES, _NEAREST, 1) > 0.92, _NEAREST,
 
 
 def widen(values: np.ndarray, steps: int = 1) -> np.ndarray:
-    """The largest value within ``steps`` of about 17 degrees."""
+    """Return the largest value within ``steps`` of about 17 degrees."""
     for _ in range(steps):
         values = np.maximum(values, values[_ADJACENT].max(axis=0))
     return values
 
 
 def without_narrow_peaks(values: np.ndarray, steps: int) -> np.ndarray:
-    """A grey opening."""
+    """Apply a grey opening."""
     return widen(-widen(-values, steps), steps)

@@ -34,12 +34,12 @@ class Volume:
     """The grid of ``hu``."""
 
     def search_region(self) -> np.ndarray:
-        """The lungs with their dents closed and a rim of wall, since a mask may leave a pleural nodule out."""
+        """Return the lungs with their dents closed and a rim of wall, since a mask may leave a pleural nodule out."""
         return dilate(closed(self.lungs, 4), 1)
 
 
 def standard_volume(image: sitk.Image, lungs: sitk.Image) -> Volume:
-    """The box around ``lungs``, a label map on any grid, from a CT in HU."""
+    """Return the box around ``lungs``, a label map on any grid, from a CT in HU."""
     scan = UprightScan.of(image)
     shape = np.maximum(scan.spacing_mm * scan.grid.shape // 2, 1).astype(int)
     first_mm = ((np.array(scan.grid.shape) - 1) * scan.spacing_mm - 2 * (shape - 1)) / 2
@@ -64,7 +64,7 @@ def to_standard_resolution(voxels: np.ndarray, spacing_zyx: np.ndarray, position
 
 
 def _resampling_matrix(size: int, spacing_mm: float, positions_mm: np.ndarray, blur_mm: float) -> np.ndarray:
-    """The blur that an axis lacks, then cubic interpolation, which adds none."""
+    """Return the matrix of the blur that an axis lacks, followed by cubic interpolation, which adds none."""
     sigma = np.sqrt(max((blur_mm / spacing_mm) ** 2 - SIGMA_PER_VOXEL**2, 1e-6))
     t = np.abs(np.clip(positions_mm / spacing_mm, 0, size - 1)[:, None] - np.arange(size))
     cubic = np.where(t < 1, (1.5 * t - 2.5) * t**2 + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2) * (t < 2)

@@ -29,7 +29,7 @@ def quantiles(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def description_length(counts: np.ndarray, log_density: np.ndarray, components: np.ndarray | int) -> np.ndarray:
-    """The negative log-likelihood per voxel plus the Bayesian information penalty; smaller is better.
+    """Return the negative log-likelihood per voxel plus the Bayesian information penalty; smaller is better.
 
     Neighbouring voxels are not independent, so their number is capped. Else every large lesion gets most components.
     """
@@ -59,7 +59,7 @@ class Mixture:
         return self.means + ZERO_HU
 
     def log_densities(self) -> np.ndarray:
-        """Of each component at each bin, without its weight."""
+        """Return the log density of each component at each bin, without its weight."""
         described = zip(self.families, self.means, self.sds, strict=True)
         return np.maximum([LOG_DENSITIES[family](LEVELS, mean, sd) for family, mean, sd in described], _LEAST_LOG)
 
