@@ -18,6 +18,7 @@ from lungseg.export.save import save
 from lungseg.export.study import study_findings
 from lungseg.imaging.labels import image_like, on_grid
 from lungseg.imaging.read import Scan, read_scan
+from lungseg.study.state import StudyState
 
 
 def filled(path, scan):
@@ -126,3 +127,9 @@ def test_the_users_own_gtv_is_the_one_that_the_lungs_lose(study, dicom_chest, tm
 def test_without_dicom_there_is_no_structure_set(study, tmp_path):
     with pytest.raises(InputError, match="not DICOM"):
         save(study_findings(study), tmp_path / "a.rtstruct.dcm", Scan(study.image, ()))
+
+
+def test_lungs_alone_take_their_mass_as_an_unreviewed_target(study, dicom_chest, tmp_path):
+    study.state = StudyState(study.lungs)
+    found = names(study_findings(study), dicom_chest, tmp_path)
+    assert "not reviewed" in found["GTV"] and "Lungs-GTV" in found

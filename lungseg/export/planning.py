@@ -59,6 +59,7 @@ def structures(findings: Findings, placed: Callable[[sitk.Image], BoxMask]) -> l
     own = [structure(each, each.name, _type_by_name(each.name)) for each in segments if each.kind == OTHER]
     found = [structure(each, ORGAN_NAMES[each.kind], "ORGAN") for each in segments if each.kind in ORGAN_NAMES]
     tumours = [structure(each, f"{GTV}{number}", GTV) for number, each in enumerate(targets, 1)]
+    tumours = tumours or _masses(findings, placed)
     derived = list(_derived(found, tumours, own))
     others = [
         structure(each, "z" + re.sub(r"\W+", "_", each.name)[:15], "")
@@ -83,6 +84,14 @@ def _targets(findings: Findings, segments: Sequence[Segment]) -> list[Segment]:
         ]
     sized = ((each, findings.nodules[each.name].measurements.long_axis_mm) for each in lesions)
     return [each for each, size_mm in sized if size_mm >= SMALLEST_UNREVIEWED_TARGET_MM][:1]
+
+
+def _masses(findings: Findings, placed: Callable[[sitk.Image], BoxMask]) -> list[Structure]:
+    """Return what looked like tumour when the lungs were segmented, if lesions were never looked for or outlined."""
+    state = findings.study and findings.study.state
+    if not state or not state.lungs or state.search or state.last_number or "masses" not in state.lungs.boxes:
+        return []
+    return [Structure(GTV, GTV, placed(state.lungs.boxes["masses"]), _RED, "automatic", f"Masses. {NOT_REVIEWED}.")]
 
 
 def _derived(organs: list[Structure], tumours: list[Structure], own: list[Structure]) -> Iterator[Structure]:
