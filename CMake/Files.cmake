@@ -117,6 +117,7 @@ set(lungseg_SCRIPTS
   lungseg/export/xray.py
   lungseg/files.py
   lungseg/guidelines/__init__.py
+  lungseg/guidelines/borderline.py
   lungseg/guidelines/brock.py
   lungseg/guidelines/entries.py
   lungseg/guidelines/fleischner.py
@@ -201,6 +202,8 @@ set(lungseg_SCRIPTS
   lungseg/mrml/whole_study.py
   lungseg/nodules/__init__.py
   lungseg/nodules/appearance.py
+  lungseg/nodules/cavity.py
+  lungseg/nodules/channels.py
   lungseg/nodules/crop.py
   lungseg/nodules/density.py
   lungseg/nodules/detection/__init__.py
@@ -209,21 +212,24 @@ set(lungseg_SCRIPTS
   lungseg/nodules/detection/features.py
   lungseg/nodules/detection/merge.py
   lungseg/nodules/detection/model.py
+  lungseg/nodules/detection/papers/__init__.py
+  lungseg/nodules/detection/papers/classes.py
+  lungseg/nodules/detection/papers/model.py
+  lungseg/nodules/detection/papers/pipeline.py
+  lungseg/nodules/detection/papers/regions.py
   lungseg/nodules/detection/pyramid.py
   lungseg/nodules/detection/result.py
+  lungseg/nodules/detection/second_look.py
   lungseg/nodules/detection/sphere.py
   lungseg/nodules/detection/volume.py
   lungseg/nodules/geometry.py
   lungseg/nodules/lesion.py
   lungseg/nodules/lobe.py
   lungseg/nodules/location.py
-  lungseg/nodules/lung_source.py
-  lungseg/nodules/masses.py
   lungseg/nodules/measure.py
   lungseg/nodules/methods/__init__.py
   lungseg/nodules/methods/apso_gamma.py
   lungseg/nodules/methods/apso_gmm.py
-  lungseg/nodules/methods/auto.py
   lungseg/nodules/methods/classes.py
   lungseg/nodules/methods/cut.py
   lungseg/nodules/methods/dsem.py
@@ -236,12 +242,12 @@ set(lungseg_SCRIPTS
   lungseg/nodules/methods/swarm.py
   lungseg/nodules/model.py
   lungseg/nodules/outline.py
-  lungseg/nodules/presence.py
   lungseg/nodules/region.py
   lungseg/nodules/result.py
   lungseg/nodules/search.py
   lungseg/nodules/segment.py
   lungseg/nodules/spiculation.py
+  lungseg/nodules/texture.py
   lungseg/nodules/view.py
   lungseg/progress.py
   lungseg/shape/__init__.py
@@ -268,6 +274,7 @@ set(lungseg_SCRIPTS
   lungseg/study/registration.py
   lungseg/study/same_patient.py
   lungseg/study/state.py
+  lungseg/study/steering.py
   lungseg/study/study.py
   lungseg/study/texture.py
   lungseg/study/tissue.py
@@ -307,9 +314,11 @@ set(lungseg_RESOURCES
   lungseg/models/lung-network.npz
   lungseg/models/lungs.npz
   lungseg/models/outline.npz
+  lungseg/models/papers.npz
   lungseg/models/radiographs.npz
   lungseg/models/spiculation.npz
   lungseg/models/suspicion.npz
+  lungseg/models/texture.npz
   lungseg/mrml/UI/Cohort.ui
   lungseg/mrml/UI/Export.ui
   lungseg/py.typed
@@ -364,15 +373,18 @@ set(LungNoduleSeg_SCRIPTS
   LungNoduleSegLib/FollowUp.py
   LungNoduleSegLib/GrowthPlot.py
   LungNoduleSegLib/HistogramPlot.py
+  LungNoduleSegLib/LesionTool.py
   LungNoduleSegLib/LobeFinder.py
   LungNoduleSegLib/Logic.py
   LungNoduleSegLib/NoduleControls.py
   LungNoduleSegLib/NodulesSection.py
+  LungNoduleSegLib/Pointers.py
+  LungNoduleSegLib/PromptPoints.py
   LungNoduleSegLib/ReportSection.py
   LungNoduleSegLib/ReviewSection.py
-  LungNoduleSegLib/Ring.py
   LungNoduleSegLib/RowTable.py
   LungNoduleSegLib/ScanSection.py
+  LungNoduleSegLib/SegmentEditorLungLesion/LungLesionEffect.py
   LungNoduleSegLib/SideBySide.py
   LungNoduleSegLib/StagingSection.py
   LungNoduleSegLib/UndoSteps.py
@@ -410,7 +422,6 @@ set(manual_RESOURCES
   docs/developing-modules.md
   docs/file-formats.md
   docs/follow-up.md
-  docs/froc.png
   docs/guidelines.md
   docs/inputs.md
   docs/lobes.md

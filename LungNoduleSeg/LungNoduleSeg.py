@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
@@ -14,6 +15,8 @@ if (CHECKOUT / "lungseg").is_dir() and str(CHECKOUT) not in sys.path:
 
 from lungseg.mrml.module import Module, Sample, VolumeMenu  # noqa: E402
 from lungseg.mrml.panel import ModuleWidget  # noqa: E402
+
+EFFECT_FILE = Path(__file__).parent / "LungNoduleSegLib" / "SegmentEditorLungLesion" / "LungLesionEffect.py"
 
 
 def _chest() -> Any:
@@ -28,7 +31,7 @@ class LungNoduleSeg(Module):
     def __init__(self, parent: Any) -> None:
         helpText = _(
             "<p>Finds, outlines, measures and stages lung nodules and masses in chest CT. Press <b>Find nodules</b> "
-            "and accept (Y) or reject (N) each candidate, or press <b>Add a nodule by click</b> and click in one. "
+            "and accept (Y) or reject (N) each candidate, or press <b>Add by click</b> and click in one. "
             "Then enter the reason for the scan: each guideline says what else it needs.</p>"
             "<p>The search misses some nodules. Suspicion predicts how radiologists would rate a nodule's look; it "
             "is not a probability of cancer and changes no category.</p>"
@@ -37,6 +40,14 @@ class LungNoduleSeg(Module):
         dependencies = ["Markups", "Plots", "Segmentations", "SegmentEditor", "Tables"]
         Module.__init__(self, parent, helpText, trainedOn, dependencies)
         parent.title = _("LungNoduleSeg")
+        slicer.app.connect("startupCompleted()", self.registerEditorEffect)
+
+    def registerEditorEffect(self) -> None:
+        import qSlicerSegmentationsEditorEffectsPythonQt as effects
+
+        effect = effects.qSlicerSegmentEditorScriptedEffect(None)
+        effect.setPythonSource(EFFECT_FILE.as_posix())
+        effect.self().register()
 
 
 class LungNoduleSegSubjectHierarchyPlugin(VolumeMenu):
@@ -75,8 +86,6 @@ class LungNoduleSegTest(ScriptedLoadableModuleTest):
     """Runs offline, on a generated chest."""
 
     def setUp(self) -> None:
-        import slicer
-
         slicer.mrmlScene.Clear()
 
     def runTest(self) -> None:

@@ -1,29 +1,41 @@
-"""Finding nodules, leaving one scan out, by LUNA16's rules: python benchmarks/nodule_detection.py DATA
+"""Finding nodules, by LUNA16's rules: python benchmarks/nodule_detection.py DATA [screen] [held-out] [papers] [first]
 
-Each scan is searched by a detector that never saw its patient. That detector also lacks a share of the cubes, which
-hold real nodules that were not blended, and all patches of the cubes' patients, which are blended into the scan.
+``screen`` cross-validates the support vector machine alone, in three folds by patient. ``held-out`` adds the prompt
+network on the one fold that it never saw, and ``papers`` runs the papers' pipelines on the same. ``first`` asks
+whether a contoured tumour heads the list.
 """
 
 import argparse
 import pickle
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 from scipy.spatial.distance import cdist
 
-from lungseg.nodules.detection.detect import find_candidates
+import lungseg
+from lungseg.imaging.grid import Grid, value_at
+from lungseg.nodules.crop import UprightScan
+from lungseg.nodules.detection.detect import screen
 from lungseg.nodules.detection.model import Detector
-from lungseg.nodules.detection.result import score_cutoff
+from lungseg.nodules.detection.papers.classes import DENSE_CLASS
+from lungseg.nodules.detection.papers.model import shipped_paper_classifiers
+from lungseg.nodules.detection.papers.pipeline import paper_candidates
+from lungseg.nodules.detection.result import Candidate, score_cutoff
+from lungseg.nodules.detection.second_look import second_look
 from lungseg.nodules.detection.volume import Volume, standard_volume
-from training.detection.blend import Graft, blend
-from training.detection.data import host_patients, read_cubes, read_donors, read_host
-from training.detection.examples import Examples, balls_in, cube_volume, gather_examples
+from lungseg.nodules.model import shipped_outline_model
+from training.detection.data import marked_files, read_cubes, read_donors, read_marked
+from training.detection.examples import Examples, cube_volume, gather_examples
 from training.detection.fit import fit_detector
+from training.nodules.data import FOLDS, HELD_OUT_FOLD, fold_of, is_held_out
+from training.nodules.hosts import HostFile, host_files
 
-FALSE_POSITIVES = (0.125, 0.25, 0.5, 1, 2, 4, 8)
-BLENDED_AT_ONCE = 60
-LEAST_DIAMETER_MM = 4
+FALSE_POSITIVES = (0.25, 0.5, 1, 2, 4, 8)
+Finder = Callable[[UprightScan, Volume], Sequence[Candidate]]
 
 
 @dataclass
@@ -32,77 +44,117 @@ class Scores:
 
     real: list[float] = field(default_factory=list)
     cubes: list[float] = field(default_factory=list)
-    blended: list[float] = field(default_factory=list)
     false: list[float] = field(default_factory=list)
+    scans: int = 0
+
+    def curve(self, found: list[float]) -> np.ndarray:
+        return np.greater(found, np.append(np.sort(self.false)[::-1], 0)[:, None]).mean(axis=1)
 
 
-def search(volume: Volume, detector: Detector, nodules: np.ndarray, ignored: np.ndarray) -> tuple[list, list]:
+def judged(found: Sequence[Candidate], nodules: np.ndarray, ignored: np.ndarray) -> tuple[list, list]:
     """A candidate within a nodule's radius hits it. One on an ignored finding counts neither way."""
-    found = find_candidates(volume, detector)
-    points = volume.grid.to_indices(np.reshape([each.point_lps for each in found], (-1, 3)))
-    scores = np.array([each.score for each in found])
+    points, scores = np.reshape([each.point_lps for each in found], (-1, 3)), np.array([each.score for each in found])
     hits, excused = (cdist(points, balls[:, :3]) < balls[:, 3] for balls in (nodules, ignored))
     return list((hits * scores[:, None]).max(axis=0, initial=0)), list(scores[~hits.any(axis=1) & ~excused.any(axis=1)])
 
 
-def cross_validate(data: Path, cache: Path) -> Scores:
-    hosts, cubes, donors, scores = host_patients(data), read_cubes(data), read_donors(data), Scores()
-    cube_patients = sorted({cube.patient for cube in cubes} - set(hosts))
-    if not cache.exists():
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        teaching = [donor for donor in donors if donor.patient not in cube_patients]
-        cache.write_bytes(pickle.dumps(gather_examples(data, teaching)))
-    parts, rng, nothing = pickle.loads(cache.read_bytes()), np.random.default_rng(5), np.empty((0, 4))
-    for fold, patient in enumerate(hosts):
-        unseen = {patient, *cube_patients[fold :: len(hosts)]}
-        detector = fit_detector(Examples.joined([part for owner, part in parts if owner not in unseen]), {})
-        host = read_host(data, patient)
-        volume = standard_volume(host.image, host.lungs)
-        nodules, ignored = balls_in(volume, host.nodules), balls_in(volume, host.ignored)
-        real, false = search(volume, detector, nodules, ignored)
-        scores.real += real
-        scores.false += false
-        for cube in (cube for cube in cubes if cube.patient in unseen):
-            small, nodule = cube_volume(cube)
-            scores.cubes += search(small, detector, nodule, nothing)[0]
-        grafts = [Graft(d) for d in donors if d.patient in unseen - {patient} and 2 * d.radius_mm >= LEAST_DIAMETER_MM]
-        blended, planted = blend(volume, grafts[:BLENDED_AT_ONCE], np.vstack([nodules, ignored]), rng)
-        balls = np.array([[*each.centre, each.graft.radius_mm] for each in planted])
-        scores.blended += search(blended, detector, balls, nothing)[0]
-    return scores
+def search(
+    data: Path, files: Sequence[HostFile], fold: int, finders: dict[str, Finder], scores: dict[str, Scores]
+) -> None:
+    """Add the scores of these scans and of the fold's cubes."""
+    for marked in map(read_marked, files):
+        scan, volume = UprightScan.of(marked.image), standard_volume(marked.image, marked.lungs)
+        for name, find in finders.items():
+            real, false = judged(find(scan, volume), marked.nodules, marked.ignored)
+            own = scores.setdefault(name, Scores())
+            own.real, own.false, own.scans = own.real + real, own.false + false, own.scans + 1
+    for cube in (cube for cube in read_cubes(data) if fold_of(cube.patient) == fold):
+        volume, nodule = cube_volume(cube)
+        scan = UprightScan.of(
+            Grid.isotropic(volume.hu.shape, np.zeros(3), 1.0).to_image(sitk.GetArrayFromImage(cube.image))
+        )
+        for name, find in finders.items():
+            scores[name].cubes += judged(find(scan, volume), nodule[:, [2, 1, 0, 3]], np.empty((0, 4)))[0]
 
 
-def report(scores: Scores, scans: int, figure: Path) -> None:
-    from matplotlib.figure import Figure
+def detector_without(fold: int, data: Path, cache: Path) -> Detector:
+    cache.mkdir(parents=True, exist_ok=True)
+    examples, model = cache / "detection-examples.pickle", cache / f"detector-{fold}.npz"
+    if not examples.exists():
+        examples.write_bytes(pickle.dumps(gather_examples(data, read_donors(data))))
+    if not model.exists():
+        parts = [part for owner, part in pickle.loads(examples.read_bytes()) if fold_of(owner) != fold]
+        fit_detector(Examples.joined(parts), {}).save(model)
+    return Detector.load(model)
 
-    false = np.append(np.sort(scores.false)[::-1], 0)
-    kinds = {"Real, in whole scans": scores.real, "Real, in cubes": scores.cubes, "Blended": scores.blended}
-    print("| Sensitivity at false positives a scan | n | " + " | ".join(map(str, FALSE_POSITIVES)) + " |")
-    print("|---" * (2 + len(FALSE_POSITIVES)) + "|")
-    plot = Figure((5.5, 3.6), layout="constrained")
-    axes = plot.subplots()
-    for title, found in kinds.items():
-        curve = np.greater(found, false[:, None]).mean(axis=1)
-        cells = [f"{curve[min(int(rate * scans), len(curve) - 1)]:.0%}" for rate in FALSE_POSITIVES]
-        print(f"| {title} | {len(found)} | " + " | ".join(cells) + " |")
-        axes.step(np.arange(len(curve)) / scans, 100 * curve, where="post", label=f"{title} ({len(found)})")
-    axes.set(xlim=(0, 8), ylim=(0, 101), xlabel="False positives a scan", ylabel="Sensitivity, %")
-    axes.legend(loc="lower right")
-    plot.savefig(figure, dpi=110)
-    print("\n| Sensitivity setting | False positives a scan | " + " | ".join(kinds) + " |\n" + "|---" * 5 + "|")
-    for setting in (0, 0.25, 0.5, 0.75, 1):
-        cutoff = score_cutoff(setting)
-        shares = " | ".join(f"{np.mean(np.greater_equal(found, cutoff)):.0%}" for found in kinds.values())
-        print(f"| {setting} | {np.sum(false >= cutoff) / scans:.1f} | {shares} |")
+
+def screened(detector: Detector, _: UprightScan, volume: Volume) -> list[Candidate]:
+    return screen(volume, detector)
+
+
+def looked_at(detector: Detector, scan: UprightScan, volume: Volume) -> list[Candidate]:
+    return second_look(scan, screen(volume, detector), [], shipped_outline_model().held_out().networks)
+
+
+def by_paper(method: str, _: UprightScan, volume: Volume) -> list[Candidate]:
+    return list(paper_candidates(volume, method, shipped_paper_classifiers()))
+
+
+def unseen_files(data: Path) -> list[HostFile]:
+    """Return LIDC scans only. In the others, only the main tumour is marked."""
+    whole = [file for file in host_files(data) if file.is_complete and file.patient.startswith("LIDC")]
+    return [file for file in whole if is_held_out(file.patient) or not file.may_train]
+
+
+def report(scores: dict[str, Scores]) -> None:
+    print("| Found at false positives a scan | " + " | ".join(map(str, FALSE_POSITIVES)) + " | All |")
+    for name, own in scores.items():
+        for kind, found in (("cubes", own.cubes), ("whole scans", own.real)):
+            curve = own.curve(found)
+            cells = [f"{curve[min(int(rate * own.scans), len(curve) - 1)]:.0%}" for rate in FALSE_POSITIVES]
+            print(f"| {name}, {len(found)} in {kind} | " + " | ".join(cells) + f" | {curve[-1]:.0%} |")
+        cutoffs = [score_cutoff(setting) for setting in (0, 0.25, 0.5, 0.75, 1)]
+        rates = [
+            f"{np.sum(np.array(own.false) >= cutoff) / own.scans:.1f} and {np.mean(np.array(own.cubes) >= cutoff):.0%}"
+            for cutoff in cutoffs
+        ]
+        print(f"  {own.scans} scans. False positives and cubes found at sensitivities 0 to 1: {'; '.join(rates)}")
+
+
+def first(data: Path) -> None:
+    print("| Scan | Rank of the tumour | Rows in it | Score | Diameter, mm |")
+    for path in sorted(data.glob("ct*/*_tumor.nii.gz")):
+        name, tumour = path.name.removesuffix("_tumor.nii.gz"), sitk.ReadImage(path) == 1
+        try:
+            found = lungseg.detect_nodules(lungseg.read_image(path.with_name(f"{name}_ct.nii.gz"))).shortlist()
+        except lungseg.InputError as error:
+            print(f"| {name} | {error} |")
+            continue
+        hits = [(rank, each) for rank, each in enumerate(found, 1) if value_at(tumour, each.point_lps)]
+        cells = (
+            [hits[0][0], len(hits), f"{hits[0][1].score:.3f}", f"{hits[0][1].diameter_mm:.0f}"] if hits else ["missed"]
+        )
+        print(f"| {name} | " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--cache", type=Path, default=Path("build/detection-examples.pickle"))
-    parser.add_argument("--figure", type=Path, default=Path("docs/froc.png"))
-    args = parser.parse_args()
-    report(cross_validate(args.data, args.cache), len(host_patients(args.data)), args.figure)
+    parser.add_argument("parts", nargs="*", default=["screen", "held-out", "papers", "first"])
+    parser.add_argument("--cache", type=Path, default=Path("build"))
+    args, scores = parser.parse_args(), dict[str, Scores]()
+    for fold in range(FOLDS) if "screen" in args.parts else ():
+        finders = {"SVM, all folds": partial(screened, detector_without(fold, args.data, args.cache))}
+        search(args.data, [f for f in marked_files(args.data) if fold_of(f.patient) == fold], fold, finders, scores)
+    finders = {method: partial(by_paper, method) for method in DENSE_CLASS if "papers" in args.parts}
+    if "held-out" in args.parts:
+        detector = detector_without(HELD_OUT_FOLD, args.data, args.cache)
+        finders |= {"SVM": partial(screened, detector), "SVM and network": partial(looked_at, detector)}
+    if finders:
+        search(args.data, unseen_files(args.data), HELD_OUT_FOLD, finders, scores)
+    report(scores)
+    if "first" in args.parts:
+        first(args.data)
 
 
 if __name__ == "__main__":

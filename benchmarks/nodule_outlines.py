@@ -1,12 +1,12 @@
-"""Outlines from one click against the readers', with networks that never saw the patient.
+"""Outlines against the readers' and clinicians', on patients that the prompt network never saw.
 
-python benchmarks/nodule_outlines.py DATA [patches] [cubes] [scans] [masses] [clicks] [nothing]
+python benchmarks/nodule_outlines.py DATA [prompts] [tumours] [methods] [clicks] [nothing]
 """
 
 import sys
-import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,53 +15,102 @@ import SimpleITK as sitk
 import lungseg
 from lungseg.errors import NoLesionError
 from lungseg.imaging.hounsfield import AERATED_HU
-from lungseg.imaging.masks import connected_to
+from lungseg.imaging.masks import connected_to, erode, fill_holes
 from lungseg.imaging.metrics import dice, ruma
-from lungseg.nodules.density import nodule_type
+from lungseg.nodules.channels import Marks
 from lungseg.nodules.lesion import Lesion
-from lungseg.nodules.lung_source import LungSource
 from lungseg.nodules.methods.cut import cut_attachments
 from lungseg.nodules.model import shipped_outline_model
-from lungseg.nodules.outline import DOUBTFUL, draw_outline, find_region
-from lungseg.nodules.region import Region
+from lungseg.nodules.outline import DOUBTFUL, draw_outline, find_lesion
 from lungseg.nodules.result import METHODS
-from training.nodules.data import (
-    Case,
-    case_of,
-    empty_clicks,
-    fold_of,
-    read_cases,
-    whole_scan_cases,
-    whole_scans,
-)
+from training.nodules.data import Case, case_of, is_held_out, read_cases, whole_scan_cases
+from training.nodules.hosts import Host, host_files
+from training.nodules.rated import outline_or_none
+from training.nodules.user import corrected, drawn_diameter, on_one_box
 
-MASSES = ("lung1_001", "lung1_003", "interobs_05")
+TUMOURS = (
+    *("ct/lung1_001", "ct/lung1_003", "ct/interobs_05"),
+    *("ct2/qin_LSC-0064", "ct2/qin_LSC-0088", "ct2/ibsi_PAT2", "ct2/ibsi_PAT4"),
+)
 CLICK_REACH = 0.8
 """A click is a random voxel among this share of the lesion that is nearest to its centre."""
-PLAIN, PLAIN_CUT = "threshold, connected part", "threshold, shared cut"
+NULL, PLAIN_CUT, PLAIN = "everything, shared cut", "threshold, shared cut", "threshold, connected part"
 SUBSOLID_BELOW = 4.0
+MODEL = shipped_outline_model().held_out()
+PROMPTS = "| One click | Two | Three | A diameter |"
 
 
-def region_at(case: Case, click_mm: np.ndarray) -> tuple[Region | None, tuple[str, ...]]:
-    scan = case.truth.scan
-    try:
-        return find_region(
-            scan, click_mm, shipped_outline_model().held_out(case.fold), LungSource(scan.image).for_masses()
-        )
-    except NoLesionError:
-        return None, ()
+def held_out(cases: Sequence[Case]) -> list[Case]:
+    return [case for case in cases if is_held_out(case.patient)]
 
 
-def outlined(case: Case, region: Region | None, method: str) -> tuple[Lesion | None, object]:
-    if region is None:
-        return None, None
-    if method == PLAIN_CUT:
-        return region.lesion(cut_attachments(region, (region.hu > AERATED_HU).astype(np.float32))), None
-    try:
-        outline = draw_outline(region, method, shipped_outline_model().held_out(case.fold))
-    except NoLesionError:
-        return None, None
-    return outline.lesion, outline.fit
+def tumour_cases(data: Path) -> Iterator[Case]:
+    for name in TUMOURS:
+        truth = sitk.GetArrayFromImage(sitk.ReadImage(data / f"{name}_tumor.nii.gz")) == 1
+        yield case_of(Path(name).name, name, lungseg.read_image(data / f"{name}_ct.nii.gz"), truth, {})
+
+
+def click(case: Case, rng: np.random.Generator, reach: float = CLICK_REACH) -> Marks:
+    return Marks(click=case.click_mm(rng, reach)[None])
+
+
+def overlap(found: Lesion | None, truth: Lesion | None) -> tuple[float, float]:
+    """Return Dice and RUMA."""
+    if found is None or truth is None:
+        return 0.0, 1.0
+    masks = [each.voxels for each in on_one_box(found, truth)]
+    return dice(*masks), ruma(*masks)
+
+
+def steered(case: Case, rng: np.random.Generator) -> list[float]:
+    """Return the Dice scores under ``PROMPTS``. Each further click is at the deepest voxel of the error."""
+    marks, scan, scores = click(case, rng), case.truth.scan, []
+    for _ in range(3):
+        found = outline_or_none(scan, marks, MODEL)
+        scores.append(overlap(found, case.truth)[0])
+        marks = corrected(marks, found, case.truth)
+    return [*scores, overlap(outline_or_none(scan, drawn_diameter(case.truth, rng), MODEL), case.truth)[0]]
+
+
+def is_subsolid(case: Case) -> bool:
+    return float(case.row["texture"]) < SUBSOLID_BELOW
+
+
+def is_hollow(case: Case) -> bool:
+    """Tell whether a dense nodule has air in a twentieth of its inside."""
+    filled = fill_holes(case.truth.mask, by_slice=True)
+    air = erode(filled, 2, (1, 2)) & (case.truth.hu < -700)
+    return float(case.row["texture"]) > 3 and air.sum() > 0.05 * filled.sum()
+
+
+def print_row(title: str, values: Sequence[float] | np.ndarray) -> None:
+    print(f"| {title} | " + " | ".join(f"{value:.3f}" for value in values) + " |", flush=True)
+
+
+def prompts(data: Path) -> None:
+    rng, patches = np.random.default_rng(10), read_cases(data, "patches")
+    print(f"| Dice {PROMPTS}\n" + "|---" * 5 + "|")
+    cases = held_out(patches)
+    scores = np.array([steered(case, rng) for case in cases])
+    for title, is_chosen in (("patches", bool), ("subsolid", is_subsolid), ("hollow", is_hollow)):
+        chosen = [is_chosen(case) for case in cases]
+        print_row(f"{sum(chosen)} {title}", scores[chosen].mean(axis=0))
+    seen = [case for case in patches if is_hollow(case) and case not in cases]
+    for title, others in (("hollow, trained on", seen), ("cubes", held_out(read_cases(data, "cubes")))):
+        print_row(f"{len(others)} {title}", np.mean([steered(case, rng) for case in others], axis=0))
+    worse = np.mean(np.diff(scores[:, :3]) < -0.02)
+    print(f"{(scores[:, 0] == 0).sum()} patches refused. A further click lowers Dice by over 0.02 in {worse:.1%}.")
+
+
+def tumours(data: Path) -> None:
+    print(f"| Dice, mean of 4 tries {PROMPTS} Worst click | Worst after three |\n" + "|---" * 7 + "|")
+    rows = []
+    for case in tumour_cases(data):
+        rng = np.random.default_rng(13)
+        scores = np.array([steered(case, rng) for _ in range(4)])
+        rows.append([*scores.mean(axis=0), *scores[:, [0, 2]].min(axis=0)])
+        print_row(case.name, rows[-1])
+    print_row("Mean", np.mean(rows, axis=0))
 
 
 def thresholded(case: Case, click_mm: np.ndarray) -> Lesion | None:
@@ -73,112 +122,61 @@ def thresholded(case: Case, click_mm: np.ndarray) -> Lesion | None:
     return Lesion.of(scan, box, mask) if mask.any() else None
 
 
-def overlap(found: Lesion | None, truth: Lesion | None) -> tuple[float, float]:
-    """Dice and RUMA."""
-    if found is None or truth is None:
-        return 0.0, 1.0
-    masks = np.zeros((2, *truth.scan.voxels.shape), bool)
-    masks[0][found.box], masks[1][truth.box] = found.mask, truth.mask
-    both = tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(found.box, truth.box, strict=True))
-    return dice(masks[0][both], masks[1][both]), ruma(masks[0][both], masks[1][both])
+def by_method(case: Case, marks: Marks) -> dict[str, Lesion | None]:
+    lesions = dict.fromkeys([*METHODS, NULL, PLAIN_CUT]) | {PLAIN: thresholded(case, marks.click[0])}
+    with suppress(NoLesionError):
+        found = find_lesion(case.truth.scan, marks, MODEL)
+        region = found.region
+        for name, inside in ((NULL, region.in_scan), (PLAIN_CUT, region.hu > AERATED_HU)):
+            lesions[name] = region.lesion(cut_attachments(region, inside.astype(np.float32)), found.marks)
+        for method in METHODS:
+            with suppress(NoLesionError):
+                lesions[method] = draw_outline(found, method).lesion
+    return lesions
 
 
-def table(title: str, cases: Sequence[Case], methods: Sequence[str]) -> None:
-    rng = np.random.default_rng(10)
-    scores: dict[str, list] = {method: [] for method in (*methods, PLAIN_CUT, PLAIN)}
-    fits: dict[str, list] = {method: [] for method in scores}
-    events, types = Counter(), Counter()
-    for case in cases:
-        click_mm = case.click_mm(rng, CLICK_REACH)
-        region, warnings = region_at(case, click_mm)
-        events.update(refused=region is None, doubted=DOUBTFUL in warnings)
-        for method, rows in scores.items():
-            lesion, fit = (thresholded(case, click_mm), None) if method == PLAIN else outlined(case, region, method)
-            rows.append(overlap(lesion, case.truth))
-            fits[method] += [(fit.ks, fit.correlation)] if fit else []
-            if method == "auto" and lesion:
-                types[rated_type(case), nodule_type(lesion)] += 1
-    subsolid = np.array([float(case.row["texture"]) < SUBSOLID_BELOW for case in cases])
-    print(f"\n{title}: {len(cases)} lesions, {subsolid.sum()} subsolid; {dict(events)}\n")
-    print("| Method | Dice | Median | Subsolid | RUMA | KS | Correlation |\n|---|---|---|---|---|---|---|")
-    for method, rows in scores.items():
-        dices, rumas = np.transpose(rows)
-        soft = f"{dices[subsolid].mean():.3f}" if subsolid.any() else ""
-        fit = "{:.3f} | {:.3f}".format(*np.mean(fits[method], axis=0)) if fits[method] else " | "
-        print(f"| {method} | {dices.mean():.3f} | {np.median(dices):.3f} | {soft} | {rumas.mean():.3f} | {fit} |")
-    print("\nType as (rated, measured):", sorted(types.items()))
-
-
-def rated_type(case: Case) -> str:
-    return ("ground-glass", "part-solid", "solid")[np.digitize(float(case.row["texture"]), (2.4, 3.6))]
+def methods(data: Path) -> None:
+    rng, patches, columns = np.random.default_rng(10), held_out(read_cases(data, "patches")), []
+    for cases in (patches, whole_scan_cases(data)):
+        outlines = [by_method(case, click(case, rng)) for case in cases]
+        columns.append(
+            np.array([[overlap(o, c.truth) for o in each.values()] for c, each in zip(cases, outlines, strict=True)])
+        )
+    subsolid = [is_subsolid(case) for case in patches]
+    print(
+        f"| Method | Dice, {len(patches)} patches | Subsolid | RUMA | Dice, {len(cases)} in whole scans |\n"
+        + "|---" * 5
+        + "|"
+    )
+    for index, name in enumerate(outlines[0]):
+        (dices, rumas), whole = columns[0][:, index].T, columns[1][:, index, 0]
+        print_row(name, [dices.mean(), dices[subsolid].mean(), rumas.mean(), whole.mean()])
 
 
 def clicks(data: Path) -> None:
-    """Two clicks anywhere in a lesion, its rim included."""
-    rng = np.random.default_rng(11)
-    for title, cases in (("patches", read_cases(data, "patches")[::3]), ("cubes", read_cases(data, "cubes"))):
-        pairs = [[outlined(c, region_at(c, c.click_mm(rng))[0], "auto")[0] for _ in range(2)] for c in cases]
-        agreement = np.array([overlap(*pair)[0] for pair in pairs])
-        print(
-            f"Dice between two clicks, {len(cases)} {title}: mean {agreement.mean():.3f}, "
-            f"median {np.median(agreement):.3f}, under 0.9 in {np.mean(agreement < 0.9):.1%}"
-        )
+    """Compare two clicks anywhere in a lesion, its rim included."""
+    rng, cases = np.random.default_rng(11), held_out(read_cases(data, "patches"))[::3]
+    pairs = [[outline_or_none(case.truth.scan, click(case, rng, 1.0), MODEL) for _ in range(2)] for case in cases]
+    agreement = np.array([overlap(*pair)[0] for pair in pairs])
+    print(f"Two clicks, {len(cases)} patches: {agreement.mean():.3f}, under 0.9 in {np.mean(agreement < 0.9):.1%}")
 
 
 def nothing(data: Path) -> None:
-    rng, outcomes = np.random.default_rng(12), Counter()
-    for patient, image, marked in whole_scans(data):
-        lungs, model = lungseg.segment_lungs(image), shipped_outline_model().held_out(fold_of(patient))
-        for scan, place, click_mm in empty_clicks(image, marked, 50, rng):
-            try:
-                _, warnings = find_region(scan, click_mm, model, [lungs])
-                outcomes[place, "warned" if warnings else "outlined"] += 1
-            except NoLesionError:
-                outcomes[place, "refused"] += 1
+    rng, outcomes = np.random.default_rng(12), Counter[tuple[str, str]]()
+    for file in host_files(data):
+        if file.is_complete and "ibsi" not in file.patient and (is_held_out(file.patient) or not file.may_train):
+            host = Host.read(file)
+            for place in ("lung", "vessel", "wall", "elsewhere") * 6:
+                if host.clearance_mm(click_mm := host.place_mm(place, rng)) > 15:
+                    try:
+                        warnings = find_lesion(host.scan, Marks(click=click_mm[None]), MODEL).warnings
+                        outcomes[place, "warned" if DOUBTFUL in warnings else "outlined"] += 1
+                    except NoLesionError:
+                        outcomes[place, "refused"] += 1
     print("Clicks on nothing:", sorted(outcomes.items()))
 
 
-def masses(data: Path) -> None:
-    """With the whole committee: no model was trained on these patients."""
-    print("| Mass | Dice, mean of 8 clicks | Worst | Seconds | With lungs given | Other methods |\n" + "|---" * 6 + "|")
-    for name in MASSES:
-        image = lungseg.read_image(data / "ct" / f"{name}_ct.nii.gz")
-        labels = sitk.ReadImage(data / "ct" / f"{name}_tumor.nii.gz")
-        truth = sitk.GetArrayFromImage(labels) == 1
-        case, rng, lungs = (
-            case_of(name, name, image, truth, {}),
-            np.random.default_rng(13),
-            lungseg.segment_lungs(image),
-        )
-        points = [case.truth.scan.to_lps(case.click_mm(rng, CLICK_REACH)) for _ in range(8)]
-        dices, given = np.transpose([timed_dice(image, truth, point, lungs=lungs) for point in points])
-        alone = np.median([timed_dice(image, truth, point)[1] for point in points[:3]])
-        others = [timed_dice(image, truth, points[0], method=method, lungs=lungs)[0] for method in list(METHODS)[1:]]
-        print(
-            f"| {name} | {dices.mean():.3f} | {dices.min():.3f} | {alone:.2f} | {np.median(given):.2f} "
-            f"| {min(others):.2f}-{max(others):.2f} |"
-        )
-
-
-def timed_dice(image: sitk.Image, truth: np.ndarray, point: np.ndarray, **options: object) -> tuple[float, float]:
-    start = time.perf_counter()
-    try:
-        mask = lungseg.segment_nodule(image, point, **options).mask
-    except NoLesionError:
-        return 0.0, time.perf_counter() - start
-    seconds = time.perf_counter() - start
-    whole = sitk.Resample(mask, image, sitk.Transform(), sitk.sitkNearestNeighbor)
-    return dice(sitk.GetArrayFromImage(whole) > 0, truth), seconds
-
-
-PARTS = {
-    "patches": lambda data: table("Patches", read_cases(data, "patches"), METHODS),
-    "cubes": lambda data: table("Cubes", read_cases(data, "cubes"), METHODS),
-    "scans": lambda data: table("Whole scans, 4 clicks each", whole_scan_cases(data) * 4, METHODS),
-    "masses": masses,
-    "clicks": clicks,
-    "nothing": nothing,
-}
+PARTS = {part.__name__: part for part in (prompts, tumours, methods, clicks, nothing)}
 
 if __name__ == "__main__":
     for part in sys.argv[2:] or PARTS:

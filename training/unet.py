@@ -70,6 +70,10 @@ def _affine(kind: str, batch: torch.Tensor, matrix: torch.Tensor, bias: torch.Te
     count, z, y, x, channels = batch.shape
     if kind in ("conv", "residual"):
         kernel = matrix.T.contiguous().view(-1, 3, 3, 3, channels).movedim(-1, 1)
+        if min(z, y, x) < 3:  # With its own padding, PyTorch's bfloat16 gradient reads stray memory on such a grid.
+            return functional.conv3d(functional.pad(batch, (0, 0, *[1] * 6)).movedim(-1, 1), kernel, bias).movedim(
+                1, -1
+            )
         return functional.conv3d(batch.movedim(-1, 1), kernel, bias, padding=1).movedim(1, -1)
     if kind == "down":
         blocks = batch.reshape(count, z // 2, 2, y // 2, 2, x // 2, -1)

@@ -1,13 +1,21 @@
 """Search the lungs, then step through the candidates."""
 
+from contextlib import suppress
+
+import numpy as np
+import slicer
 from slicer.i18n import tr as _
 
+from LungNoduleSegLib import Pointers, Wording
 from LungNoduleSegLib.Logic import Candidate
-from LungNoduleSegLib.NodulesSection import NodulesSection
-from LungNoduleSegLib.Ring import Ring
+from LungNoduleSegLib.NodulesSection import SURFACE, NodulesSection
 from LungNoduleSegLib.RowTable import RowTable
 from LungNoduleSegLib.ScanSection import ScanSection
-from lungseg.errors import NoLesionError
+from lungseg.errors import InputError, NoLesionError
+from lungseg.mrml import views
+from lungseg.mrml.images import from_world, ijk_to_local
+from lungseg.mrml.lungs import lungs_node
+from lungseg.mrml.points import Point, swap_ras_lps
 from lungseg.mrml.section import Section
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, NOTHING_FOUND
 from lungseg.progress import Progress
@@ -25,7 +33,9 @@ class FindSection(Section):
         self.scan, self.nodules = self.panel.section(ScanSection), self.panel.section(NodulesSection)
         self._table = RowTable(self.ui.candidateTable, self._goTo)
         self.nodules.whenSelected.append(self.leaveCandidate)
-        self._ring, self._volume = Ring(), None
+        self._ring, self._outline, self._lungs = Pointers.newPointers()
+        self._volume = None
+        self._shownLungs: object = None
         self._rank: int | None = None
         self.ui.sensitivitySlider.value = DEFAULT_SENSITIVITY
         self.ui.findButton.connect("clicked()", lambda: self.run(self._find))
@@ -52,12 +62,13 @@ class FindSection(Section):
         search, candidates = study and study.record.state.search, self.candidates
         if self.scan.volume is not self._volume:
             self._volume, self._rank = self.scan.volume, None
+            self._lungs.hide()
             if study:
                 self.status.say("", search.warnings if search else ())
         isSearched = search is not None
         self.ui.findButton.text = _("Search again") if isSearched else _("Find nodules")
         self.ui.reviewBox.visible = isSearched
-        self._table.show({each.rank: _row(each) for each in candidates}, self._rank)
+        self._table.show({each.rank: _row(each, self.scan.volume) for each in candidates}, self._rank)
         current = self._current(candidates)
         self.ui.summaryLabel.text = _summary(candidates, current)
         for button in (self.ui.acceptButton, self.ui.rejectButton):
@@ -65,6 +76,8 @@ class FindSection(Section):
             self.enable(button, "" if current else _("Select a candidate first."))
         if current is None or current.nodule:
             self._ring.hide()
+        if current is None or current.nodule or not self.scan.showsOutlines:
+            self._outline.hide()
 
     def startOn(self, volume: object) -> None:
         if self.scan.study is not None:
@@ -72,15 +85,17 @@ class FindSection(Section):
             self.run(self._find)
 
     def exit(self) -> None:
+        self._lungs.hide()
         self.leaveCandidate()
 
     def sceneClosing(self) -> None:
         super().sceneClosing()
-        self._rank = None
+        self._rank = self._shownLungs = None
 
     def cleanup(self) -> None:
         super().cleanup()
-        self._ring.remove()
+        for pointer in (self._ring, self._outline, self._lungs):
+            pointer.remove()
 
     def leaveCandidate(self) -> None:
         """So that a stray key cannot decide on a candidate that the user is no longer looking at."""
@@ -123,18 +138,51 @@ class FindSection(Section):
     def _goTo(self, rank: int | None) -> None:
         self._rank = rank
         if current := self._current(self.candidates):
-            self._ring.show(self.scan.volume, current.pointLps, current.diameterMm)
+            self._ring.show(self.scan.volume, Pointers.ringMesh(current.pointLps, current.diameterMm))
+            self._outline.hide()
+            self.later(self._preview, 0)
             self.scan.goTo(current.pointLps, current.diameterMm, NARROWEST_VIEW_MM)
         self.panel.refresh()
 
+    def _preview(self) -> None:
+        """Show the outline that Accept would give, and the lungs around it in the 3D view."""
+        if self.panel.busy:
+            self.later(self._preview)
+            return
+        scene, current = self.scan.study, self._current(self.candidates)
+        if scene is None or current is None:
+            return
+        study = scene.current()
+        if current.nodule is None and self.scan.showsOutlines:
+            with suppress(InputError):  # Accept will say why there is no outline.
+                mask = study.preview_candidate(current.rank, self.scan.method).mask
+                self._outline.show(scene.volume, Pointers.outlineMesh(mask))
+        node = lungs_node(scene.volume)
+        if node and node.GetDisplayVisibility() and node.GetSegmentation().ContainsRepresentation(SURFACE):
+            self._lungs.hide()
+        elif not self._lungs.isShown or study.state.lungs is not self._shownLungs:
+            with suppress(InputError):
+                self._lungs.show(scene.volume, Pointers.lungsMesh(study.lungs))
+                self._shownLungs = study.lungs
+                views.centre_3d_views()
 
-def _row(candidate: Candidate) -> dict[str, str]:
+
+def _sliceNumber(volume: slicer.vtkMRMLVolumeNode, pointLps: Point) -> int:
+    """Return the index along the volume's axis that is nearest to head-to-foot, as the Data Probe shows it."""
+    toLocal = ijk_to_local(volume)
+    index = np.linalg.solve(toLocal, [*from_world(volume).TransformPoint(swap_ras_lps(pointLps)), 1])
+    return round(index[np.abs(toLocal[2, :3] / volume.GetSpacing()).argmax()])
+
+
+def _row(candidate: Candidate, volume: slicer.vtkMRMLVolumeNode) -> dict[str, str]:
     if candidate.nodule:
         decision = f"✓ {candidate.nodule.name}"
     else:
         decision = "✗ " + _("Rejected") if candidate.isRejected else _("To review")
     return {
         _("Candidate"): f"{candidate.rank}.  {decision}",
+        _("Side"): Wording.SHORT_SIDES[candidate.side],
+        _("Slice"): str(_sliceNumber(volume, candidate.pointLps)),
         _("Rough size"): f"{candidate.diameterMm:.0f} mm",
         _("Score"): f"{candidate.score:.2f}",
     }

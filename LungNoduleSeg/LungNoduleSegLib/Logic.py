@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
@@ -42,6 +43,7 @@ class Candidate:
     diameterMm: float
     isRejected: bool
     nodule: Nodule | None
+    side: str | None = None
 
     @property
     def isOpen(self) -> bool:
@@ -54,7 +56,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
         ScriptedLoadableModuleLogic.__init__(self)
         self.history = History()
-        """``history.undo(study(volume).node)`` takes the last ``redoNodule`` or ``removeNodule`` back."""
+        """``history.undo(study(volume).node)`` takes the last new outline, merge or removal back."""
         self.followUp = FollowUp()
         """``followUp.compare(volume, earlier)`` compares a CT with an earlier one."""
 
@@ -73,6 +75,45 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
             lesion = study.add_lesion(Prompt(as_point(pointLps), method), progress=scene.whilePresent(progress))
         return self._nodule(volume, lesion.key)
 
+    def addNoduleByDiameter(
+        self, volume: Volume, endsLps: Sequence[Sequence[float]], method: str = "auto", progress: Progress | None = None
+    ) -> Nodule:
+        """Outline the lesion that a line crosses from border to border. A nodule that it crosses is outlined anew."""
+        scene, ends = self.study(volume), tuple(map(as_point, endsLps))
+        if crossed := next((each for each in scene.nodules() if each.holds(np.mean(ends, axis=0).tolist())), None):
+            return self.redoNodule(volume, crossed.key, diameter=ends, progress=progress)
+        with scene.changing() as study:
+            lesion = study.add_lesion(Prompt(None, method, diameter=ends), progress=scene.whilePresent(progress))
+        return self._nodule(volume, lesion.key)
+
+    def steerNodule(
+        self,
+        volume: Volume,
+        key: str,
+        include: Sequence[Sequence[float]] = (),
+        exclude: Sequence[Sequence[float]] = (),
+        progress: Progress | None = None,
+    ) -> Nodule:
+        """Give a nodule these points in place of those that it has. Painting is kept, except around a new point."""
+        scene, nodule = self.study(volume), self._nodule(volume, key)
+        step = UndoSteps.beforeRedo(scene, nodule)
+        with scene.changing() as study:
+            for point in include:
+                if (other := study.lesion_at(point)) and not nodule.holds(point):
+                    raise InputError(_("That point lies in {name}. Merge the two instead.").format(name=other.name))
+            study.steer_lesion(nodule.record.number, include, exclude, progress=scene.whilePresent(progress))
+        self.history.add(step)
+        return self._nodule(volume, key)
+
+    def mergeNodules(self, volume: Volume, key: str, otherKey: str) -> Nodule:
+        """Make two nodules one, with the name and entries of the first."""
+        scene, kept, other = self.study(volume), self._nodule(volume, key), self._nodule(volume, otherKey)
+        step = UndoSteps.beforeMerge(scene, kept, other)
+        with scene.changing() as study:
+            study.merge_lesions(kept.record.number, other.record.number)
+        self.history.add(step)
+        return self._nodule(volume, key)
+
     def redoNodule(
         self,
         volume: Volume,
@@ -85,10 +126,10 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
     ) -> Nodule:
         """Outline a nodule again, with fields of its ``Prompt`` such as ``method`` and ``looseness`` changed.
 
-        What is left out or None stays as it was, as do its name and entries.
+        What is left out or None stays as it was, as do its name and entries. A new point drops the earlier ones.
         """
         scene, nodule = self.study(volume), self._nodule(volume, key)
-        if nodule.isEdited and not discardEdits:
+        if nodule.isHandmade and not discardEdits:
             raise InputError(
                 _("{name} has been edited, and a new outline would replace that.").format(name=nodule.name)
             )
@@ -96,7 +137,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
         step = UndoSteps.beforeRedo(scene, nodule)
         with scene.changing() as study:
             if pointLps is not None:
-                prompt["point_lps"] = as_point(pointLps)
+                prompt = {"point_lps": as_point(pointLps), "include": (), "exclude": (), "diameter": None} | prompt
                 if (other := study.lesion_at(pointLps)) and not nodule.holds(pointLps):
                     raise InputError(_("That point lies in {name}. Click outside it.").format(name=other.name))
             elif nodule.record.prompt is None and nodule.problem:
@@ -161,7 +202,9 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
                 (n for n in nodules if n.record.number == each.lesion_number or n.holds(found.point_lps)), None
             )
             isRejected = each.is_rejected and not nodule
-            listed.append(Candidate(rank, found.point_lps, found.score, found.diameter_mm, isRejected, nodule))
+            listed.append(
+                Candidate(rank, found.point_lps, found.score, found.diameter_mm, isRejected, nodule, found.side)
+            )
         return listed
 
     def acceptCandidate(

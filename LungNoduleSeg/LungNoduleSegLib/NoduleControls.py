@@ -29,6 +29,7 @@ class NoduleControls:
         self._section, self._scan, self._logic, self._ui = section, scan, section.logic, section.ui
         self._selected, self._changed = selected, changed
         self._isFilling = False
+        self._others: dict[str, str] | None = None
         ui = section.ui
         set_choices(ui.methodBox, METHODS)
         set_choices(ui.typeBox, {"": _("As measured"), **TEXTURES})
@@ -38,6 +39,8 @@ class NoduleControls:
         self._connect(ui.typeBox, self._overruleType)
         self._connect(ui.tighterButton, lambda nodule: self._loosen(nodule, -LOOSENESS_STEP))
         self._connect(ui.looserButton, lambda nodule: self._loosen(nodule, LOOSENESS_STEP))
+        self._connect(ui.mergeBox, self._merge)
+        self._connect(ui.clearPointsButton, lambda nodule: self.steer(nodule.key, {}))
         self._connect(ui.editButton, self.edit)
         self._connect(ui.histogramButton, self._plot)
         self._connect(ui.deleteButton, self.delete)
@@ -52,7 +55,21 @@ class NoduleControls:
             nodule.record.prompt.method if nodule.record.prompt else "auto"
         )
         ui.typeBox.currentIndex = ui.typeBox.findData(nodule.record.facts.texture or "")
+        others = (
+            {each.key: each.name for each in self._scan.study.nodules() if each.result and each.key != nodule.key}
+            if self._scan.study
+            else {}
+        )
+        if others != self._others:
+            self._others = others
+            ui.mergeBox.clear()
+            set_choices(ui.mergeBox, {"": _("Choose another nodule"), **others})
+        ui.mergeBox.currentIndex = 0
+        ui.mergeBox.visible = ui.mergeBoxLabel.visible = bool(others and nodule.result)
         self._isFilling = False
+        enable(ui.clearPointsButton, "" if any(_points(nodule).values()) else _("This nodule has no further points."))
+        for button in (ui.includeButton, ui.excludeButton):
+            enable(button, nodule.problem)
         ui.summaryLabel.text, ui.detailsLabel.text = Wording.summaryHtml(nodule), Wording.detailsHtml(nodule)
         ui.loosenessValue.text = f"{looseness:+g}" if looseness else "0"
         enable(ui.tighterButton, "" if looseness > -1 else _("This is the tightest outline."))
@@ -63,10 +80,21 @@ class NoduleControls:
         if nodule := self._selected():
             self._redo(nodule, pointLps=pointLps)
 
+    def addPoint(self, kind: str, pointLps: Point) -> None:
+        """``kind`` is "include" or "exclude"."""
+        if nodule := self._selected():
+            points = _points(nodule)
+            self.steer(nodule.key, points | {kind: [*points[kind], pointLps]})
+
+    def steer(self, key: str, points: dict[str, list[Point]]) -> None:
+        self._scan.turnOutlinesOn()
+        self._section.run(lambda progress: self._logic.steerNodule(self._scan.volume, key, progress=progress, **points))
+        self._changed()
+
     def delete(self, nodule: Nodule) -> bool:
         """Whether it was deleted. The user is asked if work of theirs would go with it."""
         question = _("Delete {name}, with your edits and entries?").format(name=nodule.name)
-        if (nodule.isEdited or nodule.record.facts.entered()) and not confirm(question):
+        if (nodule.isHandmade or nodule.record.facts.entered()) and not confirm(question):
             return False
         self._logic.removeNodule(self._scan.volume, nodule.key)
         self._section.status.say(_("{name} was deleted.").format(name=nodule.name))
@@ -81,6 +109,14 @@ class NoduleControls:
 
         widget.connect("currentIndexChanged(int)" if widget.className() == "QComboBox" else "clicked()", act)
 
+    def _merge(self, nodule: Nodule) -> None:
+        study = self._logic.study(self._scan.volume)
+        if other := study.nodule(self._ui.mergeBox.currentData):
+            question = _("What you entered about {name} will be dropped. Merge it?").format(name=other.name)
+            if not other.record.facts.entered() or confirm(question):
+                self._section.run(lambda _progress: self._logic.mergeNodules(study.volume, nodule.key, other.key))
+                self._changed()
+
     def _overruleType(self, nodule: Nodule) -> None:
         self._logic.enterFacts(self._scan.volume, nodule.key, texture=self._ui.typeBox.currentData or None)
         self._changed()
@@ -90,7 +126,7 @@ class NoduleControls:
 
     def _redo(self, nodule: Nodule, **change: Any) -> None:
         question = _("You have edited {name}. Replace your outline with a new one?").format(name=nodule.name)
-        if not nodule.isEdited or confirm(question):
+        if not nodule.isHandmade or confirm(question):
             redo, volume = self._logic.redoNodule, self._scan.volume
             self._section.run(lambda progress: redo(volume, nodule.key, discardEdits=True, progress=progress, **change))
             self._changed()
@@ -108,6 +144,10 @@ class NoduleControls:
     def _plot(self, nodule: Nodule) -> None:
         show, volume = slicer.modules.plots.logic().ShowChartInLayout, self._scan.volume
         self._section.run(lambda _progress: show(self._logic.plotHistogram(volume, nodule.key)))
+
+
+def _points(nodule: Nodule) -> dict[str, list[Point]]:
+    return {kind: list(getattr(nodule.record.prompt, kind, ())) for kind in ("include", "exclude")}
 
 
 def _looseness(nodule: Nodule) -> float:

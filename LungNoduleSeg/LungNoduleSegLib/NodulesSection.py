@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from LungNoduleSegLib import Calipers, HistogramPlot, Wording
 from LungNoduleSegLib.ClickCatcher import ClickCatcher
 from LungNoduleSegLib.LobeFinder import LobeFinder
 from LungNoduleSegLib.NoduleControls import NoduleControls
+from LungNoduleSegLib.PromptPoints import PromptPoints
 from LungNoduleSegLib.RowTable import RowTable
 from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.errors import InputError
@@ -47,9 +49,16 @@ class NodulesSection(Section):
         self._table = RowTable(self.ui.noduleTable, lambda key: self.attempt(lambda: self._goTo(key)))
         self._watched: tuple[object, object] = (None, None)
         self._controls = NoduleControls(self, self.scan, lambda: self.selected, self.changed)
-        actions = {self.ui.addButton: self._add, self.ui.redoButton: self._controls.redoAt}
+        actions: dict[Any, Callable[..., None]] = {
+            self.ui.addButton: self._add,
+            self.ui.diameterButton: self._add,
+            self.ui.redoButton: self._controls.redoAt,
+            self.ui.includeButton: partial(self._controls.addPoint, "include"),
+            self.ui.excludeButton: partial(self._controls.addPoint, "exclude"),
+        }
+        self._clicks = ClickCatcher(self, self.scan, actions, [self.ui.diameterButton])
+        self.points = PromptPoints(self, self._controls.steer)
         self._lobes = LobeFinder(self, self.scan, self.changed)
-        self._clicks = ClickCatcher(self, self.scan, actions)
         self._undo = UndoButton(
             self, self.ui.undoButton, lambda: self.scan.study and self.scan.study.node, self._onUndone
         )
@@ -77,7 +86,7 @@ class NodulesSection(Section):
         return self._controls.delete(nodule)
 
     def refresh(self) -> None:
-        for button in (self.ui.addButton, self.ui.drawButton):
+        for button in (self.ui.addButton, self.ui.diameterButton, self.ui.drawButton):
             self.enable(button, self.scan.obstacle)
         self._undo.refresh()
         for widget in (self.ui.adoptButton, self.ui.selectedBox):
@@ -88,25 +97,35 @@ class NodulesSection(Section):
         self._watch(study and study.volume, study and study.node)
         self._table.show(self._rows(), selected and selected.key)
         overlaps = " ".join(overlap_warnings([each.record for each in study.nodules()])) if study else ""
-        self.status.hint(_("Click inside the nodule in a slice view.") if self._clicks.isWaiting else overlaps)
+        self.status.hint(self._whereToClick() if self._clicks.isWaiting else overlaps)
         self.ui.adoptButton.visible = other is not None
         if study is not None and other is not None:
             name = Wording.caption(f"“{study.segment(other).GetName()}”", _("your newest segment"))
             self.ui.adoptButton.text = _("Measure {name} as a nodule").format(name=name)
         self._controls.show(selected)
+        self.points.show(self.scan.volume, selected if self.panel.isEntered and self.scan.showsOutlines else None)
         self._lobes.findSoon()
 
     def exit(self) -> None:
         self._clicks.stop()
+        self.points.remove()
 
     def sceneClosing(self) -> None:
         super().sceneClosing()
         self._clicks.stop()
+        self.points.remove()
         self._watch(None, None)
 
     def cleanup(self) -> None:
         super().cleanup()
         self._clicks.cleanup()
+
+    def _whereToClick(self) -> str:
+        if self.ui.diameterButton.checked:
+            return _("Click on two opposite borders of the lesion, where it is widest.")
+        if self.ui.includeButton.checked or self.ui.excludeButton.checked:
+            return _("Click in the middle of what the outline gets wrong. You can drag the point afterwards.")
+        return _("Click inside the nodule in a slice view.")
 
     def _rows(self) -> dict[str, dict[str, str]]:
         if (study := self.scan.study) is None or not study.nodules():
@@ -167,14 +186,19 @@ class NodulesSection(Section):
             self.scan.goTo(_calipersCentre(result), result.measurements.longest_diameter_mm, NARROWEST_VIEW_MM)
         self.panel.refresh()
 
-    def _add(self, pointLps: Point) -> None:
+    def _add(self, *pointsLps: Point) -> None:
+        """Add the nodule at one point, or between the two ends of a diameter."""
+
         def add(progress: Progress) -> None:
             volume = self.scan.volume
             before = [each.key for each in self.logic.nodules(volume)]
-            nodule = self.logic.addNodule(volume, pointLps, self.scan.method, progress)
+            if len(pointsLps) == 1:
+                nodule = self.logic.addNodule(volume, pointsLps[0], self.scan.method, progress)
+            else:
+                nodule = self.logic.addNoduleByDiameter(volume, pointsLps, self.scan.method, progress)
             self._turnTo(nodule)
             self.scan.turnOutlinesOn()
-            if nodule.key in before:
+            if nodule.key in before and len(pointsLps) == 1:
                 self.status.say(_("That is {name}, which is outlined already.").format(name=nodule.name))
             elif nodule.result:
                 self.scan.reveal(_calipersCentre(nodule.result), nodule.result.measurements.longest_diameter_mm)

@@ -68,6 +68,10 @@ class ScanSection(Section):
         return None if self.obstacle else self.logic.study(self.volume)
 
     @property
+    def showsOutlines(self) -> bool:
+        return self.ui.outlinesCheck.checked
+
+    @property
     def method(self) -> str:
         return self.ui.methodBox.currentData
 

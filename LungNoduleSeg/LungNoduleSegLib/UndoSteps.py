@@ -1,4 +1,4 @@
-"""The way back from deleting a nodule or outlining it anew. Each step touches that nodule alone."""
+"""The way back from deleting a nodule, merging it or outlining it anew. Each step touches that nodule alone."""
 
 import math
 from dataclasses import replace
@@ -30,6 +30,13 @@ def beforeRedo(study: SceneStudy, nodule: Nodule) -> Step:
 def beforeDelete(study: SceneStudy, nodule: Nodule) -> Step:
     """The candidates that it was accepted from count as accepted again."""
     return _step(study, nodule, _("deleting {name}").format(name=nodule.name))
+
+
+def beforeMerge(study: SceneStudy, kept: Nodule, other: Nodule) -> Step:
+    """Both nodules come back as they were."""
+    gone, changed = beforeDelete(study, other), beforeRedo(study, kept)
+    name = _("merging {other} into {kept}").format(other=other.name, kept=kept.name)
+    return replace(changed, name=name, revert=lambda: (gone.revert(), changed.revert()))
 
 
 def _step(study: SceneStudy, nodule: Nodule, name: str) -> Step:

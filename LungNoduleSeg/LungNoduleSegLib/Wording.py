@@ -69,7 +69,7 @@ def verdictsHtml(title: str, verdicts: Sequence[Verdict]) -> str:
     lines = [f'<div style="margin-top: 6px"><b>{escape(title)}</b></div>']
     for each in sorted(verdicts, key=lambda each: (not each.value, each.status is Status.NOT_APPLICABLE)):
         if each.value:
-            text = f"{escape(each.system)}: <b>{escape(each.text)}</b><br>{escape(each.reason)}"
+            text = f"{escape(each.system)}: <b>{escape(each.full_text)}</b><br>{escape(each.reason)}"
         else:
             text = f'<span style="{HINT_STYLE}">{escape(each.system)} – {escape(each.reason)}</span>'
         lines.append(f'<div style="margin-left: 10px; margin-top: 3px">{text}</div>')
@@ -90,7 +90,7 @@ def _category(verdict: Verdict | None) -> str:
     """In brackets while it is not known to be a lung cancer."""
     if verdict is None or not verdict.value:
         return "–"
-    value = verdict.value.removeprefix("c")
+    value = "/".join(each.removeprefix("c") for each in (verdict.value, verdict.alternative) if each)
     return f"({value})" if verdict.status is Status.CONDITIONAL else value
 
 
@@ -104,6 +104,10 @@ def _highlights(measured: Measurements) -> list[str]:
     ]
     if measured.nodule_type == PART_SOLID:
         parts.insert(2, _("solid part up to {mm} mm").format(mm=rounded(measured.solid_longest_diameter_mm)))
+    if measured.other_type:
+        parts.append(_("perhaps {texture}").format(texture=TEXTURES[measured.other_type].lower()))
+    if measured.wall_thickness_mm is not None:
+        parts.append(_("cavity with a wall up to {mm} mm").format(mm=rounded(measured.wall_thickness_mm)))
     if measured.calcification != "none":
         parts.append(_("{pattern} calcification").format(pattern=measured.calcification))
     return parts + ([_("touches the pleura")] if measured.pleural_contact else [])

@@ -27,7 +27,8 @@ def searched_ml(reader, monkeypatch):
     given = []
     monkeypatch.setattr("lungseg.study.study.segment_lungs", None)
     monkeypatch.setattr(
-        "lungseg.study.study.detect_nodules", lambda _, lungs, progress: given.append(lungs) or Detection((), (), "")
+        "lungseg.study.study.detect_nodules",
+        lambda _, lungs, method, progress: given.append(lungs) or Detection((), (), ""),
     )
 
     def press():

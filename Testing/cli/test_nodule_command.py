@@ -50,3 +50,17 @@ def test_the_report_of_a_whole_scan_shows_the_lungs_and_its_label_map_does_not(p
     assert main(["nodule", str(phantom_file), "--lps", "82", "48", "-30", *outputs]) == 0
     assert "Left lung" in (tmp_path / "a.html").read_text(encoding="utf-8")
     assert 0 < sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "a.nii")).sum() < 200
+
+
+def test_further_points_and_a_diameter_steer_the_outline(scan, tmp_path, capsys):
+    def volume(*options):
+        assert main(["nodule", scan, *options, "-o", str(tmp_path / "a.csv")]) == 0
+        return float(row_of(tmp_path / "a.csv")["volume_mm3"])
+
+    plain = volume("--ras", "-8", "6", "3")
+    assert volume("--ras", "-8", "6", "3", "--exclude", "-12", "6", "3") < plain
+    assert volume("--lps", "8", "-6", "3", "--include", "15", "-6", "3", "--include", "1", "-6", "3") > plain
+    diameter = ["--diameter", "2", "-6", "3", "14", "-6", "3"]
+    assert volume(*diameter, "--space", "lps") == pytest.approx(plain, rel=0.1)
+    assert (main(["nodule", scan, *diameter]), main(["nodule", scan])) == (2, 2)
+    assert "--space" in capsys.readouterr().err

@@ -97,7 +97,9 @@ def test_an_impossible_entry_is_refused(make):
 
 def test_findings_get_values_where_given_and_reasons_always(ball):
     assessment = assess([ball(9, earlier_volume_mm3=100, days_since=200)], SCREENED, human=True)
-    assert row(assessment) == {"lung_rads": "4A", "fleischner": None}
+    assert row(assessment) == {"lung_rads": "4A"} | dict.fromkeys(
+        ["lung_rads_borderline", "fleischner", "fleischner_borderline"]
+    )
     assert row(assessment, "A")["clinical_t"] is None
     assert row(assessment, "A")["doubling_time_days"] == pytest.approx(103.5, abs=0.1)
     assert [each.system for each in categories(assessment) if each.subject == "A" and each.reason] == list(SYSTEMS)

@@ -12,7 +12,7 @@ from pathlib import Path
 import slicer
 import vtk
 
-from host import gui, hierarchy, other_modules
+from host import editor_effects, gui, hierarchy, other_modules
 from host.views import LayoutManager
 
 MODULE_LOGICS = {
@@ -106,12 +106,17 @@ class qSlicerApplication:
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(slicer.mrmlScene, True)
         slicer.mrmlScene.AddNode(slicer.vtkMRMLCrosshairNode())
         self._layout = LayoutManager(self._logic)
+        self._after_start = []
 
     def _add_logic(self, name, logic):
         logic.SetMRMLApplicationLogic(self._logic)
         self._logic.SetModuleLogic(name, logic)
         logic.SetMRMLScene(slicer.mrmlScene)
         setattr(slicer.modules, name.lower(), types.SimpleNamespace(logic=lambda: logic))
+
+    def connect(self, signature, slot):
+        assert signature == "startupCompleted()"
+        self._after_start.append(slot)
 
     def applicationLogic(self):
         return self._logic
@@ -160,6 +165,7 @@ def start():
     slicer.app = qSlicerApplication(qt)
     hierarchy.install(slicer.mrmlScene)
     other_modules.install(qt)
+    editor_effects.install()
     vtk.vtkOutputWindow.GetInstance().AddObserver(vtk.vtkCommand.ErrorEvent, _on_vtk_error)
 
 
@@ -172,6 +178,8 @@ def discover(path):
     module = qSlicerScriptedLoadableModule(str(path))
     setattr(slicer.modules, path.stem.lower(), module)
     getattr(getattr(source, path.stem)(module), "setup", lambda: None)()
+    while slicer.app._after_start:
+        slicer.app._after_start.pop()()
     return source
 
 

@@ -194,7 +194,7 @@ def module(name, classes):
 def qt_module(*stand_ins):
     """Slicer's ``qt``. Each class is listed here once it is known to exist in Qt 5.15."""
     core = "QFile QObject Qt QTimer QUrl"
-    gui = "QAction QColor QImage QPainter QPen QPixmap QTextDocument"
+    gui = "QAction QColor QIcon QImage QPainter QPen QPixmap QTextDocument"
     widgets = """QAbstractItemView QApplication QCheckBox QComboBox QGridLayout QHeaderView QLabel QLayout QLineEdit
         QMainWindow QMessageBox QProgressBar QPushButton QSizePolicy QTableWidget QTableWidgetItem QTextBrowser
         QVBoxLayout QWidget"""

@@ -113,7 +113,8 @@ class User:
         assert interaction.GetCurrentInteractionMode() == interaction.Place, "Slicer is not in place mode"
         node = slicer.mrmlScene.GetNodeByID(logic.GetSelectionNode().GetActivePlaceNodeID())
         index = node.AddControlPointWorld([float(value) for value in point_ras])
-        if not interaction.GetPlaceModePersistence():
+        is_complete = node.GetNumberOfControlPoints() >= node.GetRequiredNumberOfControlPoints()
+        if is_complete and not interaction.GetPlaceModePersistence():
             interaction.SwitchToViewTransformMode()
         self.raise_unseen_errors()
         return index

@@ -36,9 +36,10 @@ def near(candidates, point, reach_mm):
 def test_solid_and_subsolid_nodules_and_the_mass_are_each_listed_once(phantom, found):
     for nodule in phantom.nodules:
         (candidate,) = near(found.shortlist(), nodule.centre_lps, nodule.diameter_mm / 2)
+        assert candidate.side == ("left" if nodule.centre_lps[0] > 0 else "right")
         core_mm = nodule.solid_diameter_mm or nodule.diameter_mm
         assert 0.6 * core_mm < candidate.diameter_mm < 1.4 * nodule.diameter_mm
-    assert near(found.shortlist(), MASS_CENTRE, 25)
+    assert near(found, MASS_CENTRE, 25) == [found[0]]
 
 
 def test_candidates_come_best_first_and_a_higher_sensitivity_lists_more(found):

@@ -29,8 +29,7 @@ def study(coarse_phantom, phantom_lungs):
 def segmentations(monkeypatch, phantom_lungs):
     """Counts how often the lungs are segmented."""
     calls = []
-    for module in ("lungseg.study.study", "lungseg.nodules.lung_source"):
-        monkeypatch.setattr(f"{module}.segment_lungs", lambda *_, **__: calls.append(1) or phantom_lungs)
+    monkeypatch.setattr("lungseg.study.study.segment_lungs", lambda *_, **__: calls.append(1) or phantom_lungs)
     return calls
 
 
@@ -53,12 +52,12 @@ def test_the_search_looks_only_in_the_lungs_that_the_user_gave(coarse_phantom, s
     assert not segmentations
 
 
-def test_given_lungs_that_hold_a_mass_bound_it_and_those_that_omit_it_do_not_lose_it(coarse_phantom, segmentations):
+def test_a_mass_needs_no_lungs_and_those_that_omit_it_do_not_lose_it(coarse_phantom, segmentations):
     true_ml = voxels(coarse_phantom.mass).sum() * np.prod(coarse_phantom.image.GetSpacing()) / 1000
-    for lungs, fits in ((coarse_phantom.lungs, 0), (sitk.Mask(coarse_phantom.lungs, coarse_phantom.mass == 0), 1)):
+    for lungs in (None, sitk.Mask(coarse_phantom.lungs, coarse_phantom.mass == 0)):
         mass = lungseg.segment_nodule(coarse_phantom.image, MASS_CENTRE, lungs=lungs)
         assert mass.measurements.volume_mm3 / 1000 == pytest.approx(true_ml, rel=0.2)
-        assert len(segmentations) == fits
+    assert not segmentations
 
 
 def test_a_second_click_adds_nothing_and_numbers_are_never_used_twice(study):

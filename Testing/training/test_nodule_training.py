@@ -1,49 +1,68 @@
 import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+from lesions import ball
 
-from lungseg.imaging.metrics import dice
-from lungseg.nodules.model import OutlineModel, SuspicionModel, shipped_outline_model
-from lungseg.nodules.view import CHANNELS
-from training.nodules import build, outline
-from training.nodules.data import Case
-from training.nodules.network import fit_unet
+from lungseg.nodules.channels import Marks
+from lungseg.nodules.crop import UprightScan
+from lungseg.nodules.model import SuspicionModel, TextureModel, shipped_outline_model
+from training.detection.donors import lift
+from training.nodules import build
+from training.nodules.data import Case, case_of
+from training.nodules.examples import Scene
+from training.nodules.hosts import Host, HostFile
+from training.nodules.network import training_steps
+from training.nodules.painted import blended_cases, painted_cases
+from training.nodules.scenes import warped
 from training.nodules.suspicion import Rated, train_suspicion_model
-from training.nodules.synthetic import ellipsoid_cases, painted_cases
-from training.nodules.views import Scene
+from training.nodules.texture import Readings, train_texture_model
+from training.nodules.user import corrected
+from training.unet import TorchUNet
 
 
-def test_the_outlining_network_learns_to_find_blobs():
+def ball_case(diameter_mm):
+    return case_of("ball", "patient", *ball(diameter_mm), {})
+
+
+def test_training_lowers_the_loss_on_a_target_that_the_network_gets_wrong():
     rng = np.random.default_rng(0)
-
-    def blob_example():
-        inside = np.linalg.norm(np.moveaxis(np.indices((8, 8, 8)), 0, -1) - rng.uniform(2, 5, 3), axis=-1) < 2.5
-        volume = inside[..., None] + rng.normal(0, 0.3, (8, 8, 8, len(CHANNELS)))
-        return volume.astype(np.float32), inside.astype(np.float32), np.ones(inside.shape, np.float32)
-
-    network = fit_unet(blob_example, 50, 0, lambda share: None)
-    volume, truth, _ = blob_example()
-    assert dice(network.logit(volume) > 0, truth > 0) > 0.8
+    example = Scene.of(ball_case(12)).example(rng)
+    example.target[:16] = 0
+    network = TorchUNet(shipped_outline_model().networks[0])
+    first, *_, last = training_steps(network, lambda: example, 4, 0.01, rng, batch=2)
+    assert last < first
+    assert all(torch.isfinite(each).all() for each in network.parameters())
 
 
-def test_a_training_view_shows_the_lesion_where_its_target_is(coarse_phantom):
-    rng, image = np.random.default_rng(0), coarse_phantom.image
-    marked = np.zeros(image.GetSize()[::-1], bool)
-    for case in painted_cases("patient", image, coarse_phantom.lungs, marked, 4, rng):
-        volume, target, _ = Scene.of(case).example(rng)
-        assert np.average(volume[..., 0], weights=target) > np.percentile(volume[..., 0], 10) + 0.3
+def test_a_training_view_shows_the_lesion_where_its_target_and_its_marks_are(coarse_phantom, tmp_path):
+    for table in ("nodules", "ignore_findings"):
+        (tmp_path / f"{table}.csv").write_text("id\n")
+    scans = (UprightScan.of(each) for each in (coarse_phantom.image, coarse_phantom.lungs))
+    host, rng, (image, truth) = Host(HostFile("a", tmp_path, True, True), *scans), np.random.default_rng(0), ball(14)
+    mask = sitk.GetImageFromArray(truth.astype(np.uint8))
+    donors = [lift("b", image, mask)]
+    cases = [*painted_cases(host, donors, 5, rng), *blended_cases(host, donors, 4, rng), warped(ball_case(9), rng)]
+    assert len(cases) >= 7
+    for example in (Scene.of(case).example(rng) for case in cases):
+        assert np.average(example.image[0], weights=example.target) > np.percentile(example.image[0], 3) + 0.1
+        assert np.linalg.norm(np.argwhere(example.target > 0.3) - example.marks.inside[0], axis=1).min() < 3
 
 
-def test_perceptrons_are_trained_saved_and_loaded(tmp_path):
-    networks = shipped_outline_model().networks
-    cases = list(ellipsoid_cases(9, np.random.default_rng(0)))
-    border, present = zip(*outline.lesion_rows(outline.Material(cases, [], [], []), networks), strict=True)
-    absent = [outline.Rows(each.fold, np.zeros_like(each.features), ~each.labels) for each in present]
-    model = OutlineModel(
-        networks, outline.fit_border(border, outline.Effort()), outline.fit_presence([*present, *absent])
-    )
-    model.save(tmp_path / "outline.npz", {})
-    loaded, rows = OutlineModel.load(tmp_path / "outline.npz"), border[0]
-    assert np.mean((loaded.border[rows.fold - 1].logit(rows.features) > 0) == rows.labels) > 0.9
-    assert loaded.presence[rows.fold - 1].probability(present[0].features) > 0.5
+def test_the_simulated_user_points_at_the_error():
+    small, large = ball_case(10).truth, ball_case(10).truth
+    small.mask[:, :, : small.mask.shape[2] // 2] = False
+    assert (len(corrected(Marks(), small, large).include), len(corrected(Marks(), large, small).exclude)) == (1, 1)
+
+
+def test_the_type_follows_the_steady_feature_and_not_the_unsteady_one(tmp_path):
+    rng = np.random.default_rng(0)
+    readings = [
+        Readings([{"steady": rating, "shaky": rating + rng.normal()} for _ in range(3)], rating, number % 3)
+        for number, rating in enumerate(rng.uniform(1, 5, 60).tolist())
+    ]
+    train_texture_model(readings).save(tmp_path / "texture.npz", {})
+    assert TextureModel.load(tmp_path / "texture.npz").rate({"shaky": 3.5, "steady": 2}) == pytest.approx(2, abs=0.2)
 
 
 def test_suspicion_learns_the_feature_that_the_ratings_follow(tmp_path):

@@ -2,7 +2,7 @@
 
 import argparse
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lungseg.cli.clinical import add_nodule_options, add_patient_options, facts_from, patient_from
 from lungseg.cli.console import Console
@@ -21,10 +21,19 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
-    point = parser.add_mutually_exclusive_group(required=True)
+    point = parser.add_mutually_exclusive_group()
     for space, source in (("ras", "as Slicer shows it"), ("lps", "as DICOM and ITK give it")):
         text = f"a point in the lesion, in {space.upper()} millimetres, {source}"
         point.add_argument(f"--{space}", nargs=3, type=float, metavar=("X", "Y", "Z"), help=text)
+    for name, text in (("include", "that must be in the outline"), ("exclude", "that must not be in the outline")):
+        parser.add_argument(
+            f"--{name}", nargs=3, type=float, action="append", default=[], metavar=("X", "Y", "Z"),
+            help=f"a further point {text}; repeat for more",
+        )  # fmt: skip
+    ends = tuple(f"{axis}{end}" for end in "12" for axis in "XYZ")
+    parser.add_argument("--diameter", nargs=6, type=float, metavar=ends, help="the ends of a line across the lesion")
+    text = "of --include, --exclude and --diameter; default: that of the point"
+    parser.add_argument("--space", choices=("ras", "lps"), help=text)
     parser.add_argument("--method", choices=list(METHODS), default="auto", help="how the border is drawn")
     parser.add_argument("--looseness", type=float, default=0.0, metavar="N", help="from -1 (tight) to 1 (loose)")
     add_study_options(parser)
@@ -35,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, console: Console) -> None:
     facts, patient = facts_from(args), patient_from(args)
-    point_lps = tuple(args.lps) if args.lps else (-args.ras[0], -args.ras[1], args.ras[2])
+    marks = _marks(args)
 
     def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
         from lungseg.export.comparison import with_comparison
@@ -45,7 +54,8 @@ def run(args: argparse.Namespace, console: Console) -> None:
         study = study_from(image, args)
         prior = prior_from(args, study)
         lesion = study.add_lesion(
-            Prompt(point_lps, args.method, args.looseness), progress=span(progress, 0.0, 0.2 if prior else 0.6)
+            Prompt(method=args.method, looseness=args.looseness, **marks),
+            progress=span(progress, 0.0, 0.2 if prior else 0.6),
         )
         study.enter_facts(lesion.number, **facts.entered())
         study.enter_patient(**patient.entered())
@@ -54,10 +64,36 @@ def run(args: argparse.Namespace, console: Console) -> None:
         if not prior and any(path.suffix.lower() == ".html" for path in args.output):
             with suppress(InputError):  # A report draws the lungs, unless the scan is a crop without them.
                 study.ensure_lungs(span(progress, 0.6))
-        click = {f"point_lps_{axis}_mm": value for axis, value in zip("xyz", point_lps, strict=True)}
         found = lesion_findings(
-            comparison.later if comparison else study, settings={"looseness": args.looseness, **click}
+            comparison.later if comparison else study, settings={"looseness": args.looseness, **_settings(marks)}
         )
         return with_comparison(found, comparison) if comparison else found
 
     run_job(analyse, args, console)
+
+
+def _marks(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the points of the options in LPS, by the names of ``segment_nodule``'s arguments."""
+    point, own_space = args.lps or args.ras, "lps" if args.lps else "ras"
+    if not (point or args.diameter or args.include):
+        raise InputError("Give a point in the lesion with --ras or --lps, or a line across it with --diameter.")
+    if not (point or args.space):
+        raise InputError("Say with --space whether the points are in RAS, as Slicer shows them, or in LPS.")
+
+    def in_lps(values: list[float], space: str = args.space or own_space) -> tuple[float, ...]:
+        return tuple(values) if space == "lps" else (-values[0], -values[1], values[2])
+
+    return {
+        "point_lps": point and in_lps(point, own_space),
+        "include": [*map(in_lps, args.include)],
+        "exclude": [*map(in_lps, args.exclude)],
+        "diameter": args.diameter and [in_lps(args.diameter[:3]), in_lps(args.diameter[3:])],
+    }
+
+
+def _settings(marks: dict[str, Any]) -> dict[str, Any]:
+    settings = {f"point_lps_{axis}_mm": value for axis, value in zip("xyz", marks["point_lps"] or (), strict=False)}
+    for name in ("include", "exclude", "diameter"):
+        if marks[name]:
+            settings[f"{name}_lps_mm"] = ", ".join("({:g} {:g} {:g})".format(*point) for point in marks[name])
+    return settings

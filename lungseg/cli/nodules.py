@@ -11,6 +11,7 @@ from lungseg.cli.job import add_job_arguments, run_job
 from lungseg.cli.prior import add_prior_options, prior_from
 from lungseg.cli.study import add_study_options, study_from
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, score_cutoff
+from lungseg.nodules.result import METHODS
 from lungseg.progress import Progress, span
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ def _files(path: Path) -> list[Path]:
 def add_settings(parser: argparse.ArgumentParser) -> None:
     text = f"from 0 (only the surest candidates) to 1 (all of them); default {DEFAULT_SENSITIVITY}"
     parser.add_argument("--sensitivity", type=float, default=DEFAULT_SENSITIVITY, metavar="N", help=text)
+    text = "auto, or a paper's own pipeline, which uses no U-Net and finds far less"
+    parser.add_argument("--method", choices=list(METHODS), default="auto", help=text)
 
 
 def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
@@ -52,8 +55,9 @@ def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -
     study = study_from(image, args)
     prior = prior_from(args, study)
     own = span(progress, 0.0, 0.4 if prior else 1.0)
-    study.outline_candidates(args.sensitivity, span(own, 0.0, 0.8))
-    study.locate_lesions(span(own, 0.8))
+    study.outline_candidates(args.sensitivity, span(own, 0.0, 0.8), args.method)
+    if args.method == "auto":  # The lobes rest on a U-Net.
+        study.locate_lesions(span(own, 0.8))
     if prior is None:
         return candidate_findings(study, args.sensitivity)
     comparison = prior.compare(study, span(progress, 0.4), args.sensitivity)

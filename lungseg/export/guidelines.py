@@ -82,7 +82,7 @@ def staged_findings(
 
 def categories(assessment: Assessment) -> list[Category]:
     """Every verdict, also those that say why a guideline was not applied."""
-    return [Category(each.system, each.text, each.reason, each.subject) for each in assessment.verdicts]
+    return [Category(each.system, each.full_text, each.reason, each.subject) for each in assessment.verdicts]
 
 
 def row(assessment: Assessment, name: str = "") -> dict[str, Value]:
@@ -91,6 +91,7 @@ def row(assessment: Assessment, name: str = "") -> dict[str, Value]:
     for verdict in assessment.of(name):
         if verdict.system in _TEXT_COLUMNS:
             columns[_TEXT_COLUMNS[verdict.system]] = verdict.text if verdict.value else None
+            columns[f"{_TEXT_COLUMNS[verdict.system]}_borderline"] = verdict.alternative or None
         else:
             key, decimals = _NUMBER_COLUMNS[verdict.system]
             columns[key] = None if verdict.number is None else round(verdict.number, decimals)

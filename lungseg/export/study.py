@@ -119,7 +119,7 @@ def candidate_findings(study: Study, sensitivity: float) -> Findings:
         _of_study(found, study),
         rows=[{"segment": e.name, **origins.get(e.number, {}), **rows.get(e.number, {})} for e in study.lesions],
         summary={"candidates": len(study.lesions), "largest_diameter_mm": found.summary["largest_diameter_mm"]},
-        method="support vector machine" + (f", outlined by {found.method}" if measured else ""),
+        method=_search_name(search.method) + (f", outlined by {found.method}" if measured else ""),
         model=search.model_name + (f", {found.model}" if measured else ""),
     )
 
@@ -182,6 +182,10 @@ def algorithm_type(lesion: LesionRecord) -> AlgorithmType:
     if lesion.prompt is None:
         return "manual"
     return "automatic" if lesion.is_automatic and lesion.result and lesion.result.method != EDITED else "semiautomatic"
+
+
+def _search_name(method: str) -> str:
+    return "support vector machine and network" if method == "auto" else f"the paper's pipeline, {method}"
 
 
 def _candidate_row(candidate: Candidate) -> Row:

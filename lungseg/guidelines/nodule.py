@@ -39,6 +39,10 @@ class Sizes:
     lobe: str | None = None
     is_lobe_uncertain: bool = False
     looks_spiculated: bool = False
+    margin_mm: float = 0.0
+    """By how much the lengths could differ in another measurement of the same scan."""
+    other: "Sizes | None" = None
+    """The sizes under another texture, if the measured one is uncertain."""
 
     def __post_init__(self) -> None:
         if self.texture not in TEXTURES:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from lungseg.errors import InputError
 from lungseg.guidelines import brock, fleischner, growth, lung_rads, stage, tnm
+from lungseg.guidelines.borderline import with_alternatives
 from lungseg.guidelines.entries import Patient
 from lungseg.guidelines.nodule import Nodule
 from lungseg.guidelines.verdict import Status, Verdict, not_applicable
@@ -61,6 +62,13 @@ def _by_concern(nodules: Sequence[Nodule], verdicts: Sequence[Verdict]) -> tuple
 
 
 def _verdicts(nodule: Nodule, patient: Patient, study: Sequence[Nodule]) -> list[Verdict]:
+    def judge(reading: Nodule) -> list[Verdict]:
+        return _each_system(reading, patient, [reading if each is nodule else each for each in study])
+
+    return with_alternatives(nodule, judge)
+
+
+def _each_system(nodule: Nodule, patient: Patient, study: Sequence[Nodule]) -> list[Verdict]:
     clinical_t = _clinical_t(nodule, patient, study)
     return [
         clinical_t,

@@ -32,6 +32,11 @@ class BoxMask:
             union.add(mask)
         return union
 
+    @classmethod
+    def on_one_box(cls, masks: Sequence["BoxMask"]) -> list["BoxMask"]:
+        """Return a copy of each mask on the box that holds them all."""
+        return [cls.union([_empty_around(masks), mask]) for mask in masks]
+
     def tight(self) -> "BoxMask":
         """Return a copy without empty margins. The mask must not be empty."""
         inner = bounding_box(self.voxels)

@@ -51,7 +51,7 @@ class Labelmap:
     def from_vtk(cls, data: slicer.vtkOrientedImageData, label: int | None = None) -> "Labelmap":
         empty = data.IsEmpty() or data.GetPointData().GetScalars() is None
         voxels = np.zeros((0, 0, 0)) if empty else voxels_of(data)
-        return cls(voxels != 0 if label is None else voxels == label, _matrix_of(data) @ shift(data.GetExtent()[::2]))
+        return cls(voxels != 0 if label is None else voxels == label, matrix_of(data) @ shift(data.GetExtent()[::2]))
 
     @classmethod
     def from_segment(cls, segment: slicer.vtkSegment) -> "Labelmap":
@@ -72,9 +72,9 @@ class Labelmap:
         """As a part of the node's reference grid where it lies on that, so that editing and saving resample nothing."""
         start, to_ras = np.zeros(3, int), self.to_ras
         if (reference := _reference_grid(node)) is not None:
-            offset = _offset(_matrix_of(reference), self.to_ras) if self.inside.size else start
+            offset = _offset(matrix_of(reference), self.to_ras) if self.inside.size else start
             if offset is not None:
-                start, to_ras = offset, _matrix_of(reference)
+                start, to_ras = offset, matrix_of(reference)
         data = slicer.vtkOrientedImageData()
         data.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(to_ras))
         data.SetExtent(np.column_stack([start, start + self.inside.shape[::-1] - 1]).ravel().tolist())
@@ -87,7 +87,7 @@ class Labelmap:
         reference, bits = _reference_grid(node), zlib.compress(np.packbits(self.inside).tobytes(), 1)
         fields = {"version": ENCODING_VERSION, "shape": self.inside.shape, "toRas": self.to_ras.tolist()}
         if reference is not None:
-            in_reference = np.linalg.inv(_matrix_of(reference)) @ self.to_ras
+            in_reference = np.linalg.inv(matrix_of(reference)) @ self.to_ras
             fields |= {"extent": reference.GetExtent(), "toReference": in_reference.tolist()}
         return json.dumps(fields | {"bits": base64.b64encode(bits).decode()})
 
@@ -104,7 +104,7 @@ class Labelmap:
             return None
         reference = _reference_grid(node)
         if reference is not None and list(reference.GetExtent()) == fields.get("extent"):
-            return cls(inside, _matrix_of(reference) @ fields["toReference"])
+            return cls(inside, matrix_of(reference) @ fields["toReference"])
         return cls(inside, np.array(fields["toRas"]))
 
     def fingerprint(self) -> str:
@@ -153,7 +153,7 @@ def cover_volume(
     to_ras = ijk_to_local(volume) if matrix is None else np.linalg.inv(matrix) @ grid_to_world
     size = list(volume.GetImageData().GetDimensions()) if matrix is None else size
     if keep_own_grid and (own := _reference_grid(node)) is not None:
-        own_size_mm3 = abs(np.linalg.det(_matrix_of(own))) * np.prod(own.GetDimensions())
+        own_size_mm3 = abs(np.linalg.det(matrix_of(own))) * np.prod(own.GetDimensions())
         if own_size_mm3 > SAME_SIZE * abs(np.linalg.det(to_ras)) * np.prod(size):
             return
     grid = slicer.vtkOrientedImageData()
@@ -188,7 +188,7 @@ def _box_of(inside: np.ndarray) -> tuple[slice, ...]:
     return *bounding_box(slices), *bounding_box(plane)
 
 
-def _matrix_of(data: slicer.vtkOrientedImageData) -> np.ndarray:
+def matrix_of(data: slicer.vtkOrientedImageData) -> np.ndarray:
     matrix = vtk.vtkMatrix4x4()
     data.GetImageToWorldMatrix(matrix)
     return slicer.util.arrayFromVTKMatrix(matrix)

@@ -21,7 +21,7 @@ from lungseg.mrml.records import Segmentation
 from lungseg.mrml.study_record import Provenance
 from lungseg.mrml.tags import set_algorithm_type
 from lungseg.nodules.measure import measure_nodule
-from lungseg.nodules.result import NoduleResult
+from lungseg.nodules.result import EDITED, NoduleResult
 from lungseg.study.state import LesionRecord
 
 NAMES = {"nodule": _("Nodule {number}"), "mass": _("Mass {number}"), "candidate": _("Candidate {number}")}
@@ -44,6 +44,11 @@ class Nodule:
     @property
     def result(self) -> NoduleResult | None:
         return self.record.result
+
+    @property
+    def isHandmade(self) -> bool:
+        """Whether the outline was painted or merged, so that its prompt would not give it again."""
+        return self.isEdited or (self.result is not None and self.result.method == EDITED)
 
     def holds(self, pointLps: Sequence[float]) -> bool:
         return self.record.holds(as_point(pointLps))

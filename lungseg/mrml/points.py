@@ -36,13 +36,17 @@ def keeping_active_list() -> Iterator[None]:
     active.restore()
 
 
-def new_point_list(name: str, rgb: Sequence[float], volume: slicer.vtkMRMLVolumeNode) -> slicer.vtkMRMLMarkupsNode:
-    """An empty list of unlabelled points, which moves with ``volume``."""
+def new_point_list(
+    name: str, rgb: Sequence[float], volume: slicer.vtkMRMLVolumeNode, *, is_saved: bool = True, is_line: bool = False
+) -> slicer.vtkMRMLMarkupsNode:
+    """An empty list of unlabelled points, or a line, which moves with ``volume``."""
     with keeping_active_list():
-        node = add_node("vtkMRMLMarkupsFiducialNode", name, beside=volume)
+        node = add_node("vtkMRMLMarkupsLineNode" if is_line else "vtkMRMLMarkupsFiducialNode", name, beside=volume)
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
     node.GetDisplayNode().SetSelectedColor(*rgb)
     node.GetDisplayNode().SetPointLabelsVisibility(False)
+    for part in filter(None, (node, node.GetDisplayNode(), node.GetStorageNode())):
+        part.SetSaveWithScene(is_saved)
     return node
 
 

@@ -98,7 +98,9 @@ def _from_version_1(old: dict[str, Any]) -> StudyRecord:
         prompt = Prompt(lps(each["clickIjk"]), method, each.get("looseness", 0.0)) if each["clickIjk"] else None
         accepted_at = [found.candidate.point_lps for found in candidates if found.lesion_number == number]
         is_automatic = bool(
-            prompt and not prompt.looseness and any(np.allclose(at, prompt.point_lps, atol=0.01) for at in accepted_at)
+            prompt
+            and not prompt.looseness
+            and any(np.allclose(at, lps(each["clickIjk"]), atol=0.01) for at in accepted_at)
         )
         lesions.append(LesionRecord(number, None, prompt, NoduleFacts(**each["facts"]), is_automatic=is_automatic))
         provenance[number] = Provenance(method, each.get("modelName", ""), tuple(each.get("warnings", ())))

@@ -44,6 +44,11 @@ class UprightScan:
     def index_of(self, position_mm: np.ndarray) -> tuple[int, ...]:
         return tuple(np.clip(np.rint(position_mm / self.spacing_mm).astype(int), 0, np.array(self.voxels.shape) - 1))
 
+    def indices_at(self, position_mm: np.ndarray) -> set[tuple[int, ...]]:
+        """Return the voxel that holds a position or, on a face between voxels, each one that a program may round to."""
+        nudges_mm = (np.array(list(np.ndindex(2, 2, 2))) - 0.5) * 2e-3 * self.spacing_mm
+        return {self.index_of(position_mm + nudge_mm) for nudge_mm in nudges_mm}
+
     def box_around(self, centre_mm: np.ndarray, reach_mm: np.ndarray | float) -> Box:
         """Return the voxels within ``reach_mm`` along each axis, as far as the scan has them. It is never empty."""
         last = np.array(self.voxels.shape) - 1

@@ -1,8 +1,7 @@
-"""What a lesion is made of: its solid part, its type and its calcium."""
+"""What a lesion is made of: its solid part and its calcium."""
 
 import numpy as np
 
-from lungseg.guidelines.entries import GROUND_GLASS, PART_SOLID, SOLID
 from lungseg.imaging.hounsfield import CALCIUM_HU, SOLID_HU
 from lungseg.imaging.masks import connected_to, dilate, erode, largest_component
 from lungseg.nodules.lesion import Lesion
@@ -14,28 +13,18 @@ _CENTRAL_OFFSET = 0.35
 """In radii."""
 _BLURRED_BELOW_SLICES = 5.0
 _BLUR_LOSS_HU = 200.0
-_RIM_PIXELS = 2.0
-_HAZE_ABOVE_LUNG_HU = 60.0
-_LEAST_HAZE_SHARE = 0.17
-_LEAST_SOLID_SHARE = 0.002
 
 
 def solid_part(lesion: Lesion) -> np.ndarray:
-    """The largest solid focus, without the thin vessels that cross a lesion. It may be empty."""
-    solid = _solid(lesion)
-    thick = solid & dilate(erode(solid, 1, (1, 2)), 2, (1, 2))
-    return largest_component(thick)
+    """Return the largest solid focus, without the thin vessels that cross a lesion.
 
-
-def nodule_type(lesion: Lesion) -> str:
-    """Ground glass is what is denser than lung, is not solid, and is not the blurred rim of what is solid."""
-    solid = _solid(lesion)
-    size = np.count_nonzero(lesion.mask)
-    rim = dilate(dilate(solid, 1, (0,)), round(_RIM_PIXELS), (1, 2))
-    haze = lesion.mask & ~rim & (lesion.smooth_hu > lung_level_hu(lesion) + _HAZE_ABOVE_LUNG_HU)
-    if solid.any() and np.count_nonzero(haze) < _LEAST_HAZE_SHARE * size:
-        return SOLID
-    return PART_SOLID if np.count_nonzero(solid_part(lesion)) >= _LEAST_SOLID_SHARE * size else GROUND_GLASS
+    Where nothing thick reaches the density of a solid, the densest focus stands for it.
+    """
+    hu = lesion.smooth_hu
+    for solid in (_solid(lesion), lesion.mask & (hu >= np.percentile(hu[lesion.mask], (50, 100)).mean())):
+        if (thick := solid & dilate(erode(solid, 1, (1, 2)), 2, (1, 2))).any():
+            return largest_component(thick)
+    return largest_component(solid)
 
 
 def calcification(lesion: Lesion) -> tuple[str, float]:

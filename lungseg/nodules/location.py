@@ -8,6 +8,7 @@ import SimpleITK as sitk
 from lungseg.ct.result import LUNG_KEYS, LungResult
 from lungseg.imaging.anatomy import LEFT, RIGHT, SIDE_NAMES, is_small_animal
 from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.grid import Grid, Point
 from lungseg.imaging.hounsfield import SOLID_HU, clean_hu
 from lungseg.imaging.masks import connected_to, dilate, erode, fill_holes, largest_component
 from lungseg.nodules.lesion import Lesion
@@ -17,6 +18,7 @@ _NARROWEST_CHEST_MM = 180.0
 _THINNEST_WALL_MM = 8.0
 _CONTACT_MM = 1.4
 _RIM_VOXELS = 3
+_POINT_MM = 8.0
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,13 @@ def side_in_lungs(mask: sitk.Image, lungs: LungResult) -> str | None:
         for key in LUNG_KEYS.values()
     )
     return None if right == left else SIDE_NAMES[RIGHT if right > left else LEFT]
+
+
+def side_at(point_lps: Point, lungs: LungResult) -> str | None:
+    """Return the side of the lung in or beside which a point lies, or None if there is none."""
+    return side_in_lungs(
+        Grid.isotropic((1, 1, 1), np.array(point_lps), _POINT_MM).to_image(np.ones((1, 1, 1), np.uint8)), lungs
+    )
 
 
 def _side_in_section(body: np.ndarray, air: np.ndarray, centre: np.ndarray, reach: int) -> str:

@@ -13,14 +13,16 @@ from lungseg.imaging.grid import Point, bounding_box, within
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.nodules import density, geometry
 from lungseg.nodules.appearance import appearance
+from lungseg.nodules.cavity import cavity_of, wall_thickness_mm
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.lobe import with_lobe_on_demand
 from lungseg.nodules.location import locate_in_chest, side_in_lungs, touches_pleura
 from lungseg.nodules.methods.mixture import histogram
-from lungseg.nodules.model import MODEL_NAME, shipped_suspicion_model
+from lungseg.nodules.model import MODEL_NAME, shipped_suspicion_model, shipped_texture_model
 from lungseg.nodules.result import EDITED, NODULE_TYPES, HistogramFit, Line, Measurements, NoduleResult
 from lungseg.nodules.spiculation import margin_features, shipped_spiculation_model
+from lungseg.nodules.texture import texture_features, types_of
 
 THICKEST_SLICES_MM = 2.5
 _ANIMAL_SCALE = 0.15
@@ -89,10 +91,13 @@ def result_of(
 
 
 def measure(lesion: Lesion, nodule_type: str | None = None) -> Measurements:
-    nodule_type = nodule_type or density.nodule_type(lesion)
+    cavity, other_type = cavity_of(lesion), None
+    if nodule_type is None:
+        nodule_type, other_type = types_of(shipped_texture_model().rate(texture_features(lesion, cavity)))
     whole = geometry.diameters(lesion.mask, lesion.spacing_mm)
     section = geometry.largest_section(lesion.mask, lesion.spacing_mm)
     solid_volume_mm3, solid = _solid_sizes(lesion, nodule_type, whole)
+    dense = _solid_sizes(lesion, other_type or GROUND_GLASS, whole)[1]
     calcification, calcified_fraction = density.calcification(lesion)
     location = locate_in_chest(lesion)
     values = lesion.values_hu
@@ -122,14 +127,23 @@ def measure(lesion: Lesion, nodule_type: str | None = None) -> Measurements:
         longest_diameter_lps=_line(lesion, whole.longest),
         long_axis_lps=_line(lesion, whole.long_axis),
         short_axis_lps=_line(lesion, whole.short_axis),
+        other_type=other_type,
+        dense_part_mm=(
+            geometry.length(dense.longest),
+            geometry.length(dense.long_axis),
+            geometry.length(dense.short_axis),
+        ),
+        cavity_volume_mm3=int(np.count_nonzero(cavity)) * lesion.scan.grid.voxel_mm3,
+        wall_thickness_mm=wall_thickness_mm(lesion, cavity),
     )
 
 
 def _solid_sizes(lesion: Lesion, nodule_type: str, whole: geometry.Diameters) -> tuple[float, geometry.Diameters]:
     if nodule_type == SOLID:
         return lesion.volume_mm3, whole
-    if nodule_type == GROUND_GLASS or not (solid := density.solid_part(lesion)).any():
+    if nodule_type == GROUND_GLASS:
         return 0.0, geometry.Diameters(*np.zeros((3, 2, 3)))
+    solid = density.solid_part(lesion)
     return int(np.count_nonzero(solid)) * lesion.scan.grid.voxel_mm3, geometry.diameters(solid, lesion.spacing_mm)
 
 

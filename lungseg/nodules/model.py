@@ -1,14 +1,14 @@
-"""The trained parts of outlining and of suspicion.
+"""The trained parts of outlining, of the type and of suspicion.
 
-Each model is a committee with a member for each fold of the patients. A member never saw its own fold, so the shipped
-files also give the cross-validated figures.
+The last two are committees with a member for each fold of the patients. A member never saw its own fold, so the
+shipped files also give the cross-validated figures.
 """
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
@@ -16,13 +16,11 @@ from scipy.special import expit
 from lungseg.learning.perceptron import Perceptron
 from lungseg.learning.unet import UNet
 from lungseg.modelfile import SHIPPED, load_model, prefixed, save_model
-from lungseg.nodules.view import CHANNELS
+from lungseg.nodules.channels import CHANNELS
 
-OUTLINE_FILE, SUSPICION_FILE = "outline.npz", "suspicion.npz"
+OUTLINE_FILE, TEXTURE_FILE, SUSPICION_FILE = "outline.npz", "texture.npz", "suspicion.npz"
 MODEL_NAME = "LIDC-IDRI nodules"
-_OUTLINE_KIND, _SUSPICION_KIND = "nodule outline", "nodule suspicion"
-_OUTLINE_VERSION = _SUSPICION_VERSION = 2
-_BORDER_INPUTS, _PRESENCE_INPUTS = ("border features",), ("presence features",)
+_OUTLINE_KIND, _OUTLINE_VERSION = "nodule outline", 3
 
 FilePath = str | os.PathLike[str]
 
@@ -30,58 +28,80 @@ FilePath = str | os.PathLike[str]
 @dataclass(frozen=True, eq=False)
 class OutlineModel:
     networks: tuple[UNet, ...]
-    border: tuple[Perceptron, ...]
-    presence: tuple[Perceptron, ...]
+    """The prompt networks, which take turns to vote. The first never saw the held-out patients."""
 
-    def held_out(self, fold: int) -> "OutlineModel":
-        return OutlineModel((self.networks[fold],), (self.border[fold],), (self.presence[fold],))
+    def held_out(self) -> "OutlineModel":
+        return OutlineModel(self.networks[:1])
 
     def save(self, path: FilePath, provenance: Mapping[str, Any]) -> None:
         arrays = {"members": np.array(len(self.networks))}
-        for fold, network in enumerate(self.networks):
-            arrays |= prefixed(f"unet{fold}", network.to_arrays())
-            arrays |= prefixed(f"border{fold}", self.border[fold].to_arrays(_BORDER_INPUTS))
-            arrays |= prefixed(f"presence{fold}", self.presence[fold].to_arrays(_PRESENCE_INPUTS))
+        for number, network in enumerate(self.networks):
+            arrays |= prefixed(f"unet{number}", network.to_arrays())
         save_model(path, _OUTLINE_KIND, arrays, provenance, _OUTLINE_VERSION)
 
     @classmethod
     def load(cls, path: FilePath) -> "OutlineModel":
         arrays, _ = load_model(path, _OUTLINE_KIND, _OUTLINE_VERSION)
-        folds = range(int(arrays["members"]))
-        return cls(
-            tuple(UNet.from_arrays(arrays.part(f"unet{fold}"), CHANNELS) for fold in folds),
-            tuple(Perceptron.from_arrays(arrays.part(f"border{fold}"), _BORDER_INPUTS) for fold in folds),
-            tuple(Perceptron.from_arrays(arrays.part(f"presence{fold}"), _PRESENCE_INPUTS) for fold in folds),
-        )
+        members = range(int(arrays["members"]))
+        return cls(tuple(UNet.from_arrays(arrays.part(f"unet{number}"), CHANNELS) for number in members))
 
 
 @dataclass(frozen=True, eq=False)
-class SuspicionModel:
+class _Committee:
+    """Perceptrons that rate a lesion by named features."""
+
+    KIND: ClassVar[str]
+    VERSION: ClassVar[int] = 2
     features: tuple[str, ...]
     members: tuple[Perceptron, ...]
     calibration: np.ndarray
-    """The gradient and intercept that turn the members' mean log odds into calibrated ones."""
+    """The gradient and intercept that are applied to the members' mean output."""
 
-    def held_out(self, fold: int) -> "SuspicionModel":
-        return SuspicionModel(self.features, (self.members[fold],), self.calibration)
+    def held_out(self, fold: int) -> Self:
+        return replace(self, members=(self.members[fold],))
 
-    def rate(self, appearance: Mapping[str, float]) -> float:
-        row = np.array([[appearance[name] for name in self.features]])
-        return float(expit(np.polyval(self.calibration, np.mean([each.logit(row) for each in self.members]))))
+    def rate(self, features: Mapping[str, float]) -> float:
+        row = np.array([[features[name] for name in self.features]])
+        return float(np.polyval(self.calibration, np.mean([each.logit(row) for each in self.members])))
 
     def save(self, path: FilePath, provenance: Mapping[str, Any]) -> None:
         arrays = {"features": np.array(self.features), "calibration": self.calibration}
         arrays["members"] = np.array(len(self.members))
         for fold, member in enumerate(self.members):
             arrays |= prefixed(f"member{fold}", member.to_arrays(self.features))
-        save_model(path, _SUSPICION_KIND, arrays, provenance, _SUSPICION_VERSION)
+        save_model(path, self.KIND, arrays, provenance, self.VERSION)
 
     @classmethod
-    def load(cls, path: FilePath) -> "SuspicionModel":
-        arrays, _ = load_model(path, _SUSPICION_KIND, _SUSPICION_VERSION)
+    def load(cls, path: FilePath) -> Self:
+        arrays, _ = load_model(path, cls.KIND, cls.VERSION)
         features, folds = tuple(arrays["features"].tolist()), range(int(arrays["members"]))
         members = (Perceptron.from_arrays(arrays.part(f"member{fold}"), features) for fold in folds)
         return cls(features, tuple(members), arrays["calibration"])
+
+
+class TextureModel(_Committee):
+    """It rates from 1 (ground glass) to 5 (solid)."""
+
+    KIND = "nodule texture"
+
+    def rate(self, features: Mapping[str, float]) -> float:
+        """A solid focus from about 4 mm makes a nodule part-solid by definition, whatever its share."""
+        least = np.interp(features.get("solid focus", 0.0), (0.0, 1.5, 2.5), (1.0, 2.4, 3.0))
+        return max(super().rate(features), float(least))
+
+
+class SuspicionModel(_Committee):
+    """It rates from 0 to 1."""
+
+    KIND = "nodule suspicion"
+
+    def rate(self, features: Mapping[str, float]) -> float:
+        return float(expit(super().rate(features)))
+
+
+@cache
+def shipped_texture_model() -> TextureModel:
+    return TextureModel.load(SHIPPED / TEXTURE_FILE)
 
 
 @cache

@@ -1,24 +1,26 @@
-"""The steps from a click to an outline: find the lesion, decide that it is one, and draw its border."""
+"""The steps from the user's marks to an outline: find the lesion, decide that it is one, and draw its border."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+import SimpleITK as sitk
 
 from lungseg.ct.result import LungResult
 from lungseg.errors import NoLesionError
+from lungseg.guidelines.nodule import LARGEST_NODULE_MM
+from lungseg.imaging.hounsfield import AERATED_HU
+from lungseg.nodules.channels import Marks
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
-from lungseg.nodules.masses import find_mass, is_in_lungs, may_be_mass_on_wall
-from lungseg.nodules.methods import apso_gamma, apso_gmm, auto, dsem, dsem_improved, flicm, neighbourhood
+from lungseg.nodules.methods import apso_gamma, apso_gmm, dsem, dsem_improved, flicm, neighbourhood
 from lungseg.nodules.methods.classes import Classes, Sample
 from lungseg.nodules.methods.cut import cut_attachments, sample_of
 from lungseg.nodules.model import OutlineModel
-from lungseg.nodules.presence import DOUBTED_BELOW, REFUSED_BELOW, presence_features
 from lungseg.nodules.region import Region
 from lungseg.nodules.result import HistogramFit
-from lungseg.nodules.search import NEAR_PIXELS, Search
+from lungseg.nodules.search import Search
+from lungseg.nodules.view import POSITIONS
 
 CLASSIFIERS: dict[str, Callable[[Sample], Classes]] = {
     "apso-gmm": apso_gmm.classify,
@@ -28,11 +30,36 @@ CLASSIFIERS: dict[str, Callable[[Sample], Classes]] = {
     "neighbourhood": neighbourhood.classify,
     "flicm": flicm.classify,
 }
-_ORGAN_MM = 60.0
-"""What is this large and left out of the lungs is the heart or the liver."""
-NOTHING_HERE = "No nodule or mass was found at this point. Click inside the lesion, or draw its outline by hand."
+_REFUSED_BELOW, _DOUBTED_BELOW = -2.0, 1.0
+"""Of the log odds that there is a lesion. One that is buried in tissue has no border to be seen, and needs more."""
+_ON_WALL_SHARE, _BURIED_SHARE = 0.12, 0.8
+_ORGAN_MM, _SURE_OF_MASS, _RIM_SHARE = 60.0, 8.0, 0.2
+NOTHING_HERE = (
+    "No nodule or mass was found at this point. Click inside the lesion, draw its diameter, or outline it by hand."
+)
 DOUBTFUL = "This may be a vessel or other normal tissue rather than a nodule. Check the outline."
 ON_THE_WALL = "Where this mass meets other tissue, its border is estimated from shape. Check the outline there."
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    region: Region
+    marks: Marks
+    """The user's marks, with the click among the include points unless it lies in the air beside the lesion."""
+    warnings: tuple[str, ...]
+
+    @property
+    def may_be_organ(self) -> bool:
+        estimate = self.region.estimate
+        return estimate.diameter_mm > _ORGAN_MM and estimate.presence < _SURE_OF_MASS
+
+    def lies_in(self, lungs: LungResult) -> bool:
+        """Tell whether more than the rim of the find is in the lungs."""
+        estimate = self.region.estimate
+        points_lps = self.region.scan.to_lps(
+            estimate.view.centre_mm + POSITIONS[estimate.part] * estimate.view.scale_mm
+        )
+        return bool(np.mean(lungs.grid.nearest(sitk.GetArrayViewFromImage(lungs.labels), points_lps) > 0) > _RIM_SHARE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,32 +68,30 @@ class Outline:
     fit: HistogramFit | None
 
 
-def find_region(
-    scan: UprightScan, click_mm: np.ndarray, model: OutlineModel, lungs: Iterable[LungResult]
-) -> tuple[Region, tuple[str, ...]]:
-    """Return the surroundings of the lesion at a click, and warnings. ``lungs`` are tried only for a mass on a wall."""
-    search = Search(scan, click_mm, model.networks)
-    estimate, found = search.find(), None
-    for found in lungs if may_be_mass_on_wall(search, estimate) else ():
-        if mass := find_mass(search, found):
-            return Region.of(scan, mass), (ON_THE_WALL,)
-    if estimate is None or estimate.distance_mm(click_mm) > NEAR_PIXELS * scan.pixel_mm + scan.spacing_mm[0] / 2:
+def find_lesion(scan: UprightScan, marks: Marks, model: OutlineModel) -> Found:
+    """Return the surroundings of the marked lesion. Only a plain click is refused: further marks insist on it."""
+    estimate, warnings = Search(scan, marks, model.networks).find(), []
+    is_buried = estimate.attached_share > _BURIED_SHARE
+    if marks.is_plain_click and estimate.presence < (_DOUBTED_BELOW + 1 if is_buried else _REFUSED_BELOW):
         raise NoLesionError(NOTHING_HERE)
-    features = presence_features(scan, estimate)[None]
-    presence = expit(np.mean([each.logit(features) for each in model.presence]))
-    is_outside = found is not None and not is_in_lungs(scan, click_mm, found)
-    if presence < REFUSED_BELOW or (is_outside and estimate.diameter_mm > _ORGAN_MM):
-        raise NoLesionError(NOTHING_HERE)
-    return Region.of(scan, estimate), (DOUBTFUL,) if presence < DOUBTED_BELOW or is_outside else ()
+    for click_mm in marks.click:
+        if scan.voxels[scan.index_of(click_mm)] > AERATED_HU or not estimate.distance_mm(click_mm):
+            marks = replace(marks, include=np.vstack([click_mm, marks.include]))
+    if estimate.presence < _DOUBTED_BELOW:
+        warnings.append(DOUBTFUL)
+    if estimate.diameter_mm > LARGEST_NODULE_MM and estimate.attached_share > _ON_WALL_SHARE:
+        warnings.append(ON_THE_WALL)
+    return Found(Region.of(scan, estimate, marks), marks, tuple(warnings))
 
 
-def draw_outline(region: Region, method: str, model: OutlineModel, looseness: float = 0.0) -> Outline:
+def draw_outline(found: Found, method: str = "auto", looseness: float = 0.0) -> Outline:
+    region = found.region
     if method in CLASSIFIERS:
         classes = CLASSIFIERS[method](sample_of(region))
         score, fit = cut_attachments(region, classes.membership), classes.fit
     else:
-        score, fit = auto.refined_logit(region, model.border), None
-    lesion = region.lesion(score, looseness)
+        score, fit = region.score, None
+    lesion = region.lesion(score, found.marks, looseness) if (score > 0).any() else None
     if lesion is None:
         raise NoLesionError(NOTHING_HERE if method == "auto" else f"'{method}' finds no lesion here. Try 'auto'.")
     return Outline(lesion, fit)

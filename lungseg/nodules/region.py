@@ -10,14 +10,19 @@ from lungseg.imaging.grid import Box, bounding_box
 from lungseg.imaging.hounsfield import SOFT_TISSUE_HU, clean_hu
 from lungseg.imaging.masks import dilate, fill_holes
 from lungseg.imaging.resample import resample
+from lungseg.nodules.channels import Marks
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.density import aerated_level_hu
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.search import Estimate
-from lungseg.nodules.view import FINEST_STEP, POSITIONS, continued
+from lungseg.nodules.view import POSITIONS, continued
 
-_MARGIN = 3.0
-"""In units of the view's scale."""
+_MARGIN, _RIM, _FINEST_STEP = 4.0, 2.8, 0.4
+"""In units of the view's scale: around the lesion, in the methods' window, and the finest detail that is used."""
+_BEND = 1.5
+"""How far a point that the network did not heed bends the outline, in units of the scale."""
+_HEEDED_LOGIT = 1.5
+_FAINTEST = 0.01
 VOLUME_FACTOR = 1.8
 """By which a looseness of 1 grows the volume, and one of -1 shrinks it."""
 
@@ -37,13 +42,14 @@ class Region:
     estimate: Estimate
 
     @classmethod
-    def of(cls, scan: UprightScan, estimate: Estimate) -> "Region":
+    def of(cls, scan: UprightScan, estimate: Estimate, marks: Marks) -> "Region":
         view = estimate.view
         seen = POSITIONS[estimate.logit >= min(-1.0, estimate.logit.max())] * view.scale_mm
+        seen = np.vstack([seen, marks.inside - view.centre_mm])
         low, high = seen.min(axis=0), seen.max(axis=0)
         margin_mm = np.maximum(_MARGIN * view.scale_mm, 1.5 * scan.spacing_mm)
         box = scan.box_around(view.centre_mm + (low + high) / 2, (high - low) / 2 + margin_mm)
-        steps = view.scale_mm * FINEST_STEP / scan.spacing_mm
+        steps = view.scale_mm * _FINEST_STEP / scan.spacing_mm
         steps = np.where(steps > 1.15, steps, 1.0)
         hu = clean_hu(scan.voxels[box])
         indices = [np.arange(0, side - 1 + step / 2, step) for side, step in zip(hu.shape, steps, strict=True)]
@@ -61,8 +67,18 @@ class Region:
 
     @cached_property
     def logit(self) -> np.ndarray:
-        """The U-Nets' log odds."""
+        """The network's log odds."""
         return self.estimate.view.spread(np.clip(self.estimate.logit, -9, 9), self.positions_mm)
+
+    @cached_property
+    def score(self) -> np.ndarray:
+        """The log odds, shifted so that the voxels above 0 have the volume of the soft outline.
+
+        A cut at even odds takes or leaves a whole slice of a small nodule at once. The sum of the probabilities
+        changes smoothly instead.
+        """
+        probability = self.estimate.view.spread(self.estimate.probability, self.positions_mm)[self.real]
+        return _cut_to(self.logit, self.real, float(probability[probability > _FAINTEST].sum()))
 
     @cached_property
     def in_scan(self) -> np.ndarray:
@@ -72,13 +88,13 @@ class Region:
 
     @cached_property
     def rough(self) -> np.ndarray:
-        """The lesion as the U-Nets see it; never empty."""
+        """The lesion as the network sees it; never empty."""
         return (self.logit >= min(0.0, self.logit[self.real].max() - 0.5)) & self.in_scan
 
     @cached_property
     def window(self) -> np.ndarray:
         """The rough lesion and a rim around it."""
-        return self.grown(self.rough, 2.0) & self.in_scan
+        return self.grown(self.rough, _RIM) & self.in_scan
 
     @cached_property
     def lesion_hu(self) -> float:
@@ -95,36 +111,66 @@ class Region:
         both = min(slices, pixels)
         return dilate(dilate(dilate(mask, both), pixels - both, (1, 2)), slices - both, (0,))
 
-    def lesion(self, score: np.ndarray, looseness: float = 0.0) -> Lesion | None:
-        """The voxels of the scan whose score is above 0, or None if there are none."""
-        score = self._single(score)
+    def lesion(self, score: np.ndarray, marks: Marks, looseness: float = 0.0) -> Lesion | None:
+        """Return the voxels of the scan whose score is above 0, or None if there are none.
+
+        Whatever the score, they hold every include point and no exclude point.
+        """
+        score = self._whole(score, marks)
         if looseness and (score > 0).any():
-            score = self._single(self._loosened(score, looseness))
+            score = self._whole(self._loosened(score, looseness), marks)
         indices = [
             (np.arange(side.start, side.stop) * native - positions[0]) / step
             for side, native, positions, step in zip(
                 self.box, self.scan.spacing_mm, self.positions_mm, self.spacing_mm, strict=True
             )
         ]
-        mask = resample(score, indices) > 0
+        mask, first = resample(score, indices) > 0, np.array([side.start for side in self.box])
+        for points_mm, is_inside in ((marks.include, True), (marks.exclude, False)):
+            for index in (each - first for point_mm in points_mm for each in self.scan.indices_at(point_mm)):
+                if (index >= 0).all() and (index < mask.shape).all():
+                    mask[tuple(index)] = is_inside
         return Lesion.of(self.scan, self.box, mask) if mask.any() else None
 
-    def _single(self, score: np.ndarray) -> np.ndarray:
-        """Only the part that is most like the rough lesion, with its cavities filled."""
+    def _whole(self, score: np.ndarray, marks: Marks) -> np.ndarray:
+        """Keep the parts that are marked or most like the rough lesion, fill their cavities, and heed the points."""
+        score = self._bent(self._bent(score, marks.include, 1), marks.exclude, -1)
         labels, count = ndimage.label((score > 0) & self.in_scan, np.ones((3, 3, 3)))
         if not count:
             return np.full_like(score, -1)
-        part = labels == 1 + np.bincount(labels[self.rough], minlength=count + 1)[1:].argmax()
+        best = 1 + np.bincount(labels[self.rough], minlength=count + 1)[1:].argmax()
+        part = np.isin(labels, [best, *(labels[self._index(point_mm)] or best for point_mm in marks.inside)])
         box = bounding_box(part, 1)
         part[box] = fill_holes(part[box], by_slice=True)
-        return np.where(part == (score > 0), score, np.where(part, 1, -1)).astype(np.float32)
+        score = np.where(part == (score > 0), score, np.where(part, 1, -1)).astype(np.float32)
+        return self._bent(score, marks.exclude, -1)
+
+    def _bent(self, score: np.ndarray, points_mm: np.ndarray, sign: int) -> np.ndarray:
+        """Raise or lower the score smoothly around each point at which it has the wrong sign."""
+        for point_mm in points_mm:
+            if (lack := _HEEDED_LOGIT - sign * score[self._index(point_mm)]) > _HEEDED_LOGIT:
+                spread_mm = max(_BEND * self.scale_mm, 0.6 * self.scan.pixel_mm)
+                z, y, x = (
+                    np.exp(-0.5 * ((positions - at) / spread_mm) ** 2).astype(np.float32)
+                    for positions, at in zip(self.positions_mm, point_mm, strict=True)
+                )
+                score = score + sign * lack * z[:, None, None] * y[:, None] * x
+        return score
+
+    def _index(self, point_mm: np.ndarray) -> tuple[int, ...]:
+        return tuple(int(np.abs(each - at).argmin()) for each, at in zip(self.positions_mm, point_mm, strict=True))
 
     def _loosened(self, score: np.ndarray, looseness: float) -> np.ndarray:
         """Change the volume by a set factor, taking or giving the least certain voxels near the border first."""
         inside, sampling = score > 0, self.spacing_mm / self.scale_mm
         depth = ndimage.distance_transform_edt(inside, sampling) - ndimage.distance_transform_edt(~inside, sampling)
         grey = np.clip((self.hu - self.lung_hu) / max(self.lesion_hu - self.lung_hu, 50), 0, 1)
-        order = np.clip(score, -6, 6) + 1.5 * depth + grey
-        ranked = np.sort(order[self.real], axis=None)[::-1]
-        wanted = int(np.clip(np.count_nonzero(inside) * VOLUME_FACTOR**looseness, 1, len(ranked) - 1))
-        return order - ranked[wanted] + 1e-5
+        order = np.clip(score, -6, 6) + depth + grey
+        return _cut_to(order, self.real, np.count_nonzero(inside) * VOLUME_FACTOR**looseness)
+
+
+def _cut_to(score: np.ndarray, slices: slice, voxels: float) -> np.ndarray:
+    """Shift a score so that this many voxels of the slices are above 0."""
+    values = score[slices].ravel()
+    rank = len(values) - int(np.clip(round(voxels), 1, len(values) - 1))
+    return score - np.partition(values, (rank - 1, rank))[rank - 1 : rank + 1].mean()

@@ -5,6 +5,7 @@ from dataclasses import InitVar, dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from lungseg.errors import InputError
 from lungseg.guidelines.entries import TEXTURES
 from lungseg.guidelines.nodule import is_mass
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     import SimpleITK as sitk
 
 METHODS = {
-    "auto": "Automatic (trained networks)",
+    "auto": "Automatic (trained network)",
     "apso-gmm": "Particle swarm, Gaussian mixture",
     "apso-gamma": "Particle swarm, gamma mixture",
     "dsem": "Dictionary stochastic EM",
@@ -28,9 +29,15 @@ SUSPICION_NOTE = (
     "Suspicion predicts how radiologists of the LIDC study would rate the lesion's look. "
     "It is not a probability of cancer, and no guideline category depends on it."
 )
+_LEAST_MARGIN_MM, _MARGIN_SHARE = 0.4, 0.03
 
 Point = tuple[float, float, float]
 Line = tuple[Point, Point]
+
+
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise InputError(f"'{method}' is not a method. Choose one of: {', '.join(METHODS)}.")
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,14 @@ class Measurements:
     longest_diameter_lps: Line
     long_axis_lps: Line
     short_axis_lps: Line
+    other_type: str | None = None
+    """The type that readers could as well give, if the lesion lies near the bound between two."""
+    dense_part_mm: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """The longest diameter, long axis and short axis that the solid part has under ``other_type``."""
+    cavity_volume_mm3: float = 0.0
+    """The cavity is part of the lesion, and of its volume."""
+    wall_thickness_mm: float | None = None
+    """The greatest, in the axial slice where the cavity is widest. None without a cavity."""
     known_place: LobePlace = field(default=LobePlace(), compare=False)
     find_place: InitVar[Callable[[], LobePlace] | None] = None
     """Finds the place when it is first needed. It is no field, so the fields stay plain data."""
@@ -115,12 +130,18 @@ class Measurements:
     def is_mass(self) -> bool:
         return is_mass(self.longest_diameter_mm)
 
+    @property
+    def margin_mm(self) -> float:
+        """By how much a length could differ if the grid of voxels lay elsewhere."""
+        return round(max(_LEAST_MARGIN_MM, _MARGIN_SHARE * self.mean_diameter_mm), 1)
+
     def as_row(self) -> dict[str, str | float | bool | None]:
         """Flat and rounded, for tables. The lines are left out."""
         row = {
             each.name: getattr(self, each.name) for each in fields(self) if not each.name.endswith(("_lps", "_place"))
         }
         row |= {"lobe": self.lobe, "lobe_uncertain": self.lobe and bool(self.lobe_note)}
+        del row["dense_part_mm"]
         row |= {f"centre_lps_{axis}_mm": value for axis, value in zip("xyz", self.centre_lps, strict=True)}
         return {key: round(value, 2) if isinstance(value, float) else value for key, value in row.items()}
 

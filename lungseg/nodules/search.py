@@ -1,6 +1,6 @@
-"""From a click to the lesion's own centre and scale, so that the outline no longer depends on the click."""
+"""From the user's marks to the lesion's own centre and scale, and what the prompt network sees there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,41 +8,44 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from lungseg.guidelines.nodule import LARGEST_NODULE_MM
 from lungseg.imaging.hounsfield import AERATED_HU, SOLID_HU
 from lungseg.imaging.masks import dilate
+from lungseg.imaging.resample import blur
 from lungseg.learning.unet import UNet
+from lungseg.nodules.channels import MIDDLE, Marks, image_channels, prompt_channels
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.view import LESION_RADIUS, POSITIONS, VOLUMES, View, channels
-
-NEAR_PIXELS = 4.0
-"""How far beside a lesion a click still means it."""
+from lungseg.nodules.view import LESION_RADIUS, POSITIONS, VOLUMES, View
 
 _FIRST_SCALE_PIXELS = 1.6
-_COARSEST_SCALE_MM = 13.0
-_LEAST_AERATED_SHARE = 0.15
+_COARSEST_SCALE_MM = 10.0
+_LEAST_AERATED_SHARE = 0.2
+_INNER = (slice(4, -4),) * 3
+"""The cells in which the first view must show that share of lung."""
 _MOST_PASSES = 6
-_SETTLED_SHIFT = 0.35
+_SETTLED_SHIFT = 1.2
 """In units of the scale."""
-_SETTLED_ZOOM = 0.08
-_STEP_BACK = 1.9
-_LARGER = 1.3
-_CONFIDENCE_SLACK = 0.05
-_HALO_ABOVE_LUNG_HU = 100.0
-_LEAST_HALO_CONFIDENCE = 0.85
-_HALO_OVER_FIND, _HALO_OVER_SOLID = 1.7, 3.3
-"""Ratios of volumes."""
-_MIRRORS = ((), (0, 1, 2), (0,), (1, 2), (1,), (0, 2))
-_OUTSIDE_LOGIT = -6.0
+_SETTLED_ZOOM = 0.15
+_FARTHEST_MARK = 16.0
+"""From the centre along any axis, in units of the scale."""
+_SURE_PRESENCE, _BENEFIT_OF_SIZE = 10.0, 2.0
+"""Log odds."""
+_STEP_BACK, _LARGER = 2.4, 1.25
+_NEAR_PIXELS, _NEAR_SHARE = 4.0, 0.2
+"""How far beside a lesion a click still means it: in pixels and, for a click on tissue, also in its diameters."""
+_MIRRORS = ((), (0, 1, 2), (0,), (1, 2))
+_VOTES = 2
+_OUTSIDE_LOGIT = -8.0
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A lesion in a view, with the log odds that each voxel of the view belongs to it."""
+    """A lesion in a view, with the log odds that each cell belongs to it."""
 
     view: View
     hu: np.ndarray
     logit: np.ndarray
+    presence: float
+    """The log odds that this is a lesion, not a vessel, a wall or an organ. They are -inf far from the click."""
 
     @cached_property
     def probability(self) -> np.ndarray:
@@ -50,146 +53,164 @@ class Estimate:
 
     @cached_property
     def part(self) -> np.ndarray:
-        """Never empty."""
+        """The cells of the lesion. There is at least one."""
         return self.probability >= self.probability.max() / 2
-
-    @cached_property
-    def points_mm(self) -> np.ndarray:
-        return self.view.centre_mm + POSITIONS[self.part] * self.view.scale_mm
-
-    @cached_property
-    def rim(self) -> np.ndarray:
-        return dilate(self.part, 2) & ~dilate(self.part)
-
-    @property
-    def confidence(self) -> float:
-        """The Dice score that the networks expect."""
-        return float(2 * self.probability[self.part].sum() / (self.probability.sum() + self.part.sum()))
 
     @property
     def diameter_mm(self) -> float:
-        """Roughly, once the view has settled."""
+        """The lesion's rough size, once the view has settled."""
         return 2 * LESION_RADIUS * self.view.scale_mm
 
     @property
     def attached_share(self) -> float:
-        """How much of the lesion's surroundings is tissue, not lung."""
-        return float(np.mean(self.hu[self.rim] > SOLID_HU)) if self.rim.any() else 1.0
+        """The share of the lesion's surroundings that is tissue and not lung."""
+        rim = dilate(self.part, 3) & ~dilate(self.part, 2)
+        return float(np.mean(self.hu[rim] > SOLID_HU)) if rim.any() else 1.0
 
-    def volume_mm3(self, where: np.ndarray | bool = True) -> float:
-        return float(VOLUMES[self.part & where].sum() * self.view.scale_mm**3)
+    @property
+    def middle_mm(self) -> np.ndarray:
+        """The point of the lesion that lies deepest in it."""
+        return self.view.centre_mm + POSITIONS.reshape(-1, 3)[blur(self.part, 3.0).argmax()] * self.view.scale_mm
+
+    def logit_in(self, view: View) -> np.ndarray:
+        """Return the log odds at the cells of another view. What this one does not show is no lesion."""
+        if view is self.view:
+            return self.logit
+        framed = np.pad(self.logit[1:-1, 1:-1, 1:-1], 1, constant_values=_OUTSIDE_LOGIT)
+        return self.view.spread(framed, list(view.axes_mm))
 
     def distance_mm(self, point_mm: np.ndarray) -> float:
-        return max(0.0, float(np.linalg.norm(self.points_mm - point_mm, axis=1).min()) - self.view.scale_mm)
+        offsets = POSITIONS[self.part] * self.view.scale_mm + (self.view.centre_mm - point_mm)
+        return max(0.0, float(np.linalg.norm(offsets, axis=1).min()) - self.view.scale_mm)
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """``prior`` gives log odds to add to the networks' own, for the voxels of a view."""
+    """The marks are (z, y, x) millimetres in the scan. At least one of them is in the lesion."""
 
     scan: UprightScan
-    click_mm: np.ndarray
+    marks: Marks
     networks: Sequence[UNet]
-    prior: Callable[[View], np.ndarray] | None = None
-    ceiling_hu: float = np.inf
-    """The networks see nothing denser."""
 
-    def find(self, start: View | None = None) -> Estimate | None:
-        """The vote of all networks in the view where the search came to rest. None if they see nothing."""
-        estimate = self._settled(self.predict(start or self._first_view()))
-        if estimate is None:
-            return None
-        estimate = self._whole_of(estimate)
-        return self._with_halo(estimate) or self._voted(estimate)
+    def find(self) -> Estimate:
+        """Return the lesion of the click or the diameter, corrected by one further point after another.
 
-    def predict(self, view: View, votes: int = 1, first: int = 0) -> Estimate | None:
-        """Each vote is another network's, on another mirror image. Only the part nearest to the click is kept."""
-        hu = view.read(self.scan)
-        volume = channels(np.minimum(hu, self.ceiling_hu), self.scan.spacing_mm, view.scale_mm)
-        logit = np.zeros_like(hu) if self.prior is None else self.prior(view)
-        for turn in range(first, first + votes):
-            network, mirror = self.networks[turn % len(self.networks)], _MIRRORS[turn % len(_MIRRORS)]
-            logit += np.flip(network.logit(np.ascontiguousarray(np.flip(volume, mirror))), mirror) / votes
-        peak = float(expit(logit.max()))
-        if peak < 0.05:
-            return None
-        labels, _ = ndimage.label(expit(logit) > peak / 2)
-        distances = np.linalg.norm(POSITIONS[labels > 0] + (view.centre_mm - self.click_mm) / view.scale_mm, axis=1)
-        part = labels == np.bincount(labels[labels > 0], 1 / (1 + distances**4)).argmax()
-        near = dilate(part, 2) & (part | (labels == 0))
-        return Estimate(view, hu, np.where(near, logit, np.minimum(logit, _OUTSIDE_LOGIT)))
+        An include point can only add to the outline and an exclude point only take away, so none undoes another.
+        """
+        marks = Marks(self.marks.click, diameter=self.marks.diameter)
+        estimate = replace(self, marks=marks)._first_find()
+        if len(marks.click) and (away_mm := estimate.distance_mm(marks.click[0])):
+            near_mm = _NEAR_PIXELS * self.scan.pixel_mm + self.scan.spacing_mm[0] / 2
+            is_on_tissue = self.scan.voxels[self.scan.index_of(marks.click[0])] > AERATED_HU
+            if away_mm > near_mm + is_on_tissue * _NEAR_SHARE * estimate.diameter_mm:
+                estimate = replace(estimate, presence=-np.inf)
+            if is_on_tissue:
+                estimate = replace(self, marks=replace(marks, include=marks.click))._grown(estimate)
+        for count in range(1, len(self.marks.include) + 1):
+            marks = replace(marks, include=self.marks.include[:count])
+            estimate = replace(self, marks=marks)._grown(estimate)
+        for count in range(1, len(self.marks.exclude) + 1):
+            marks = replace(marks, exclude=self.marks.exclude[:count])
+            estimate = replace(self, marks=marks)._trimmed(estimate)
+        return estimate
 
-    def _first_view(self) -> View:
-        """Deep in a mass, step back until lung shows."""
-        view = View(self.click_mm, _FIRST_SCALE_PIXELS * self.scan.pixel_mm)
-        while view.scale_mm < _COARSEST_SCALE_MM / 2:
-            if (view.read(self.scan) < AERATED_HU).mean() >= _LEAST_AERATED_SHARE:
+    def _grown(self, last: Estimate) -> Estimate:
+        view = self._showing_marks(last.view)
+        for _ in range(_MOST_PASSES):
+            before = last.logit_in(view)
+            after = self.predict(view, previous=expit(before))
+            grown = replace(after, logit=np.maximum(after.logit, before), presence=last.presence)
+            if (wider := self.view_for(grown)).scale_mm < _LARGER * view.scale_mm:
                 break
-            view = View(self.click_mm, 1.5 * view.scale_mm)
-        return view
+            view = wider
+        return grown
 
-    def _view_for(self, estimate: Estimate) -> View:
-        soft = dilate(estimate.part)
-        points_mm = estimate.view.centre_mm + POSITIONS[soft] * estimate.view.scale_mm
-        view = View.fitting(points_mm, estimate.probability[soft] * VOLUMES[soft], self.scan.pixel_mm)
-        return View(view.centre_mm, min(view.scale_mm, _COARSEST_SCALE_MM))
+    def _trimmed(self, last: Estimate) -> Estimate:
+        after = self.predict(last.view, previous=last.probability)
+        return replace(last, logit=np.minimum(after.logit, last.logit))
 
-    def _settled(self, estimate: Estimate | None) -> Estimate | None:
-        """Move to the last estimate and predict again, until the view rests."""
+    def _first_find(self) -> Estimate:
+        """Return the vote of mirror images in the view where the search comes to rest.
+
+        A part of a mass can pass for a lesion from close by. So unless the network is sure, the search starts again
+        from farther away, and the larger find stands unless it looks clearly less like a lesion.
+        """
+        estimate = self.settled(self.predict(self._first_view()))
+        if estimate.presence < _SURE_PRESENCE and not len(self.marks.diameter):
+            view = self.view_for(estimate)
+            wider = self.predict(View(view.centre_mm, min(_STEP_BACK * view.scale_mm, _COARSEST_SCALE_MM)), first=1)
+            if self.view_for(wider).scale_mm > _LARGER * view.scale_mm or wider.presence > estimate.presence:
+                wider = self.settled(wider)
+                is_larger = self.view_for(wider).scale_mm > _LARGER * view.scale_mm
+                is_likely = wider.presence > estimate.presence - is_larger * _BENEFIT_OF_SIZE
+                estimate = wider if is_likely and self._misses_mm(wider) <= self._misses_mm(estimate) else estimate
+        voted = self.predict(self.view_for(estimate), _VOTES)
+        if self.view_for(voted).scale_mm > _LARGER * voted.view.scale_mm:  # The vote took in more than the view holds.
+            voted = self.predict(self.view_for(self.settled(voted)), _VOTES)
+        return voted
+
+    def settled(self, estimate: Estimate) -> Estimate:
+        """Move and zoom the view until it fits what the network sees in it."""
         for turn in range(1, _MOST_PASSES):
-            if estimate is None:
-                break
-            view = self._view_for(estimate)
-            shift = np.linalg.norm(view.centre_mm - estimate.view.centre_mm) / view.scale_mm
-            if shift < _SETTLED_SHIFT and abs(np.log(view.scale_mm / estimate.view.scale_mm)) < _SETTLED_ZOOM:
+            view, last = self.view_for(estimate), estimate.view
+            shift = np.linalg.norm(view.centre_mm - last.centre_mm) / view.scale_mm
+            if shift < _SETTLED_SHIFT and abs(np.log(view.scale_mm / last.scale_mm)) < _SETTLED_ZOOM:
                 break
             following = self.predict(view, first=turn)
-            if following is None or not self._keeps_click(following, estimate):
-                break
+            if self._misses_mm(following) > self._misses_mm(estimate) + max(2 * self.scan.pixel_mm, view.scale_mm):
+                break  # The search must not wander off to a brighter neighbour.
             estimate = following
         return estimate
 
-    def _whole_of(self, estimate: Estimate) -> Estimate:
-        """What was found may be one lobe of a mass, or the solid core of a ground-glass nodule: predict from afar."""
-        view = self._view_for(estimate)
-        wider = self.predict(View(view.centre_mm, _STEP_BACK * view.scale_mm), first=1)
-        if wider is None or self._view_for(wider).scale_mm < _LARGER * view.scale_mm:
-            return estimate
-        wider = self._settled(wider) or wider
-        is_larger = self._view_for(wider).scale_mm > _LARGER * view.scale_mm and self._keeps_click(wider, estimate)
-        return wider if is_larger and wider.confidence > estimate.confidence - _CONFIDENCE_SLACK else estimate
+    def predict(self, view: View, votes: int = 1, first: int = 0, previous: np.ndarray | None = None) -> Estimate:
+        """Return the mean of some votes, each on another mirror image. Only the marked parts are kept."""
+        hu = view.read(self.scan)
+        prompts = prompt_channels(self.marks.mapped(view.cells), previous)
+        volume = np.moveaxis(np.concatenate([image_channels(hu, self.scan.spacing_mm, view.scale_mm), prompts]), 0, -1)
+        logits = np.zeros((*hu.shape, 2), np.float32)
+        for turn in range(first, first + votes):
+            network, mirror = self.networks[turn % len(self.networks)], _MIRRORS[turn % len(_MIRRORS)]
+            logits += np.flip(network.logits(np.ascontiguousarray(np.flip(volume, mirror))), mirror) / votes
+        return Estimate(view, hu, self._marked_parts(logits[..., 0], view), float(logits[..., 1][MIDDLE].mean()))
 
-    def _with_halo(self, core: Estimate) -> Estimate | None:
-        """A solid core outshines the ground glass around it. If there is any, predict again with the core dimmed."""
-        solid = core.part & (core.hu > SOLID_HU)
-        shell = core.hu[dilate(solid, 3) & ~dilate(solid)]
-        if not shell.size or core.diameter_mm > LARGEST_NODULE_MM:
-            return None
-        faint_hu, halo_hu = np.percentile(shell, (30, 55))
-        view = self._view_for(core)
-        wider = View(view.centre_mm, _STEP_BACK * view.scale_mm)
-        if halo_hu > SOLID_HU or faint_hu < np.percentile(wider.read(self.scan), 25) + _HALO_ABOVE_LUNG_HU:
-            return None
-        dimmed = replace(self, ceiling_hu=float(halo_hu) + _HALO_ABOVE_LUNG_HU)
-        estimate = dimmed._settled(dimmed.predict(wider))
-        return dimmed._voted(estimate) if estimate is not None and _is_halo(estimate, core, halo_hu) else None
+    def _misses_mm(self, estimate: Estimate) -> float:
+        return max(map(estimate.distance_mm, self.marks.inside))
 
-    def _voted(self, estimate: Estimate) -> Estimate:
-        final = self.predict(self._view_for(estimate), len(_MIRRORS))
-        return final if final is not None and self._keeps_click(final, estimate) else estimate
+    def _marked_parts(self, logit: np.ndarray, view: View) -> np.ndarray:
+        probability = expit(logit)
+        labels, count = ndimage.label(probability >= probability.max() / 2)
+        if count > 1:
+            found = labels > 0
+            offsets = POSITIONS[found][:, None] - (self.marks.inside - view.centre_mm) / view.scale_mm
+            pulls = 1 / (1 + np.einsum("cmi,cmi->mc", offsets, offsets) ** 2)
+            parts = np.isin(labels, [np.bincount(labels[found], pull).argmax() for pull in pulls])
+        else:
+            parts = labels > 0
+        near = dilate(parts, 3) & (parts | (labels == 0))
+        return np.where(near, logit, np.minimum(logit, _OUTSIDE_LOGIT))
 
-    def _keeps_click(self, following: Estimate, estimate: Estimate) -> bool:
-        """The search must not wander off to a brighter neighbour."""
-        return following.distance_mm(self.click_mm) <= estimate.distance_mm(self.click_mm) + 2 * self.scan.pixel_mm
+    def _first_view(self) -> View:
+        """Return the view of a drawn diameter, or else one around the marks that is wide enough to show lung."""
+        if len(ends := self.marks.diameter):
+            radius_mm = float(np.linalg.norm(ends[1] - ends[0])) / 2
+            return self._showing_marks(View.of_ball(ends.mean(axis=0), radius_mm, self.scan.pixel_mm))
+        view = self._showing_marks(View(self.marks.inside.mean(axis=0), _FIRST_SCALE_PIXELS * self.scan.pixel_mm))
+        while view.scale_mm < _COARSEST_SCALE_MM / 2.5:
+            if (view.read(self.scan)[_INNER] < AERATED_HU).mean() >= _LEAST_AERATED_SHARE:
+                break
+            view = view.zoomed_out(1.5)
+        return view
 
+    def view_for(self, estimate: Estimate) -> View:
+        soft = dilate(estimate.part)
+        points_mm = estimate.view.centre_mm + POSITIONS[soft] * estimate.view.scale_mm
+        view = View.fitting(points_mm, (estimate.probability[soft] + 1e-9) * VOLUMES[soft], self.scan.pixel_mm)
+        return self._showing_marks(View(view.centre_mm, min(view.scale_mm, _COARSEST_SCALE_MM)))
 
-def _is_halo(estimate: Estimate, core: Estimate, halo_hu: float) -> bool:
-    """Not the core's blurred rim, nor a dimmed wall, nor the lung itself, which has no edge."""
-    solid_mm3, core_mm3 = (each.volume_mm3(each.hu > SOLID_HU) for each in (estimate, core))
-    return bool(
-        estimate.confidence > _LEAST_HALO_CONFIDENCE
-        and estimate.distance_mm(core.view.centre_mm) == 0
-        and estimate.volume_mm3() > max(_HALO_OVER_FIND * core.volume_mm3(), _HALO_OVER_SOLID * solid_mm3)
-        and solid_mm3 < 1.3 * core_mm3
-        and np.median(estimate.hu[estimate.rim]) < halo_hu - _HALO_ABOVE_LUNG_HU
-    )
+    def _showing_marks(self, view: View) -> View:
+        farthest_mm = float(np.abs(self.marks.inside - view.centre_mm).max())
+        return (
+            view
+            if farthest_mm <= _FARTHEST_MARK * view.scale_mm
+            else View(view.centre_mm, farthest_mm / _FARTHEST_MARK)
+        )

@@ -1,29 +1,39 @@
-"""Outlining a nodule or mass from one click."""
+"""Outlining a nodule or mass from a click, further points or a drawn diameter."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.ct.from_labels import LungsChoice
-from lungseg.errors import InputError
+from lungseg.ct.from_labels import LungsChoice, plain_lungs
+from lungseg.ct.segment import segment_lungs
+from lungseg.errors import InputError, NoLesionError
 from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
+from lungseg.nodules.channels import Marks
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lobe import with_lobe_on_demand
-from lungseg.nodules.lung_source import LungSource
 from lungseg.nodules.measure import check_type, result_of, with_side
 from lungseg.nodules.model import shipped_outline_model
-from lungseg.nodules.outline import draw_outline, find_region
-from lungseg.nodules.result import METHODS, NoduleResult
+from lungseg.nodules.outline import NOTHING_HERE, draw_outline, find_lesion
+from lungseg.nodules.result import NoduleResult, check_method
 from lungseg.progress import Progress, span
+
+Points = Sequence[Sequence[float]]
+_LARGEST_LESION_MM = 300.0
 
 
 def segment_nodule(
     image: sitk.Image,
-    point_lps: Sequence[float],
+    point_lps: Sequence[float] | None = None,
     method: str = "auto",
     *,
+    include: Points = (),
+    exclude: Points = (),
+    diameter: Points | None = None,
     looseness: float = 0.0,
     nodule_type: str | None = None,
     lungs: LungsChoice | None = None,
@@ -36,16 +46,20 @@ def segment_nodule(
     image
         A 3D CT in Hounsfield units.
     point_lps
-        A point in the lesion, in LPS millimetres.
+        A point in the lesion, in LPS millimetres. It may be None if there is a diameter or an include point.
     method
         "auto", or one of the papers' methods in ``METHODS``.
+    include, exclude
+        Further LPS points. The outline holds the voxel of each include point, and of no exclude point.
+    diameter
+        The two LPS ends of a line across the lesion, from border to border.
     looseness
         From -1 (tight) to 1 (loose).
     nodule_type
         "solid", "part-solid" or "ground-glass", to overrule the measured type.
     lungs
-        A result of ``segment_lungs`` or ``read_labels``, or a label map. They tell the side, and bound a mass on the
-        wall. Without them, the lungs are segmented for such a mass only.
+        A result of ``segment_lungs`` or ``read_labels``, or a label map. They tell the side, and tell
+        a large and doubtful find from an organ. Without them, the lungs are segmented for such a find only.
     progress
         Gets the fraction done and the step's name, and may raise ``Cancelled``.
 
@@ -57,46 +71,56 @@ def segment_nodule(
     Raises
     ------
     NoLesionError
-        If there is nothing to outline at the point.
+        If there is nothing to outline at a single point. With a diameter or further points there always is.
     """
-    source = LungSource(image, lungs)
-    result = outline_nodule(source, point_lps, method, looseness=looseness, nodule_type=nodule_type, progress=progress)
-    return with_lobe_on_demand(result, image, source.given or source.segmented)
-
-
-def outline_nodule(
-    lungs: LungSource,
-    point_lps: Sequence[float],
-    method: str,
-    *,
-    looseness: float,
-    nodule_type: str | None,
-    progress: Progress | None,
-) -> NoduleResult:
-    """Do as ``segment_nodule`` does, with a source that keeps any lungs that had to be segmented."""
     _check_choices(method, looseness)
     check_type(nodule_type)
-    report, model = span(progress), shipped_outline_model()
+    report = span(progress)
     report(0.0, "Finding the lesion")
-    image, warnings = check_ct(lungs.image)
-    scan = UprightScan.of(image)
-    region, doubts = find_region(scan, _click_mm(scan, point_lps), model, lungs.for_masses(span(progress, 0.1, 0.7)))
+    hu_image, warnings = check_ct(image)
+    given = None if lungs is None else plain_lungs(image, lungs)
+    scan = UprightScan.of(hu_image)
+    marks = _marks(scan, point_lps, include, exclude, diameter)
+    found = find_lesion(scan, marks, shipped_outline_model())
+    if marks.is_plain_click and found.may_be_organ:
+        with suppress(InputError):  # A crop has no whole lung.
+            given = given or segment_lungs(image, progress=span(progress, 0.2, 0.7))
+        if given and not found.lies_in(given):
+            raise NoLesionError(NOTHING_HERE)
     report(0.7, "Drawing the border")
-    outline = draw_outline(region, method, model, looseness)
+    outline = draw_outline(found, method, looseness)
     report(0.9, "Measuring")
-    result = with_side(result_of(outline.lesion, method, warnings + doubts, nodule_type, outline.fit), lungs.given)
+    result = with_side(result_of(outline.lesion, method, warnings + found.warnings, nodule_type, outline.fit), given)
     report(1.0, "Done")
-    return result
+    return with_lobe_on_demand(result, image, given)
 
 
 def _check_choices(method: str, looseness: float) -> None:
-    if method not in METHODS:
-        raise InputError(f"'{method}' is not a method. Choose one of: {', '.join(METHODS)}.")
+    check_method(method)
     if not -1 <= looseness <= 1:
         raise InputError(f"The looseness is {looseness}, and must lie between -1 (tight) and 1 (loose).")
 
 
-def _click_mm(scan: UprightScan, point_lps: Sequence[float]) -> np.ndarray:
+def _marks(
+    scan: UprightScan, point_lps: Sequence[float] | None, include: Points, exclude: Points, diameter: Points | None
+) -> Marks:
+    groups = [] if point_lps is None else [point_lps], include, exclude, () if diameter is None else diameter
+    marks = Marks(*(np.reshape([_position_mm(scan, point) for point in group], (-1, 3)) for group in groups))
+    if diameter is not None and (len(diameter) != 2 or math.dist(*marks.diameter) < scan.pixel_mm):
+        raise InputError("A diameter needs two points, at least a pixel apart, on opposite borders of the lesion.")
+    if not len(marks.inside):
+        raise InputError("Give a point in the lesion, or a diameter across it.")
+    if np.linalg.norm(np.ptp(np.vstack([marks.inside, marks.diameter]), axis=0)) > _LARGEST_LESION_MM:
+        raise InputError(f"These points are over {_LARGEST_LESION_MM:.0f} mm apart, so they are not in one lesion.")
+    inside = {index for point_mm in (*marks.click, *marks.include) for index in scan.indices_at(point_mm)}
+    if any(inside & scan.indices_at(point_mm) for point_mm in marks.exclude):
+        raise InputError("One voxel is marked both as lesion and as not lesion. Move or remove one of the two points.")
+    if not len(marks.click) and diameter is None:
+        return replace(marks, click=marks.include[:1])
+    return marks
+
+
+def _position_mm(scan: UprightScan, point_lps: Sequence[float]) -> np.ndarray:
     point = as_point(point_lps)
     if not scan.grid.holds(point, -1e-3):
         where = ", ".join(f"{value:g}" for value in point)

@@ -1,6 +1,6 @@
-"""What the U-Net sees: 24 voxels a side around a centre, at a scale that suits the lesion.
+"""What the U-Net sees: 32 cells a side around a centre, at a scale that suits the lesion.
 
-The voxels grow towards the edge, which buys context. A 5 mm nodule, a 10 cm mass and a rat's nodule look alike in it.
+The cells grow towards the edge, which buys context. A 5 mm nodule, a 10 cm mass and a rat's nodule look alike in it.
 """
 
 from collections.abc import Sequence
@@ -13,29 +13,20 @@ from lungseg.imaging.hounsfield import clean_hu
 from lungseg.imaging.resample import resample
 from lungseg.nodules.crop import UprightScan
 
-SIDE = 24
-CHANNELS = ("lung window", "tissue window", "contrast", "darkest on ray", "radius", "slice step", "pixel step")
-LESION_RADIUS = 6.5
+SIDE = 32
+LESION_RADIUS = 9.0
 """In units of the scale."""
-FINEST_STEP = 1 / 3.5
-"""Detail below this share of the scale is not used."""
 
-_STEPS = np.arange(SIDE) - (SIDE - 1) / 2
-_OFFSETS = _STEPS * (1 + 0.55 * (_STEPS / _STEPS[-1]) ** 2)
-_WIDTHS = np.gradient(_OFFSETS)
-_CELLS = np.stack(np.meshgrid(_STEPS, _STEPS, _STEPS, indexing="ij"))
-_RAYS = np.array(
-    [
-        np.ravel_multi_index(tuple((_CELLS * share + SIDE / 2).astype(int)), (SIDE,) * 3)
-        for share in (0.2, 0.35, 0.5, 0.62, 0.74, 0.87, 1.0)
-    ]
-)
+_FINEST_SCALE_PIXELS = 0.5
 _FADE_PIXELS = 3.0
 _WALL_PIXELS = 17
-RADIUS = np.linalg.norm(_CELLS, axis=0).astype(np.float32)
+_STEPS = np.arange(-SIDE, 2 * SIDE) - (SIDE - 1) / 2
+_FAR_OFFSETS = _STEPS * (1 + 0.55 * (2 * _STEPS / (SIDE - 1)) ** 2)
+"""The distances of the cells from the centre, in units of the scale, continued for a side's length either way."""
+_OFFSETS = _FAR_OFFSETS[SIDE:-SIDE]
+_WIDTHS = np.gradient(_OFFSETS)
 POSITIONS = np.stack(np.meshgrid(_OFFSETS, _OFFSETS, _OFFSETS, indexing="ij"), axis=-1)
 VOLUMES = np.einsum("i,j,k->ijk", _WIDTHS, _WIDTHS, _WIDTHS)
-MIDDLE = (slice(SIDE // 2 - 2, SIDE // 2 + 2),) * 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +41,24 @@ class View:
         offsets = points_mm - centre
         shares = np.full(len(offsets), 1 / len(offsets)) if weights is None else weights / weights.sum()
         variance = np.linalg.eigvalsh((offsets.T * shares) @ offsets)[-1]
-        return cls(centre, max(float(np.sqrt(5 * variance)) / LESION_RADIUS, 0.6 * pixel_mm))
+        return cls.of_ball(centre, float(np.sqrt(5 * variance)), pixel_mm)
+
+    @classmethod
+    def of_ball(cls, centre_mm: np.ndarray, radius_mm: float, pixel_mm: float) -> "View":
+        """Return the view that suits a round lesion."""
+        return cls(centre_mm, max(radius_mm / LESION_RADIUS, _FINEST_SCALE_PIXELS * pixel_mm))
+
+    def zoomed_out(self, factor: float) -> "View":
+        return View(self.centre_mm, factor * self.scale_mm)
+
+    def cells(self, points_mm: np.ndarray) -> np.ndarray:
+        """Return positions as fractional indices of the view. They may lie outside it."""
+        return np.interp((points_mm - self.centre_mm) / self.scale_mm, _FAR_OFFSETS, np.arange(-SIDE, 2 * SIDE))
+
+    @property
+    def axes_mm(self) -> np.ndarray:
+        """The positions of the cells along each axis."""
+        return self.centre_mm[:, None] + self.scale_mm * _OFFSETS
 
     def read(self, scan: UprightScan) -> np.ndarray:
         """The scan's grey values in this view."""
@@ -86,19 +94,3 @@ def continued(hu: np.ndarray, spacing_mm: np.ndarray, below: bool, above: bool) 
 
     parts = [faded(hu[0])[::-1]] if below else []
     return np.concatenate([*parts, hu, *([faded(hu[-1])] if above else [])]), count * below
-
-
-def channels(hu: np.ndarray, spacing_mm: np.ndarray, scale_mm: float) -> np.ndarray:
-    """The network's input for the grey values of a view."""
-    lung = (np.clip(hu, -1024, 150) + 500) / 400
-    background = np.partition(lung[::2, ::2, ::2].ravel(), 250)[250]
-    contrast = max(np.sort(lung[MIDDLE], axis=None)[-8] - background, 0.3)
-    steps = np.log(np.clip(spacing_mm / scale_mm, FINEST_STEP, 6.0))
-    result = np.empty((SIDE, SIDE, SIDE, len(CHANNELS)), np.float32)
-    result[..., 0] = lung
-    result[..., 1] = np.clip(hu, -150, 450) / 200 + 0.5
-    result[..., 2] = np.minimum((lung - background) / contrast, 1.5) * 2 - 1
-    result[..., 3] = result[..., 2].ravel().take(_RAYS).min(axis=0)
-    result[..., 4] = RADIUS / 4 - 2
-    result[..., 5:] = steps[0], steps[1:].mean()
-    return result

@@ -69,7 +69,7 @@ class History:
 
 def sizes_of(nodule: NoduleResult) -> Sizes:
     measured = nodule.measurements
-    return Sizes(
+    sizes = Sizes(
         texture=measured.nodule_type,
         longest_mm=measured.longest_diameter_mm,
         long_axis_mm=measured.long_axis_mm,
@@ -83,7 +83,13 @@ def sizes_of(nodule: NoduleResult) -> Sizes:
         is_lobe_uncertain=bool(measured.lobe_note),
         calcified=measured.calcification in ("complete", "central"),
         looks_spiculated=nodule.looks_spiculated,
+        margin_mm=measured.margin_mm,
     )
+    if measured.other_type is None:
+        return sizes
+    longest, long, short = measured.dense_part_mm
+    part = replace(sizes, solid_longest_mm=longest, solid_long_axis_mm=long, solid_short_axis_mm=short)
+    return replace(sizes, other=replace(part, texture=measured.other_type))
 
 
 def known_facts(entered: NoduleFacts, now: NoduleResult, history: History | None, patient: Patient) -> NoduleFacts:

@@ -14,7 +14,7 @@ from lungseg.ct.lobes.result import LobeResult
 from lungseg.ct.result import LungResult
 from lungseg.guidelines import NoduleFacts, Patient
 from lungseg.imaging.box_mask import BoxMask
-from lungseg.imaging.grid import Grid, Point, value_at
+from lungseg.imaging.grid import Grid, Point, as_point, value_at
 from lungseg.nodules.detection.result import Candidate
 from lungseg.nodules.result import NoduleResult
 from lungseg.study.history import History, known_facts
@@ -26,9 +26,20 @@ from lungseg.study.reading import Reading
 class Prompt:
     """What the user asked of ``segment_nodule``. The fields are its arguments."""
 
-    point_lps: Point
+    point_lps: Point | None = None
     method: str = "auto"
     looseness: float = 0.0
+    include: tuple[Point, ...] = ()
+    exclude: tuple[Point, ...] = ()
+    diameter: tuple[Point, ...] | None = None
+
+    def __post_init__(self) -> None:
+        """Take points as any sequences, and keep them as tuples."""
+        if self.point_lps is not None:
+            object.__setattr__(self, "point_lps", as_point(self.point_lps))
+        for name in ("include", "exclude", "diameter"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, tuple(map(as_point, getattr(self, name))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +92,7 @@ class SearchRecord:
     candidates: tuple[CandidateRecord, ...]
     warnings: tuple[str, ...] = ()
     model_name: str = ""
+    method: str = "auto"
 
 
 @dataclass(frozen=True, eq=False)

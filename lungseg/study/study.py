@@ -21,21 +21,21 @@ from lungseg.ct.result import FITTED_METHODS, LungResult, Points
 from lungseg.ct.segment import segment_lungs
 from lungseg.ct.settings import LungSettings
 from lungseg.errors import InputError, NoLesionError
-from lungseg.imaging.grid import as_point
+from lungseg.imaging.grid import Grid, as_point
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.imaging.visit import header_of
 from lungseg.nodules.detection.detect import detect_nodules
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, score_cutoff
-from lungseg.nodules.lung_source import LungSource
 from lungseg.nodules.measure import measure_nodule, with_side
-from lungseg.nodules.result import NoduleResult
-from lungseg.nodules.segment import outline_nodule
+from lungseg.nodules.result import EDITED, NoduleResult
+from lungseg.nodules.segment import segment_nodule
 from lungseg.progress import Progress, span
 from lungseg.study import whole
 from lungseg.study.archive import read_study, write_study
 from lungseg.study.lobes import located, with_density, with_lobes
 from lungseg.study.own_segments import OwnSegment
 from lungseg.study.state import CandidateRecord, LesionRecord, Prompt, SearchRecord, StudyState
+from lungseg.study.steering import merged, patched, prompt_of
 
 _SAME_CANDIDATE_MM = 3.0
 
@@ -57,7 +57,6 @@ class Study:
         self.image, self.state = image, StudyState()
         self.header = header_of(image)
         """For ``compare``: the DICOM date and hashes of the identity. It is never saved."""
-        self._source = LungSource(image)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], image: sitk.Image) -> "Study":
@@ -198,13 +197,20 @@ class Study:
         return next((each for each in self.lesions if each.holds(point)), None)
 
     def add_nodule(
-        self, point_lps: Sequence[float], method: str = "auto", *, progress: Progress | None = None, **prompt: Any
+        self,
+        point_lps: Sequence[float] | None = None,
+        method: str = "auto",
+        *,
+        progress: Progress | None = None,
+        **prompt: Any,
     ) -> NoduleResult:
         """Outline the lesion at a point and return it. ``prompt`` takes the further options of ``segment_nodule``.
 
-        A point in a lesion that the study already has gives that lesion, and adds no second one.
+        A point in a lesion that the study already has gives that lesion, and adds no second one. Further points
+        or a diameter then redraw it.
         """
-        lesion = self.add_lesion(Prompt(as_point(point_lps), method, **prompt), progress=span(progress, 0.0, 0.5))
+        point = None if point_lps is None else as_point(point_lps)
+        lesion = self.add_lesion(Prompt(point, method, **prompt), progress=span(progress, 0.0, 0.5))
         self.locate_lesions(span(progress, 0.5))
         result = self.lesion(lesion.number).result
         assert result is not None
@@ -212,7 +218,9 @@ class Study:
 
     def add_lesion(self, prompt: Prompt, *, progress: Progress | None = None) -> LesionRecord:
         """Do as ``add_nodule`` does, and return the whole record. It has a lobe only if the lobes are known."""
-        if known := self.lesion_at(prompt.point_lps):
+        if prompt.point_lps and (known := self.lesion_at(prompt.point_lps)):
+            if prompt.include or prompt.exclude or prompt.diameter:
+                return self.redo_lesion(known.number, progress=progress, **vars(prompt))
             return self._put(replace(known, is_reviewed=True))
         result = self._outline(prompt, None, progress)
         if known := self.lesion_at(result.measurements.centre_lps):
@@ -229,7 +237,7 @@ class Study:
     def redo_lesion(self, number: int, *, progress: Progress | None = None, **prompt: Any) -> LesionRecord:
         """Outline a lesion again, with these fields of its prompt changed. Its name and entries stay."""
         old = self.lesion(number)
-        start = old.prompt or (old.result and Prompt(old.result.measurements.centre_lps))
+        start = prompt_of(old)
         new = replace(start, **prompt) if start else Prompt(**prompt)
         result = self._outline(new, old.facts.texture, progress)
         return self._put(replace(old, result=result, prompt=new, is_reviewed=True, is_automatic=False))
@@ -237,6 +245,38 @@ class Study:
     def accept_lesion(self, number: int) -> LesionRecord:
         """Count an outlined candidate as reviewed."""
         return self._put(replace(self.lesion(number), is_reviewed=True))
+
+    def steer_lesion(
+        self, number: int, include: Points = (), exclude: Points = (), *, progress: Progress | None = None
+    ) -> LesionRecord:
+        """Give a lesion these include and exclude points, in LPS millimetres, in place of those that it has.
+
+        An outline that was painted or merged is kept, and changes only around the new points.
+        """
+        old, start = self.lesion(number), prompt_of(self.lesion(number)) or Prompt()
+        if old.result is None or old.result.method != EDITED:
+            return self.redo_lesion(number, include=include, exclude=exclude, progress=progress)
+        new = replace(start, include=tuple(map(as_point, include)), exclude=tuple(map(as_point, exclude)))
+        added = [point for point in (*new.include, *new.exclude) if point not in (*start.include, *start.exclude)]
+        mask = patched(Grid.of(self.image), old.result.mask, self._outline(new, None, progress).mask, added)
+        return self._put(replace(self._with_outline(old, mask), prompt=new))
+
+    def merge_lesions(self, number: int, other: int) -> LesionRecord:
+        """Add the outline of lesion ``other`` to that of ``number``, which keeps its name and entries."""
+        kept, gone = self.lesion(number), self.lesion(other)
+        if kept is gone or not (kept.result and gone.result):
+            raise InputError("Merging needs two different lesions that both have an outline.")
+        mask, prompt = merged(Grid.of(self.image), kept, gone)
+        whole = replace(self._with_outline(kept, mask), prompt=prompt)
+        for rank, each in self.candidates(1.0).items():
+            if each.lesion_number == other:
+                self._decide(rank, lesion_number=number)
+        self.state = replace(self.state, lesions=tuple(each for each in self.lesions if each is not gone))
+        self._put(whole)
+        for lesion in self.lesions:
+            if lesion.facts.same_cancer_as == gone.key:
+                self.enter_facts(lesion.number, same_cancer_as=None if lesion is whole else number)
+        return self.lesion(number)
 
     def remove_lesion(self, number: int) -> None:
         """Remove a lesion with its entries. The candidates that led to it count as rejected."""
@@ -272,18 +312,23 @@ class Study:
 
     # The search
 
-    def find_candidates(self, progress: Progress | None = None) -> dict[int, CandidateRecord]:
-        """Search the current lungs and return ``candidates()``. Decisions on those of an earlier search carry over."""
-        start = 0.0 if self.state.lungs else 0.35
-        lungs = self.ensure_lungs(span(progress, 0.0, start))
-        detection, earlier = detect_nodules(self.image, lungs, progress=span(progress, start)), self.candidates(1.0)
+    def find_candidates(self, progress: Progress | None = None, method: str = "auto") -> dict[int, CandidateRecord]:
+        """Search the current lungs and return ``candidates()``. Decisions on those of an earlier search carry over.
+
+        A paper's ``method`` that finds no lungs in the study takes its own, by a threshold.
+        """
+        start = 0.0 if self.state.lungs or method != "auto" else 0.35
+        lungs = self.ensure_lungs(span(progress, 0.0, start)) if method == "auto" else self.state.lungs
+        detection = detect_nodules(self.image, lungs, method, progress=span(progress, start))
+        earlier = self.candidates(1.0)
         records = []
         for found in detection:
             same = (
                 e for e in earlier.values() if math.dist(e.candidate.point_lps, found.point_lps) < _SAME_CANDIDATE_MM
             )
             records.append(replace(next(same, CandidateRecord(found)), candidate=found))
-        self.state = replace(self.state, search=SearchRecord(tuple(records), detection.warnings, detection.model_name))
+        search = SearchRecord(tuple(records), detection.warnings, detection.model_name, method)
+        self.state = replace(self.state, search=search)
         return self.candidates()
 
     def candidates(self, sensitivity: float = DEFAULT_SENSITIVITY) -> dict[int, CandidateRecord]:
@@ -292,6 +337,10 @@ class Study:
         return {
             rank: each for rank, each in enumerate(found, 1) if each.candidate.score >= cutoff or each.lesion_number
         }
+
+    def preview_candidate(self, rank: int, method: str = "auto") -> NoduleResult:
+        """Return the outline that accepting a candidate would give it, and change nothing."""
+        return self._outline(Prompt(self._candidate(rank).candidate.point_lps, method), None, None)
 
     def accept_candidate(self, rank: int, method: str = "auto", progress: Progress | None = None) -> LesionRecord:
         """Outline a candidate, unless that was done, and count it as a reviewed lesion."""
@@ -308,31 +357,39 @@ class Study:
         if number and not self.lesion(number).is_reviewed:
             self.remove_lesion(number)
 
-    def outline_candidates(self, sensitivity: float = DEFAULT_SENSITIVITY, progress: Progress | None = None) -> None:
-        """Outline each open candidate that lies in no lesion yet, as an unreviewed one. Search first if need be."""
-        start = 0.0 if self.state.search else 0.7
-        if self.state.search is None:
-            self.find_candidates(span(progress, 0.0, start))
+    def outline_candidates(
+        self, sensitivity: float = DEFAULT_SENSITIVITY, progress: Progress | None = None, method: str = "auto"
+    ) -> None:
+        """Outline each open candidate that lies in no lesion yet, as an unreviewed one. Search first if need be.
+
+        The candidates of a paper's ``method`` keep the outlines that its classes gave them.
+        """
+        is_searched = self.state.search is not None and self.state.search.method == method
+        start = 0.0 if is_searched else 0.7
+        if not is_searched:
+            self.find_candidates(span(progress, 0.0, start), method)
         report, listed = span(progress, start), self.candidates(sensitivity)
         for done, (rank, each) in enumerate(listed.items()):
             report(done / len(listed), "Outlining candidates")
             if each.is_rejected or each.lesion_number or self.lesion_at(each.candidate.point_lps):
                 continue
-            prompt = Prompt(each.candidate.point_lps)
-            try:
-                result = self._outline(prompt, None, None)
-            except NoLesionError:
-                result = None
+            prompt, result = Prompt(each.candidate.point_lps, method), None
+            with suppress(InputError):
+                if each.candidate.mask is None:
+                    result = self._outline(prompt, None, None)
+                else:
+                    result = measure_nodule(self.image, each.candidate.mask, lungs=self.state.lungs)
+                    result = replace(result, method=method)
             lesion = LesionRecord(self.state.last_number + 1, result, prompt, is_reviewed=False, is_automatic=True)
             self._decide(rank, lesion_number=self._put(lesion).number)
 
     def _outline(self, prompt: Prompt, nodule_type: str | None, progress: Progress | None) -> NoduleResult:
-        self._source.given = self.state.lungs
-        result = outline_nodule(self._source, **vars(prompt), nodule_type=nodule_type, progress=progress)
-        if self.state.lungs is None and self._source.segmented:
-            self.lungs = self._source.segmented
-            return with_side(result, self.lungs)
-        return result
+        lungs = self.state.lungs
+        return segment_nodule(self.image, **vars(prompt), nodule_type=nodule_type, lungs=lungs, progress=progress)
+
+    def _with_outline(self, lesion: LesionRecord, mask: sitk.Image) -> LesionRecord:
+        result = measure_nodule(self.image, mask, nodule_type=lesion.facts.texture, lungs=self.state.lungs)
+        return replace(lesion, result=result, is_reviewed=True, is_automatic=False)
 
     def _put(self, lesion: LesionRecord) -> LesionRecord:
         lesion = located(lesion, self.state.lobes)

@@ -1,4 +1,4 @@
-"""The training folder: whole scans in ct/, nodule patches in patches/ and nodules with their surroundings in cubes/."""
+"""The training folder: whole scans in ct/ and ct2/, nodule patches in patches/ and wider crops in cubes/."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,16 +7,15 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.ct.segment import segment_lungs
+from lungseg.imaging.grid import Grid
 from lungseg.imaging.read import read_image
 from training.detection.donors import Donor, lift
 from training.nodules.data import LEAST_READERS, csv_rows
-
-_UNSIZED_DIAMETER_MM = 10.0
-"""LUNA16's size for findings that were marked with a point alone."""
+from training.nodules.hosts import HostFile, balls_of, host_files
 
 
 @dataclass(frozen=True)
-class Host:
+class MarkedScan:
     """A whole scan. ``nodules`` and ``ignored`` have a row (x, y, z, radius) in LPS mm for each finding."""
 
     patient: str
@@ -35,18 +34,24 @@ class Cube:
     mask: sitk.Image
 
 
-def host_patients(data: Path) -> list[str]:
-    """Only the scans with marked findings are for training."""
-    return sorted({row["id"] for row in csv_rows(data / "ct" / "ignore_findings.csv")})
+def marked_files(data: Path) -> list[HostFile]:
+    """Return the training scans in which every known lesion is marked."""
+    return [file for file in host_files(data) if file.may_train and file.is_complete]
 
 
-def read_host(data: Path, patient: str) -> Host:
-    image = read_image(data / "ct" / f"{patient}_ct.nii.gz")
-    marked = [row for row in csv_rows(data / "ct" / "nodules.csv") if row["id"] == patient]
+def read_marked(file: HostFile) -> MarkedScan:
+    image, marked = read_image(file.path("ct")), file.rows("nodules")
     agreed = [row for row in marked if int(row["n_readers"]) >= LEAST_READERS]
-    others = [row for row in csv_rows(data / "ct" / "ignore_findings.csv") if row["id"] == patient]
+    nodules, ignored = balls_of(agreed), balls_of(file.rows("ignore_findings") + [r for r in marked if r not in agreed])
     radii_mm = np.cbrt(np.array([float(row["volume_mm3"]) for row in agreed]) * 0.75 / np.pi)
-    return Host(patient, image, segment_lungs(image).labels, _balls(agreed), radii_mm, _balls(others))
+    if file.path("tumor").is_file():
+        labels = read_image(file.path("tumor"))
+        grid = Grid.of(labels)
+        points = grid.to_lps(np.argwhere(sitk.GetArrayViewFromImage(labels) == 1))
+        reach_mm = np.linalg.norm(points - points.mean(axis=0), axis=1).max()
+        nodules = np.vstack([nodules, [*points.mean(axis=0), reach_mm]])
+        radii_mm = np.append(radii_mm, np.cbrt(len(points) * grid.voxel_mm3 * 0.75 / np.pi))
+    return MarkedScan(file.patient, image, segment_lungs(image).labels, nodules, radii_mm, ignored)
 
 
 def read_donors(data: Path) -> list[Donor]:
@@ -59,11 +64,3 @@ def read_cubes(data: Path) -> list[Cube]:
 
 def _pair(folder: Path, row: dict[str, str]) -> tuple[sitk.Image, sitk.Image]:
     return read_image(folder / f"{row['id']}_ct.nii.gz"), read_image(folder / f"{row['id']}_mask.nii.gz")
-
-
-def _balls(rows: list[dict[str, str]]) -> np.ndarray:
-    balls = np.reshape(
-        [[float(row[key]) for key in ("x_lps", "y_lps", "z_lps", "diameter_mm")] for row in rows], (-1, 4)
-    )
-    balls[:, 3] = np.where(balls[:, 3] > 0, balls[:, 3], _UNSIZED_DIAMETER_MM) / 2
-    return balls

@@ -23,6 +23,8 @@ class Donor:
     patient: str
     tissue: np.ndarray
     """What the nodule adds to its lung, from 0 (nothing) to 1 (water), on its own voxels."""
+    mask: np.ndarray
+    """The readers' outline, on the same voxels."""
     spacing_zyx: np.ndarray
     centre_mm: np.ndarray
     radius_mm: float
@@ -58,7 +60,8 @@ def lift(patient: str, image: sitk.Image, mask: sitk.Image) -> Donor:
     base = rim & wall & (hu > _WALL_HU)
     on_wall = base.sum() > _LEAST_CONTACT * rim.sum()
     return Donor(
-        patient, tissue, spacing, centre_mm - corner_mm, float(np.cbrt(inside.sum() * spacing.prod() * 0.75 / np.pi)),
+        patient, tissue, np.pad(inside[box], 2), spacing, centre_mm - corner_mm,
+        float(np.cbrt(inside.sum() * spacing.prod() * 0.75 / np.pi)),
         np.argwhere(base).mean(axis=0) * spacing - centre_mm if on_wall else None,
     )  # fmt: skip
 

@@ -24,11 +24,11 @@ from lungseg.nodules.detection.volume import (
 )
 from lungseg.progress import Progress, span
 from training.detection.blend import Graft, blend
-from training.detection.data import Cube, Host, host_patients, read_cubes, read_host
+from training.detection.data import Cube, MarkedScan, marked_files, read_cubes, read_marked
 from training.detection.donors import Donor
 from training.detection.scanner import rescan
 
-_HOST_ROUNDS, _CUBE_ROUNDS = 10, 8
+_HOST_ROUNDS, _CUBE_ROUNDS = 4, 8
 _GRAFTS = 130
 _HARD_NEGATIVES = 1100
 _EASY_SHARE = 0.04
@@ -61,25 +61,26 @@ class Examples:
 def gather_examples(
     data: Path, donors: Sequence[Donor], progress: Progress | None = None
 ) -> list[tuple[str, Examples]]:
-    """Examples by patient. The scans' own patients are no donors, so that leaving a scan out leaves out its patient."""
-    report, hosts, parts = span(progress), host_patients(data), []
-    donors = [donor for donor in donors if donor.patient not in hosts]
-    for number, patient in enumerate(hosts):
+    """Return examples by patient. The patients of the scans and cubes are no donors, so each can be left out."""
+    report, hosts, cubes, parts = span(progress), marked_files(data), read_cubes(data), []
+    patients = {file.patient for file in hosts} | {cube.patient for cube in cubes}
+    donors = [donor for donor in donors if donor.patient not in patients]
+    for number, file in enumerate(hosts):
         report(0.8 * number / len(hosts), f"Blending nodules into scan {number + 1} of {len(hosts)}")
-        examples = host_examples(read_host(data, patient), donors, _HOST_ROUNDS, np.random.default_rng([0, number]))
-        parts += [(patient, part) for part in examples]
+        examples = host_examples(read_marked(file), donors, _HOST_ROUNDS, np.random.default_rng([0, number]))
+        parts += [(file.patient, part) for part in examples]
     report(0.8, "Searching the cubes")
     rng = np.random.default_rng(1)
-    return parts + [
-        (cube.patient, part) for cube in read_cubes(data) for part in cube_examples(cube, _CUBE_ROUNDS, rng)
-    ]
+    return parts + [(cube.patient, part) for cube in cubes for part in cube_examples(cube, _CUBE_ROUNDS, rng)]
 
 
-def host_examples(host: Host, donors: Sequence[Donor], rounds: int, rng: np.random.Generator) -> Iterator[Examples]:
+def host_examples(
+    host: MarkedScan, donors: Sequence[Donor], rounds: int, rng: np.random.Generator
+) -> Iterator[Examples]:
     """One scan, altered anew in each round. It mostly keeps the negatives that the coarse pass lets through."""
     pilot: Perceptron | None = None
     for _ in range(rounds):
-        volume, nodules, unsure = _altered(host, donors, rng)
+        volume, nodules, unsure = altered_scan(host, donors, rng)
         spots, labels = _labelled(propose(volume), nodules, unsure)
         pyramid = Pyramid(volume.hu)
         coarse = coarse_features(pyramid, spots)
@@ -118,7 +119,9 @@ def balls_in(volume: Volume, balls_lps: np.ndarray) -> np.ndarray:
     return np.column_stack([volume.grid.to_indices(balls_lps[:, :3]), balls_lps[:, 3]])
 
 
-def _altered(host: Host, donors: Sequence[Donor], rng: np.random.Generator) -> tuple[Volume, np.ndarray, np.ndarray]:
+def altered_scan(
+    host: MarkedScan, donors: Sequence[Donor], rng: np.random.Generator
+) -> tuple[Volume, np.ndarray, np.ndarray]:
     """The volume, its nodules, and the balls within which a candidate is no sure negative."""
     scales = rng.uniform(*_BODY_SCALES) * rng.uniform(0.93, 1.07, 3)
     volume = standard_volume(_scaled(host.image, scales), _scaled(host.lungs, scales))

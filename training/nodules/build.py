@@ -3,41 +3,85 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 from lungseg.errors import InputError
 from lungseg.modelfile import SHIPPED
 from lungseg.nodules.detection.model import DETECTOR_FILE, DETECTOR_NAME
-from lungseg.nodules.model import OUTLINE_FILE, SUSPICION_FILE, OutlineModel
+from lungseg.nodules.detection.papers.model import PAPERS_FILE
+from lungseg.nodules.model import OUTLINE_FILE, SUSPICION_FILE, TEXTURE_FILE, OutlineModel, shipped_outline_model
 from lungseg.nodules.spiculation import SPICULATION_FILE
-from lungseg.progress import Progress
-from training.detection.data import read_donors
+from lungseg.progress import Progress, span
+from training.detection.data import marked_files, read_donors, read_marked
 from training.detection.examples import Examples, gather_examples
 from training.detection.fit import fit_detector
-from training.nodules.data import CREDIT, read_cases
-from training.nodules.outline import Effort, train_outline_model
+from training.detection.papers import fit_paper_classifiers, paper_examples
+from training.nodules.data import CREDIT, is_held_out, read_cases
+from training.nodules.hosts import host_files
+from training.nodules.network import from_trial, training_steps
+from training.nodules.rated import Outlined, own_outlines
+from training.nodules.scenes import draw_example, gather_scenes
 from training.nodules.spiculation import train_spiculation_model
 from training.nodules.suspicion import rated_lesions, train_suspicion_model
+from training.nodules.texture import generated_readings, real_readings, train_texture_model
+from training.unet import TorchUNet
 
 COMMAND = "python -m training.nodules.build DATA"
 
 
+_STEPS, _RATE = 12000, 0.0017
+_PAPER_SCANS = 8
+
+
 def provenance(data: Path, part: str) -> dict[str, object]:
-    patients = sorted({path.name.split("_")[0] for path in data.glob("*/LIDC-*_ct.nii.gz")})
-    return {"cases": patients, "licences": CREDIT, "command": f"{COMMAND} --only {part}"}
+    patients = {path.name.split("_")[0] for kind in ("patches", "cubes") for path in data.glob(f"{kind}/*_ct.nii.gz")}
+    patients |= {file.patient for file in host_files(data) if file.may_train}
+    cases = sorted(each for each in patients if part not in ("outline", "papers") or not is_held_out(each))
+    return {"cases": cases, "licences": CREDIT, "command": f"{COMMAND} --only {part}"}
 
 
 def build_outline(data: Path, folder: Path, progress: Progress) -> None:
-    train_outline_model(data, Effort(), progress).save(folder / OUTLINE_FILE, provenance(data, "outline"))
+    """Start from ``lesion.pt``, the trial network, if ``data`` holds it, and else from the shipped network."""
+    pools, rng, trial = (
+        gather_scenes(data, progress=span(progress, 0.0, 0.1)),
+        np.random.default_rng(0),
+        data / "lesion.pt",
+    )
+    network = TorchUNet(from_trial(trial) if trial.is_file() else shipped_outline_model().networks[0])
+    for step, _ in enumerate(training_steps(network, lambda: draw_example(pools, rng), _STEPS, _RATE, rng)):
+        progress(0.1 + 0.9 * step / _STEPS, "Training the prompt network")
+    OutlineModel((network.to_numpy(),)).save(folder / OUTLINE_FILE, provenance(data, "outline"))
+
+
+@cache
+def _outlined(data: Path, folder: Path) -> list[Outlined]:
+    """Use the outline model in ``folder``, or the shipped one if there is none."""
+    model = OutlineModel.load((folder if (folder / OUTLINE_FILE).is_file() else SHIPPED) / OUTLINE_FILE)
+    return list(own_outlines(read_cases(data, "patches"), model.held_out()))
+
+
+def build_texture(data: Path, folder: Path, progress: Progress) -> None:
+    progress(0.0, "Outlining the rated nodules")
+    readings = [*real_readings(_outlined(data, folder)), *generated_readings(data)]
+    train_texture_model(readings).save(folder / TEXTURE_FILE, provenance(data, "texture"))
 
 
 def build_suspicion(data: Path, folder: Path, progress: Progress) -> None:
-    """Uses the outline model in ``folder``, or the shipped one if there is none."""
-    outlines = OutlineModel.load((folder if (folder / OUTLINE_FILE).is_file() else SHIPPED) / OUTLINE_FILE)
     progress(0.0, "Outlining the rated nodules")
-    rated = list(rated_lesions(read_cases(data, "patches"), outlines))
+    rated = list(rated_lesions(_outlined(data, folder)))
     progress(0.9, "Training the suspicion network")
     train_suspicion_model(rated).save(folder / SUSPICION_FILE, provenance(data, "suspicion"))
+
+
+def build_papers(data: Path, folder: Path, progress: Progress) -> None:
+    progress(0.0, "Classifying scans as the papers do")
+    donors, rng = [each for each in read_donors(data) if not is_held_out(each.patient)], np.random.default_rng(0)
+    files = [file for file in marked_files(data) if not is_held_out(file.patient)][:_PAPER_SCANS]
+    scans = [paper_examples(read_marked(file), donors, rng) for file in files]
+    fit_paper_classifiers(scans).save(folder / PAPERS_FILE, provenance(data, "papers"))
 
 
 def build_spiculation(data: Path, folder: Path, progress: Progress) -> None:
@@ -55,15 +99,17 @@ def build_detector(data: Path, folder: Path, progress: Progress) -> None:
 
 PARTS: dict[str, Callable[[Path, Path, Progress], None]] = {
     "outline": build_outline,
+    "texture": build_texture,
     "suspicion": build_suspicion,
     "spiculation": build_spiculation,
     "detector": build_detector,
+    "papers": build_papers,
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog=COMMAND.removesuffix(" DATA"), description="Rebuild the nodule models.")
-    parser.add_argument("data", metavar="DATA", type=Path, help="the folder that holds patches/, cubes/ and ct/")
+    parser.add_argument("data", metavar="DATA", type=Path, help="the folder that holds patches/, cubes/, ct/ and ct2/")
     parser.add_argument("--only", choices=list(PARTS), action="append", help="one model; repeat for more")
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, default=SHIPPED, help="default: the shipped ones")
     args = parser.parse_args(argv)

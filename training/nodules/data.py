@@ -7,19 +7,20 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import spatial
 
-from lungseg.ct.segment import segment_lungs
 from lungseg.errors import InputError
-from lungseg.imaging.masks import dilate, erode
 from lungseg.imaging.read import read_image
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
 
 FOLDS = 3
-CREDIT = "LIDC-IDRI (Armato et al. 2011), CC BY 3.0; nodule list from LUNA16, CC BY 4.0"
+HELD_OUT_FOLD = 0
+"""The LIDC patients that the prompt network never sees."""
+CREDIT = (
+    "LIDC-IDRI (Armato et al. 2011), CC BY 3.0; nodule list from LUNA16, CC BY 4.0; scans from TCIA's QIN LUNG CT, "
+    "Anti-PD-1_Lung, LCTSC and LungCT-Diagnosis, CC BY 3.0, and Pancreatic-CT-CBCT-SEG, CC BY 4.0"
+)
 LEAST_READERS = 3
-_CLEARANCE_MM = 15.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,11 @@ class Case:
 
 
 def fold_of(patient: str) -> int:
-    return sum(patient.encode()) % FOLDS
+    return sum(patient.removesuffix("_png").encode()) % FOLDS
+
+
+def is_held_out(patient: str) -> bool:
+    return patient.startswith("LIDC") and fold_of(patient) == HELD_OUT_FOLD
 
 
 def case_of(name: str, patient: str, image: sitk.Image, mask: np.ndarray, row: Mapping[str, str]) -> Case:
@@ -79,26 +84,6 @@ def whole_scan_cases(data: Path) -> list[Case]:
         for row in rows
         if row["id"] == patient
     ]
-
-
-def empty_clicks(
-    image: sitk.Image, marked: np.ndarray, count: int, rng: np.random.Generator
-) -> Iterator[tuple[UprightScan, str, np.ndarray]]:
-    """Clicks far from all that any reader marked, each with the kind of place: lung, vessel, wall or elsewhere."""
-    scan, step = UprightScan.of(image), np.array([1, 3, 3])
-    hu = scan.voxels[:, ::3, ::3]
-    lungs = scan.sample(segment_lungs(image).labels, (slice(0, None), slice(0, None, 3), slice(0, None, 3))) > 0
-    inner, near = erode(lungs, 2, (1, 2)), dilate(lungs, 8, (1, 2))
-    places = {
-        "lung": lungs & (hu < -750),
-        "vessel": inner & (hu > -500),
-        "wall": near & ~lungs & (hu > -300),
-        "elsewhere": ~near,
-    }
-    taken = spatial.KDTree(np.argwhere(scan.upright(marked)) * scan.spacing_mm)
-    for (kind, place), share in zip(places.items(), (0.35, 0.3, 0.25, 0.1), strict=True):
-        clicks_mm = rng.choice(np.argwhere(place), round(share * count)) * step * scan.spacing_mm
-        yield from ((scan, kind, click) for click in clicks_mm if taken.query(click)[0] > _CLEARANCE_MM)
 
 
 def csv_rows(path: Path) -> list[dict[str, str]]:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from lungseg.errors import NoLesionError
+from lungseg.guidelines.entries import SOLID
 from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.nodules.appearance import appearance
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.measure import measure
-from lungseg.nodules.model import OutlineModel, SuspicionModel
-from lungseg.nodules.outline import draw_outline, find_region
+from lungseg.nodules.model import SuspicionModel
 from training.nodules.data import FOLDS, Case
+from training.nodules.rated import Outlined
 
 _NEUTRAL_RATING = 3.0
 _ODDS_A_POINT = 3.0
@@ -30,17 +30,12 @@ class Rated:
     is_own_outline: bool
 
 
-def rated_lesions(patches: Sequence[Case], model: OutlineModel) -> Iterator[Rated]:
-    """Each nodule twice: as outlined by networks that never saw its patient, and as the readers outlined it."""
-    rng = np.random.default_rng(3)
-    for case in patches:
-        yield _rated(case, case.truth, is_own_outline=False)
-        member = model.held_out(case.fold)
-        try:
-            region, _ = find_region(case.truth.scan, case.click_mm(rng, 0.5), member, ())
-            yield _rated(case, draw_outline(region, "auto", member).lesion, is_own_outline=True)
-        except NoLesionError:
-            continue
+def rated_lesions(outlined: Sequence[Outlined]) -> Iterator[Rated]:
+    """Yield each nodule twice: as the readers outlined it, and as the prompt network does."""
+    for each in outlined:
+        yield _rated(each.case, each.case.truth, is_own_outline=False)
+        if "" in each.own:
+            yield _rated(each.case, each.own[""], is_own_outline=True)
 
 
 def train_suspicion_model(rated: Sequence[Rated], names: Sequence[str] | None = None) -> SuspicionModel:
@@ -62,7 +57,7 @@ def train_suspicion_model(rated: Sequence[Rated], names: Sequence[str] | None = 
 
 
 def _rated(case: Case, lesion: Lesion, is_own_outline: bool) -> Rated:
-    return Rated(case, appearance(lesion, measure(lesion)), is_own_outline)
+    return Rated(case, appearance(lesion, measure(lesion, SOLID)), is_own_outline)
 
 
 def _committee(features: np.ndarray, targets: np.ndarray) -> Perceptron:

@@ -1,10 +1,13 @@
 """What ``detect_nodules`` returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import overload
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, overload
 
 from lungseg.errors import InputError
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 DEFAULT_SENSITIVITY = 0.5
 NOTHING_FOUND = (
@@ -30,6 +33,10 @@ class Candidate:
     """From 0 to 1, how much this looks like a nodule. It says nothing about malignancy."""
     diameter_mm: float
     """A rough size. ``segment_nodule`` measures."""
+    side: str | None = None
+    """The lung that it lies in or on, "right" or "left"."""
+    mask: "sitk.Image | None" = field(default=None, compare=False, repr=False)
+    """The outline that a paper's pipeline gives it, on a grid of its own. None for "auto"."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from lungseg.imaging.resample import blur
 from lungseg.nodules.methods.classes import Sample
 from lungseg.nodules.region import Region
 
-_REACH = 1.5
+_REACH = 2.0
 """In units of the view's scale."""
 
 

@@ -33,17 +33,26 @@ def fit_flicm(
     hu: np.ndarray, spacing_mm: np.ndarray, window: np.ndarray, prototypes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The prototypes in HU, learnt inside ``window``, and each cluster's membership. The fuzzifier is 2."""
-    weights, values = _NEIGHBOURS_WEIGHT * neighbour_weights(spacing_mm), hu[window]
-    prototypes = prototypes.astype(np.float32)
-    memberships = _memberships((hu - prototypes[:, None, None, None]) ** 2)
+    values, prototypes = hu[window], prototypes.astype(np.float32)
+    memberships = memberships_of(prototypes, hu, spacing_mm, 0)
     for _ in range(_MOST_STEPS):
-        distances = (hu - prototypes[:, None, None, None]) ** 2
-        memberships = _memberships(distances + neighbour_sum((1 - memberships) ** 2 * distances, weights))
+        memberships = memberships_of(prototypes, hu, spacing_mm, 1, memberships)
         pulls = memberships[:, window] ** 2
         previous, prototypes = prototypes, pulls @ values / pulls.sum(axis=1)
         if np.abs(prototypes - previous).max() < _TOLERANCE_HU:
             break
     return prototypes, memberships
+
+
+def memberships_of(
+    prototypes: np.ndarray, hu: np.ndarray, spacing_mm: np.ndarray, sweeps: int, start: np.ndarray | None = None
+) -> np.ndarray:
+    """Return each cluster's membership, after the neighbours have been heard so many times."""
+    weights, distances = _NEIGHBOURS_WEIGHT * neighbour_weights(spacing_mm), (hu - prototypes[:, None, None, None]) ** 2
+    memberships = _memberships(distances) if start is None else start
+    for _ in range(sweeps):
+        memberships = _memberships(distances + neighbour_sum((1 - memberships) ** 2 * distances, weights))
+    return memberships
 
 
 def _memberships(costs: np.ndarray) -> np.ndarray:

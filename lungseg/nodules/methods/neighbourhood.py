@@ -25,19 +25,27 @@ def classify(sample: Sample) -> Classes:
 
 def fit_neighbourhood(sample: Sample, components: int = COMPONENTS) -> tuple[Mixture, np.ndarray]:
     """The mixture, and each component's posterior at each voxel."""
-    bins = bins_of(sample.hu)
-    windowed = bins[sample.window]
-    weights = _STRENGTH * neighbour_weights(sample.spacing_mm)
+    windowed = bins_of(sample.hu[sample.window])
     mixture = Mixture.of_classes(k_means(sample.counts, components))
-    posteriors = mixture.posteriors().astype(np.float32).take(bins, axis=1)
+    posteriors = posteriors_of(mixture, sample.hu, sample.spacing_mm, 0)
     for _ in range(_STEPS):
-        logs = mixture.log_densities()
-        likelihoods = np.exp(np.maximum(logs - logs.max(axis=0), -30)).astype(np.float32)
-        posteriors = np.exp(neighbour_sum(posteriors, weights)) * likelihoods.take(bins, axis=1)
-        posteriors /= posteriors.sum(axis=0)
+        posteriors = posteriors_of(mixture, sample.hu, sample.spacing_mm, 1, posteriors)
         classes = np.array([np.bincount(windowed, each[sample.window], len(LEVELS)) for each in posteriors])
         mixture = _ascended(mixture, classes)
     return mixture, posteriors
+
+
+def posteriors_of(
+    mixture: Mixture, hu: np.ndarray, spacing_mm: np.ndarray, sweeps: int, start: np.ndarray | None = None
+) -> np.ndarray:
+    """Return each component's posterior at each voxel, after the neighbours have set its prior so many times."""
+    bins, logs, weights = bins_of(hu), mixture.log_densities(), _STRENGTH * neighbour_weights(spacing_mm)
+    likelihoods = np.exp(np.maximum(logs - logs.max(axis=0), -30)).astype(np.float32).take(bins, axis=1)
+    posteriors = mixture.posteriors().astype(np.float32).take(bins, axis=1) if start is None else start
+    for _ in range(sweeps):
+        posteriors = np.exp(neighbour_sum(posteriors, weights)) * likelihoods
+        posteriors /= posteriors.sum(axis=0)
+    return posteriors
 
 
 def _ascended(mixture: Mixture, classes: np.ndarray) -> Mixture:

@@ -1,0 +1,133 @@
+"""The whole scans that training may use, into which lesions are painted and blended."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import spatial
+
+from lungseg.ct.segment import segment_lungs
+from lungseg.imaging.hounsfield import SOLID_HU, clean_hu
+from lungseg.imaging.masks import dilate, erode
+from lungseg.imaging.read import read_image
+from lungseg.imaging.resample import resample
+from lungseg.nodules.crop import UprightScan
+from training.nodules.data import csv_rows
+
+_STEP_MM = 2.5
+_UNSIZED_DIAMETER_MM = 10.0
+"""LUNA16's size for findings that were marked with a point alone."""
+
+
+@dataclass(frozen=True)
+class HostFile:
+    patient: str
+    folder: Path
+    is_complete: bool
+    """Whether every known lesion is marked, so that the rest of the scan may serve as normal."""
+    may_train: bool
+
+    def path(self, part: str) -> Path:
+        return self.folder / f"{self.patient}_{part}.nii.gz"
+
+    def rows(self, table: str) -> list[dict[str, str]]:
+        return [row for row in csv_rows(self.folder / f"{table}.csv") if row["id"] == self.patient]
+
+
+def host_files(data: Path) -> list[HostFile]:
+    """Return the LIDC scans of ``ct/`` and all scans of ``ct2/``."""
+    first = sorted({row["id"] for row in csv_rows(data / "ct" / "ignore_findings.csv")})
+    index = data / "ct2" / "index.csv"
+    return [HostFile(patient, data / "ct", True, True) for patient in first] + [
+        HostFile(row["id"], data / "ct2", row["lesions_complete"] == "1", row["use"] == "train")
+        for row in (csv_rows(index) if index.is_file() else [])
+    ]
+
+
+def balls_of(rows: list[dict[str, str]]) -> np.ndarray:
+    """Return a row (x, y, z, radius) in LPS mm for each finding of a table."""
+    keys = ("x_lps", "y_lps", "z_lps", "diameter_mm")
+    balls = np.reshape([[float(row[key]) for key in keys] for row in rows], (-1, 4))
+    balls[:, 3] = np.where(balls[:, 3] > 0, balls[:, 3], _UNSIZED_DIAMETER_MM) / 2
+    return balls
+
+
+@dataclass(frozen=True, eq=False)
+class Host:
+    """A scan with its lungs. Positions are (z, y, x) millimetres in ``scan``."""
+
+    file: HostFile
+    scan: UprightScan
+    lungs: UprightScan
+
+    @classmethod
+    def read(cls, file: HostFile) -> "Host":
+        image = read_image(file.path("ct"))
+        return cls(file, UprightScan.of(image), UprightScan.of(segment_lungs(image).labels))
+
+    @cached_property
+    def _strides(self) -> np.ndarray:
+        return np.maximum(1, np.rint(_STEP_MM / self.scan.spacing_mm)).astype(int)
+
+    def coarse(self, voxels: np.ndarray) -> np.ndarray:
+        """Return every so many voxels, about 2.5 mm apart."""
+        return voxels[tuple(slice(None, None, step) for step in self._strides)]
+
+    def positions_mm(self, coarse_mask: np.ndarray) -> np.ndarray:
+        return np.argwhere(coarse_mask) * self._strides * self.scan.spacing_mm
+
+    @cached_property
+    def places_mm(self) -> dict[str, np.ndarray]:
+        """Points in the open lung, on its border, at the hila, on vessels, in the wall and anywhere else."""
+        labels, dense = self.coarse(self.lungs.voxels), self.coarse(self.scan.voxels) > SOLID_HU
+        lung = labels > 0
+        inner, near = erode(lung), dilate(lung, 6)
+        places = {
+            "lung": inner & ~dense,
+            "border": lung & ~inner,
+            "vessel": erode(inner) & dense,
+            "wall": near & ~lung & dense,
+            "elsewhere": ~near,
+        }
+        points = {name: self.positions_mm(mask) for name, mask in places.items()}
+        middle = points["lung"].mean(axis=0)
+        hila = [0.55 * self.positions_mm(labels == side).mean(axis=0) + 0.45 * middle for side in np.unique(labels)[1:]]
+        away = spatial.distance.cdist(points["border"], np.array(hila) + np.array([10, 0, 0])).min(axis=1)
+        return points | {"hilum": points["border"][away <= np.percentile(away, 5)]}
+
+    def place_mm(self, kind: str, rng: np.random.Generator) -> np.ndarray:
+        points = self.places_mm[kind]
+        return points[rng.integers(len(points))] + rng.uniform(-1, 1, 3)
+
+    def clearance_mm(self, point_mm: np.ndarray) -> float:
+        """Return the distance to the nearest lesion, whether it is marked or only looks like one."""
+        return float(self._lesions.query(point_mm)[0])
+
+    @cached_property
+    def _lesions(self) -> spatial.KDTree:
+        return spatial.KDTree(np.vstack([np.full((1, 3), 1e5), *self._lesion_points_mm()]))
+
+    def _lesion_points_mm(self) -> Iterator[np.ndarray]:
+        for path in (self.file.path(part) for part in ("nodules", "tumor")):
+            if path.is_file():
+                labels = UprightScan.of(sitk.ReadImage(path))
+                yield self.positions_mm(self.coarse(labels.voxels) > 0)
+        yield self.scan.from_lps(balls_of(self.file.rows("ignore_findings") + self.file.rows("nodules"))[:, :3])
+        if not self.file.is_complete:
+            dense = (self.coarse(self.scan.voxels) > SOLID_HU) & (self.coarse(self.lungs.voxels) > 0)
+            yield self.positions_mm(dilate(erode(dense, 2), 2))
+
+    def cut(self, axes_mm: list[np.ndarray], spacing_mm: np.ndarray, side: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Return the grey values at these positions along each axis, and the share of the lung labelled ``side``."""
+        scan, ends = self.scan, np.array([axis[[0, -1]] for axis in axes_mm])
+        box = scan.box_around(ends.mean(axis=1), np.ptp(ends, axis=1) / 2)
+        strides = np.maximum(1, (spacing_mm / scan.spacing_mm / 1.5).astype(int))
+        sparse = tuple(slice(axis.start, axis.stop, step) for axis, step in zip(box, strides, strict=True))
+        steps_mm = scan.spacing_mm * strides
+        centres = [(axis - at) / step for axis, at, step in zip(axes_mm, scan.corner_mm(box), steps_mm, strict=True)]
+        lung = self.lungs.voxels[sparse] == side if side else self.lungs.voxels[sparse] > 0
+        widths = spacing_mm / steps_mm
+        return resample(clean_hu(scan.voxels[sparse]), centres, widths), resample(lung, centres, widths)
