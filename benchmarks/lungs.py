@@ -24,6 +24,7 @@ from lungseg.ct.sites import SITES
 from lungseg.ct.tissue import Lump, Tissue, find_tissue
 from lungseg.imaging.box_mask import BoxMask, label_map
 from lungseg.imaging.grid import Grid, bounding_box
+from lungseg.imaging.hounsfield import SOLID_HU
 from lungseg.imaging.masks import signed_distance
 from lungseg.imaging.metrics import dice, jaccard, tumour_kept
 from lungseg.imaging.resample import blur
@@ -147,8 +148,10 @@ def real(bench: Bench, _: argparse.Namespace) -> None:
 def painted(bench: Bench, args: argparse.Namespace) -> None:
     for seed, name in enumerate(args.hosts):
         host = Host(image := bench.read(name), seed)
+        is_solid = host.hu > SOLID_HU
         for method, labels in bench.outlines(image):
             bench.scores["added"][method].append(added_ml := millilitres((labels > 0) & ~host.lungs, image))
+            bench.scores["solid"][method].append(millilitres((labels > 0) & ~host.lungs & is_solid, image))
             bench.judge(method, 1, added_ml)
         for cases in (host.masses(args.masses_a_site), host.diffuse()):
             for case in cases:
@@ -162,7 +165,8 @@ def painted(bench: Bench, args: argparse.Namespace) -> None:
     for site in (*SITES, INVADING):
         bench.row(f"... at the {site}", ".1%", [site])
     bench.row("Spill with a painted mass, ml", ".1f", [f"spill {site}" for site in (*SITES, INVADING)])
-    bench.row("Tissue added without a mass, ml", ".1f", ["added"])
+    bench.row("Added without a mass, ml", ".1f", ["added"])
+    bench.row("... of which solid", ".1f", ["solid"])
     for kind in DIFFUSE:
         bench.row(f"Lung Dice, painted {kind}", ".3f", [kind])
 

@@ -39,6 +39,9 @@ _SURE_LOG_ODDS = 3.0
 _AIR_LOG_ODDS = -1.0
 """Doubtful air counts as lung, since emphysema is commoner than a pneumothorax."""
 _NOISY_HU = 35
+_TISSUE_PERCENTILES, _USUAL_TISSUE_HU = (10, 75), np.array([-90, 50])
+_MOST_LACK_HU = 25
+_MOST_AIRWAY_SHARE = 0.25
 _LEAST_CUT_PART_VOXELS = 30
 _SOME_AIR_HU = -180
 _MOST_PASSES = 3
@@ -58,7 +61,7 @@ def read_chest(
         box = _filled_up(box, network.side_multiple, hu.shape)
         chest_hu, chest_grid = np.ascontiguousarray(hu[box]), grid.cropped(box)
         in_scan = _in_scan(chest_grid, field) & ~dilate(padding)[box[1:]]
-        evidence = find_evidence(network, _denoised(chest_hu), in_scan)
+        evidence = find_evidence(network, _unshaded(_denoised(chest_hu)), in_scan)
         evidence.lung[:, padding[box[1:]]] = UNLIKELY_LOG_ODDS
         wider = _widened(box, evidence.lung > _SURE_LOG_ODDS, hu.shape)
         if wider == box:
@@ -105,6 +108,16 @@ def _denoised(hu: np.ndarray) -> np.ndarray:
     return blur(hu, min(0.2 + noise_hu / 150, 1.0)) if noise_hu > _NOISY_HU else hu
 
 
+def _unshaded(hu: np.ndarray) -> np.ndarray:
+    """Brighten a scan in which fat and muscle are both too dark, as in cone-beam CT, so that no mass passes for fat."""
+    coarse = hu[::2, ::2, ::2]
+    tissue = coarse[erode(coarse > SOLID_HU)]
+    if not tissue.size:
+        return hu
+    lack_hu = float(np.min(_USUAL_TISSUE_HU - np.percentile(tissue, _TISSUE_PERCENTILES)))
+    return hu + lack_hu * np.clip(hu / 1000 + 1, 0, 1) if lack_hu > _MOST_LACK_HU else hu
+
+
 def _filled_up(box: Box, multiple: int, shape: tuple[int, ...]) -> Box:
     """Return the box widened to sides that the network takes without padding, as far as the scan reaches."""
     sides = []
@@ -144,9 +157,12 @@ def _as_scan(hu: np.ndarray, grid: Grid, field: Grid, evidence: Evidence, settin
     found, tissue = evidence.lung > np.where(hu < AERATED_HU, np.float32(_AIR_LOG_ODDS), np.float32(0)), hu > SOLID_HU
     threshold = air_threshold(grey[::2, ::2, ::2][(found | tissue)[::2, ::2, ::2]], settings.threshold)
     air = grey < threshold
-    airways = find_airways(grey, air, find_midline(hu, tissue)) & (evidence.lung < _SURE_LOG_ODDS)
+    airways = find_airways(grey, air, find_midline(hu, tissue))
+    is_sure = evidence.lung > _SURE_LOG_ODDS
+    if np.count_nonzero(airways & is_sure) > _MOST_AIRWAY_SHARE * np.count_nonzero(airways):
+        airways &= ~is_sure  # The search has taken a strip of lung for the trachea, or has leaked.
     found &= ~airways
-    lungs = _sides(found, found & (hu < _SOME_AIR_HU), evidence.is_left)
+    lungs = _sides(found, found & (hu < _SOME_AIR_HU), is_sure, evidence.is_left)
     evidence.lung[found & (lungs == 0)] = UNLIKELY_LOG_ODDS
     aerated = fill_cavities(lungs * air, airways)
     trim_neck(airways, lungs)
@@ -155,7 +171,7 @@ def _as_scan(hu: np.ndarray, grid: Grid, field: Grid, evidence: Evidence, settin
     )
 
 
-def _sides(found: np.ndarray, air: np.ndarray, is_left: np.ndarray) -> np.ndarray:
+def _sides(found: np.ndarray, air: np.ndarray, is_sure: np.ndarray, is_left: np.ndarray) -> np.ndarray:
     """Label the parts that hold enough air, or that the first or last slice may have cut from such a part.
 
     A small part that touches the other lung belongs to that one.
@@ -168,7 +184,8 @@ def _sides(found: np.ndarray, air: np.ndarray, is_left: np.ndarray) -> np.ndarra
         labels, sizes = components(side)
         amounts = np.bincount(labels[air & side], minlength=len(sizes))
         is_large, is_cut = amounts >= _LEAST_PART_SHARE * total, np.isin(np.arange(len(sizes)), labels[[0, -1]])
-        return (is_large | is_large.any() & is_cut & (amounts >= _LEAST_CUT_PART_VOXELS)).take(labels)
+        sure_amounts = np.bincount(labels[air & side & is_sure], minlength=len(sizes))
+        return (is_large | is_large.any() & is_cut & (sure_amounts >= _LEAST_CUT_PART_VOXELS)).take(labels)
 
     lungs = np.zeros(found.shape, np.uint8)
     parts = side_by_side(large_parts, [found & ~is_left, found & is_left])
