@@ -226,6 +226,7 @@ set(lungseg_SCRIPTS
   lungseg/nodules/lesion.py
   lungseg/nodules/lobe.py
   lungseg/nodules/location.py
+  lungseg/nodules/masses.py
   lungseg/nodules/measure.py
   lungseg/nodules/methods/__init__.py
   lungseg/nodules/methods/apso_gamma.py

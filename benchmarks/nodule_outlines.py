@@ -13,6 +13,7 @@ import numpy as np
 import SimpleITK as sitk
 
 import lungseg
+from lungseg.ct.result import LungResult
 from lungseg.errors import NoLesionError
 from lungseg.imaging.hounsfield import AERATED_HU
 from lungseg.imaging.masks import connected_to, erode, fill_holes
@@ -23,6 +24,7 @@ from lungseg.nodules.methods.cut import cut_attachments
 from lungseg.nodules.model import shipped_outline_model
 from lungseg.nodules.outline import DOUBTFUL, draw_outline, find_lesion
 from lungseg.nodules.result import METHODS
+from lungseg.nodules.segment import lungs_of
 from training.nodules.data import Case, case_of, is_held_out, read_cases, whole_scan_cases
 from training.nodules.hosts import Host, host_files
 from training.nodules.rated import outline_or_none
@@ -62,11 +64,11 @@ def overlap(found: Lesion | None, truth: Lesion | None) -> tuple[float, float]:
     return dice(*masks), ruma(*masks)
 
 
-def steered(case: Case, rng: np.random.Generator) -> list[float]:
+def steered(case: Case, rng: np.random.Generator, lungs: LungResult | None = None) -> list[float]:
     """Return the Dice scores under ``PROMPTS``. Each further click is at the deepest voxel of the error."""
     marks, scan, scores = click(case, rng), case.truth.scan, []
     for _ in range(3):
-        found = outline_or_none(scan, marks, MODEL)
+        found = outline_or_none(scan, marks, MODEL, lungs)
         scores.append(overlap(found, case.truth)[0])
         marks = corrected(marks, found, case.truth)
     return [*scores, overlap(outline_or_none(scan, drawn_diameter(case.truth, rng), MODEL), case.truth)[0]]
@@ -106,8 +108,8 @@ def tumours(data: Path) -> None:
     print(f"| Dice, mean of 4 tries {PROMPTS} Worst click | Worst after three |\n" + "|---" * 7 + "|")
     rows = []
     for case in tumour_cases(data):
-        rng = np.random.default_rng(13)
-        scores = np.array([steered(case, rng) for _ in range(4)])
+        rng, lungs = np.random.default_rng(13), lungs_of(case.truth.scan.image)
+        scores = np.array([steered(case, rng, lungs) for _ in range(4)])
         rows.append([*scores.mean(axis=0), *scores[:, [0, 2]].min(axis=0)])
         print_row(case.name, rows[-1])
     print_row("Mean", np.mean(rows, axis=0))
@@ -166,10 +168,13 @@ def nothing(data: Path) -> None:
     for file in host_files(data):
         if file.is_complete and "ibsi" not in file.patient and (is_held_out(file.patient) or not file.may_train):
             host = Host.read(file)
+            lungs = lungs_of(host.scan.image)
             for place in ("lung", "vessel", "wall", "elsewhere") * 6:
                 if host.clearance_mm(click_mm := host.place_mm(place, rng)) > 15:
                     try:
-                        warnings = find_lesion(host.scan, Marks(click=click_mm[None]), MODEL).warnings
+                        warnings = find_lesion(
+                            host.scan, Marks(click=click_mm[None]), MODEL, lambda lungs=lungs: lungs
+                        ).warnings
                         outcomes[place, "warned" if DOUBTFUL in warnings else "outlined"] += 1
                     except NoLesionError:
                         outcomes[place, "refused"] += 1

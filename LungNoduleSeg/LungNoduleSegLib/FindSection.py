@@ -31,7 +31,7 @@ class FindSection(Section):
 
     def setup(self) -> None:
         self.scan, self.nodules = self.panel.section(ScanSection), self.panel.section(NodulesSection)
-        self._table = RowTable(self.ui.candidateTable, self._goTo)
+        self._table = RowTable(self.ui.candidateTable, self._pick)
         self.nodules.whenSelected.append(self.leaveCandidate)
         self._ring, self._outline, self._lungs = Pointers.newPointers()
         self._volume = None
@@ -134,6 +134,11 @@ class FindSection(Section):
         """To the next undecided candidate, and from the end round to those that were skipped."""
         ranks = [each.rank for each in self.candidates if each.isOpen]
         self._goTo(next((rank for rank in ranks if rank > (self._rank or 0)), min(ranks, default=None)))
+
+    def _pick(self, rank: int) -> None:
+        if rank != self._rank:
+            self.status.say("")  # It may be about the last candidate.
+        self._goTo(rank)
 
     def _goTo(self, rank: int | None) -> None:
         self._rank = rank

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import SimpleITK as sitk
 
 from lungseg.ct.result import LungResult
 from lungseg.errors import NoLesionError
@@ -13,6 +12,7 @@ from lungseg.imaging.hounsfield import AERATED_HU
 from lungseg.nodules.channels import Marks
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
+from lungseg.nodules.masses import is_organ, middle_of_mass, needs_lungs
 from lungseg.nodules.methods import apso_gamma, apso_gmm, dsem, dsem_improved, flicm, neighbourhood
 from lungseg.nodules.methods.classes import Classes, Sample
 from lungseg.nodules.methods.cut import cut_attachments, sample_of
@@ -20,7 +20,6 @@ from lungseg.nodules.model import OutlineModel
 from lungseg.nodules.region import Region
 from lungseg.nodules.result import HistogramFit
 from lungseg.nodules.search import Search
-from lungseg.nodules.view import POSITIONS
 
 CLASSIFIERS: dict[str, Callable[[Sample], Classes]] = {
     "apso-gmm": apso_gmm.classify,
@@ -33,7 +32,6 @@ CLASSIFIERS: dict[str, Callable[[Sample], Classes]] = {
 _REFUSED_BELOW, _DOUBTED_BELOW = -2.0, 1.0
 """Of the log odds that there is a lesion. One that is buried in tissue has no border to be seen, and needs more."""
 _ON_WALL_SHARE, _BURIED_SHARE = 0.12, 0.8
-_ORGAN_MM, _SURE_OF_MASS, _RIM_SHARE = 60.0, 8.0, 0.2
 NOTHING_HERE = (
     "No nodule or mass was found at this point. Click inside the lesion, draw its diameter, or outline it by hand."
 )
@@ -48,19 +46,6 @@ class Found:
     """The user's marks, with the click among the include points unless it lies in the air beside the lesion."""
     warnings: tuple[str, ...]
 
-    @property
-    def may_be_organ(self) -> bool:
-        estimate = self.region.estimate
-        return estimate.diameter_mm > _ORGAN_MM and estimate.presence < _SURE_OF_MASS
-
-    def lies_in(self, lungs: LungResult) -> bool:
-        """Tell whether more than the rim of the find is in the lungs."""
-        estimate = self.region.estimate
-        points_lps = self.region.scan.to_lps(
-            estimate.view.centre_mm + POSITIONS[estimate.part] * estimate.view.scale_mm
-        )
-        return bool(np.mean(lungs.grid.nearest(sitk.GetArrayViewFromImage(lungs.labels), points_lps) > 0) > _RIM_SHARE)
-
 
 @dataclass(frozen=True, eq=False)
 class Outline:
@@ -68,12 +53,25 @@ class Outline:
     fit: HistogramFit | None
 
 
-def find_lesion(scan: UprightScan, marks: Marks, model: OutlineModel) -> Found:
-    """Return the surroundings of the marked lesion. Only a plain click is refused: further marks insist on it."""
+def find_lesion(
+    scan: UprightScan, marks: Marks, model: OutlineModel, lungs: Callable[[], LungResult | None] = lambda: None
+) -> Found:
+    """Return the surroundings of the marked lesion. Only a plain click is refused: further marks insist on it.
+
+    ``lungs`` is called only for a large find of which the network is unsure.
+    """
     estimate, warnings = Search(scan, marks, model.networks).find(), []
     is_buried = estimate.attached_share > _BURIED_SHARE
     if marks.is_plain_click and estimate.presence < (_DOUBTED_BELOW + 1 if is_buried else _REFUSED_BELOW):
         raise NoLesionError(NOTHING_HERE)
+    if len(marks.click) and not len(marks.diameter) and needs_lungs(estimate) and (known := lungs()):
+        if marks.is_plain_click and is_organ(scan, estimate, known):
+            raise NoLesionError(NOTHING_HERE)
+        first = estimate if marks.is_plain_click else Search(scan, Marks(marks.click), model.networks).find()
+        if (middle_mm := middle_of_mass(scan, first, marks.click[0], known)) is not None:
+            estimate = Search(
+                scan, replace(marks, include=np.vstack([middle_mm, marks.include])), model.networks
+            ).find()
     for click_mm in marks.click:
         if scan.voxels[scan.index_of(click_mm)] > AERATED_HU or not estimate.distance_mm(click_mm):
             marks = replace(marks, include=np.vstack([click_mm, marks.include]))

@@ -27,8 +27,9 @@ _SETTLED_SHIFT = 1.2
 _SETTLED_ZOOM = 0.15
 _FARTHEST_MARK = 16.0
 """From the centre along any axis, in units of the scale."""
-_SURE_PRESENCE, _BENEFIT_OF_SIZE = 10.0, 2.0
-"""Log odds."""
+_SURE_PRESENCE, _BENEFIT_OF_SIZE = (5.0, 10.0), 2.0
+"""Log odds. The first is for a find with lung all around it, and the second for one that meets other tissue."""
+_FREE_SHARE = 0.1
 _STEP_BACK, _LARGER = 2.4, 1.25
 _NEAR_PIXELS, _NEAR_SHARE = 4.0, 0.2
 """How far beside a lesion a click still means it: in pixels and, for a click on tissue, also in its diameters."""
@@ -136,7 +137,7 @@ class Search:
         from farther away, and the larger find stands unless it looks clearly less like a lesion.
         """
         estimate = self.settled(self.predict(self._first_view()))
-        if estimate.presence < _SURE_PRESENCE and not len(self.marks.diameter):
+        if estimate.presence < _SURE_PRESENCE[estimate.attached_share > _FREE_SHARE] and not len(self.marks.diameter):
             view = self.view_for(estimate)
             wider = self.predict(View(view.centre_mm, min(_STEP_BACK * view.scale_mm, _COARSEST_SCALE_MM)), first=1)
             if self.view_for(wider).scale_mm > _LARGER * view.scale_mm or wider.presence > estimate.presence:

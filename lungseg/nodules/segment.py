@@ -9,8 +9,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.ct.from_labels import LungsChoice, plain_lungs
+from lungseg.ct.result import LungResult
 from lungseg.ct.segment import segment_lungs
-from lungseg.errors import InputError, NoLesionError
+from lungseg.errors import InputError
 from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.nodules.channels import Marks
@@ -18,7 +19,7 @@ from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lobe import with_lobe_on_demand
 from lungseg.nodules.measure import check_type, result_of, with_side
 from lungseg.nodules.model import shipped_outline_model
-from lungseg.nodules.outline import NOTHING_HERE, draw_outline, find_lesion
+from lungseg.nodules.outline import draw_outline, find_lesion
 from lungseg.nodules.result import NoduleResult, check_method
 from lungseg.progress import Progress, span
 
@@ -58,8 +59,8 @@ def segment_nodule(
     nodule_type
         "solid", "part-solid" or "ground-glass", to overrule the measured type.
     lungs
-        A result of ``segment_lungs`` or ``read_labels``, or a label map. They tell the side, and tell
-        a large and doubtful find from an organ. Without them, the lungs are segmented for such a find only.
+        A result of ``segment_lungs`` or ``read_labels``, or a label map. They tell the side, and help
+        with a large find of which the network is unsure. Without them, the lungs are segmented for such a find only.
     progress
         Gets the fraction done and the step's name, and may raise ``Cancelled``.
 
@@ -81,18 +82,22 @@ def segment_nodule(
     given = None if lungs is None else plain_lungs(image, lungs)
     scan = UprightScan.of(hu_image)
     marks = _marks(scan, point_lps, include, exclude, diameter)
-    found = find_lesion(scan, marks, shipped_outline_model())
-    if marks.is_plain_click and found.may_be_organ:
-        with suppress(InputError):  # A crop has no whole lung.
-            given = given or segment_lungs(image, progress=span(progress, 0.2, 0.7))
-        if given and not found.lies_in(given):
-            raise NoLesionError(NOTHING_HERE)
+    found = find_lesion(
+        scan, marks, shipped_outline_model(), lambda: given or lungs_of(image, span(progress, 0.2, 0.7))
+    )
     report(0.7, "Drawing the border")
     outline = draw_outline(found, method, looseness)
     report(0.9, "Measuring")
     result = with_side(result_of(outline.lesion, method, warnings + found.warnings, nodule_type, outline.fit), given)
     report(1.0, "Done")
     return with_lobe_on_demand(result, image, given)
+
+
+def lungs_of(image: sitk.Image, progress: Progress | None = None) -> LungResult | None:
+    """Return the segmented lungs, or None for a crop that holds no whole lung."""
+    with suppress(InputError):
+        return segment_lungs(image, progress=progress)
+    return None
 
 
 def _check_choices(method: str, looseness: float) -> None:

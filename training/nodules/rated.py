@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
+from lungseg.ct.result import LungResult
 from lungseg.errors import NoLesionError
 from lungseg.imaging.hounsfield import clean_hu
 from lungseg.imaging.resample import resample
@@ -40,9 +41,11 @@ def altered(scan: UprightScan, how: str, rng: np.random.Generator) -> tuple[Upri
     return UprightScan.of(image), steps * scan.spacing_mm
 
 
-def outline_or_none(scan: UprightScan, marks: Marks, model: OutlineModel) -> Lesion | None:
+def outline_or_none(
+    scan: UprightScan, marks: Marks, model: OutlineModel, lungs: LungResult | None = None
+) -> Lesion | None:
     try:
-        return draw_outline(find_lesion(scan, marks, model)).lesion
+        return draw_outline(find_lesion(scan, marks, model, lambda: lungs)).lesion
     except NoLesionError:
         return None
 
