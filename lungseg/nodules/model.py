@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit
 
+from lungseg.imaging.hounsfield import SOLID_HU
 from lungseg.learning.perceptron import Perceptron
 from lungseg.learning.unet import UNet
 from lungseg.modelfile import SHIPPED, load_model, prefixed, save_model
@@ -85,9 +86,18 @@ class TextureModel(_Committee):
     KIND = "nodule texture"
 
     def rate(self, features: Mapping[str, float]) -> float:
-        """A solid focus from about 4 mm makes a nodule part-solid by definition, whatever its share."""
-        least = np.interp(features.get("solid focus", 0.0), (0.0, 1.5, 2.5), (1.0, 2.4, 3.0))
-        return max(super().rate(features), float(least))
+        """Two definitions bound the rating from below.
+
+        A solid focus from about 4 mm makes a nodule part-solid, whatever its share. And a nodule that spans too few
+        slices to show a halo is solid if its widest section has the density of a solid.
+        """
+        rating = super().rate(features)
+        if "solid focus" not in features:
+            return rating
+        by_focus = np.interp(features["solid focus"], (0.0, 1.5, 2.5), (1.0, 2.4, 3.0))
+        by_density = np.interp(features["widest mean"], (SOLID_HU - 400, SOLID_HU, SOLID_HU + 150), (1.0, 3.6, 4.6))
+        resolved = np.interp(2 * np.exp(features["slices"]), (4.0, 6.0), (0.0, 2.0))
+        return float(max(rating, by_focus, by_density - resolved))
 
 
 class SuspicionModel(_Committee):
