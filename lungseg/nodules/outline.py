@@ -29,7 +29,7 @@ CLASSIFIERS: dict[str, Callable[[Sample], Classes]] = {
     "neighbourhood": neighbourhood.classify,
     "flicm": flicm.classify,
 }
-_REFUSED_BELOW, _DOUBTED_BELOW = -2.0, 1.0
+_REFUSED_BELOW, _DOUBTED_BELOW = -4.0, 1.0
 """Of the log odds that there is a lesion. One that is buried in tissue has no border to be seen, and needs more."""
 _ON_WALL_SHARE, _BURIED_SHARE = 0.12, 0.8
 NOTHING_HERE = (
