@@ -9,6 +9,7 @@ import SimpleITK as sitk
 import slicer
 
 from lungseg.cli import main
+from lungseg.cli.cohort.overview import read_overview
 from lungseg.mrml import segments
 from lungseg.mrml.lungs import lungs_node
 
@@ -70,13 +71,16 @@ def test_a_reader_corrects_and_accepts_a_batchs_studies_and_the_tables_follow(
     )
     assert main(["batch", str(scans), "-o", str(out), "--job", "report", "--format", "json"]) == 0
 
+    warnings = {each.name: len(each.outcome.warnings) for each in read_overview(out)[1]}
+
     def table(name):
         with (out / name).open(encoding="utf-8") as file:
-            return [row for row in csv.DictReader(file) if row["study"] == "cut off.nii.gz"]
+            return [row for row in csv.DictReader(file) if row["study"] == first]
 
     reader.cohort.ui.inputPath.currentPath, reader.cohort.ui.outputPath.currentPath = str(scans), str(out)
     reader.press(ui.startButton)
-    assert ui.studyBox.currentText == "1. cut off.nii.gz"
+    first, second = (ui.studyBox.itemText(index)[3:] for index in range(2))
+    assert ui.studyBox.currentIndex == 0 and warnings[first] >= warnings[second]
     (before,), lesions, nodes = table("summary.csv"), table("lesions.csv"), slicer.mrmlScene.GetNumberOfNodes()
     reader.logic.removeNodule(reader.study.volume, reader.study.nodules()[0].key)
     add_own_segment(user, reader.study.node, "Mine")
@@ -89,7 +93,7 @@ def test_a_reader_corrects_and_accepts_a_batchs_studies_and_the_tables_follow(
     (after,) = table("summary.csv")
     assert float(after["left_lung_ml"]) - float(before["left_lung_ml"]) == pytest.approx(500 * 18.75e-3, abs=0.1)
     assert [row["reviewed"] for row in table("lesions.csv")] == ["True"] * (len(lesions) - 1)
-    assert (ui.studyBox.currentText, ui.countLabel.text) == ("2. a.nii.gz", "1 of 2 accepted")
+    assert (ui.studyBox.currentText, ui.countLabel.text) == (f"2. {second}", "1 of 2 accepted")
     assert len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 1
 
     reader.choose(ui.studyBox, "0")

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from lungseg import InputError
 from lungseg.cli import main
 from lungseg.cli.cohort.review import CohortReview
+from lungseg.export.contact_sheet import Card, doubtful_first
 
 
 def rows(path):
@@ -90,6 +91,14 @@ def test_the_review_of_a_scan_that_was_replaced_is_kept(cohort):
     sitk.WriteImage(sitk.ReadImage(cohort / "scans" / "a.nii.gz")[:, :, :3], cohort / "scans" / "a.nii.gz")
     batch(cohort, "--no-search")
     assert [path.name for path in (cohort / "out").rglob("edited-*")] == ["edited-1-report.study.zip"]
+
+
+def test_doubtful_studies_come_first_and_accepted_ones_last():
+    cards = [
+        Card("", "", ["doubt"] * count, {}, None, None, accepted)
+        for count, accepted in [(3, True), (0, False), (2, False)]
+    ]
+    assert doubtful_first(cards) == [2, 1, 0]
 
 
 def test_a_review_names_the_folder_that_is_wrong(cohort):

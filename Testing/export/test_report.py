@@ -42,7 +42,8 @@ def test_the_first_page_holds_what_a_reader_signs_and_nothing_else(study, dicom_
     wanted += ["Next step: ", "the &lt;b&gt;LAD", "Reader: A. &lt;Reader&gt;"]
     places = [first.index(each) for each in wanted]
     assert places == sorted(places)
-    assert len(re.sub("<[^>]+>", " ", first).split()) < 250
+    without_warnings = re.sub(r'<ul class="small">.*?</ul>', "", first)
+    assert len(re.sub("<[^>]+>", " ", without_warnings).split()) < 170
     assert "Sphericity" in rest.split("Measurements")[1]
     assert not re.search("Human sized|not applicable|needs entries|Solid volume|not reviewed", first + rest)
 

@@ -16,6 +16,7 @@ from lungseg.errors import InputError
 from lungseg.guidelines import NoduleFacts
 from lungseg.nodules.detection.result import score_cutoff
 from lungseg.progress import Progress, span
+from lungseg.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -93,7 +94,10 @@ def run(args: argparse.Namespace, console: Console) -> None:
         args.subjects[-1].facts = facts_from(args)
     for subject in args.subjects:  # One interval holds for all lesions, and a comparison enters it itself.
         subject.facts = replace(subject.facts, days_since=None if args.prior else args.days_since)
-    run_job(_analyse_reviewed, args, console, as_report=True)
+    import scipy.linalg  # noqa: F401 (only the BLAS libraries that are loaded can be limited)
+
+    with one_blas_thread():
+        run_job(_analyse_reviewed, args, console, as_report=True)
 
 
 def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":

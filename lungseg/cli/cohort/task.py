@@ -35,7 +35,7 @@ from lungseg.study.study import Study
 
 RECORD_VERSION = 1
 _MASK_NAME = re.compile(r"mask|label|(\b|_)(seg(mentation)?|lung|tumou?r|nodule|lesion|roi|gtv?)s?\.", re.IGNORECASE)
-_BYTES_PER_VOXEL, _WORKER_BYTES = 8, 700_000_000
+_BYTES_PER_VOXEL, _WORKER_BYTES = 11, 700_000_000
 
 
 @dataclass(frozen=True)
