@@ -8,8 +8,9 @@ import SimpleITK as sitk
 
 from lungseg.ct.from_labels import LungsChoice, plain_lungs
 from lungseg.ct.presegment import presegment
-from lungseg.ct.result import LungResult
+from lungseg.ct.result import LUNG_KEYS, LungResult
 from lungseg.ct.segment import segment_lungs
+from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.nodules.crop import UprightScan
@@ -65,7 +66,7 @@ def detect_nodules(
         lungs = aerated.grid.to_image(aerated.lungs)
     given = plain_lungs(image, lungs)
     report(0.0, "Resampling the lungs")
-    volume = standard_volume(hu_image, given.labels)
+    volume = standard_volume(hu_image, _both_lungs(given))
     if method == "auto":
         detector, networks = shipped_detector(), shipped_outline_model().networks
         screened, name = screen(volume, detector, span(report, 0.15, 0.7)), detector.provenance["name"]
@@ -88,6 +89,11 @@ def screen(volume: Volume, detector: Detector, progress: Progress | None = None)
     scores = detector.scores(describe(pyramid, spots, span(progress, 0.7, 1.0)))
     listed = scores >= score_cutoff(1.0) / 4
     return _candidates(volume, lesions(volume.hu, spots[listed], scores[listed]))
+
+
+def _both_lungs(lungs: LungResult) -> sitk.Image:
+    """Return the lungs on their own box, which takes less memory than the label map of the whole scan."""
+    return BoxMask.union([lungs.masks[key] for key in LUNG_KEYS.values() if key in lungs.masks]).to_image(lungs.grid)
 
 
 def _masses(volume: Volume, lungs: LungResult) -> list[Candidate]:
