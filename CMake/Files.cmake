@@ -185,6 +185,7 @@ set(lungseg_SCRIPTS
   lungseg/mrml/parameters.py
   lungseg/mrml/points.py
   lungseg/mrml/records.py
+  lungseg/mrml/row_table.py
   lungseg/mrml/scene.py
   lungseg/mrml/section.py
   lungseg/mrml/segments.py
@@ -338,6 +339,8 @@ set(LungASMSeg_SCRIPTS
   LungASMSegLib/LungsSection.py
   LungASMSegLib/ModelKinds.py
   LungASMSegLib/ModelSection.py
+  LungASMSegLib/PieceList.py
+  LungASMSegLib/Pieces.py
   LungASMSegLib/PointWatcher.py
   LungASMSegLib/RadiographLogic.py
   LungASMSegLib/RadiographMeasures.py
@@ -383,7 +386,6 @@ set(LungNoduleSeg_SCRIPTS
   LungNoduleSegLib/PromptPoints.py
   LungNoduleSegLib/ReportSection.py
   LungNoduleSegLib/ReviewSection.py
-  LungNoduleSegLib/RowTable.py
   LungNoduleSegLib/ScanSection.py
   LungNoduleSegLib/SegmentEditorLungLesion/LungLesionEffect.py
   LungNoduleSegLib/SideBySide.py

@@ -81,6 +81,15 @@ class LungNoduleSegWidget(ModuleWidget):
             ReviewSection,
         ]
 
+    def outlineAt(self, volume: Any, pointLps: Any) -> None:
+        """Choose a CT and outline the lesion at a point, as LungASMSeg offers for a mass."""
+        from LungNoduleSegLib.NodulesSection import NodulesSection
+        from LungNoduleSegLib.ScanSection import ScanSection
+
+        if not self.busy:
+            self.section(ScanSection).startOn(volume)
+            self.section(NodulesSection).add(pointLps)
+
 
 class LungNoduleSegTest(ScriptedLoadableModuleTest):
     """Runs offline, on a generated chest."""

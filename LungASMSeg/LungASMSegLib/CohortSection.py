@@ -30,6 +30,7 @@ def _lungOptions(settings: LungSettings) -> list[str]:
         *("--threshold", settings.threshold),
         *(("--median-filter",) if settings.median_filter else ()),
         *(() if settings.recover_tissue else ("--threshold-only",)),
+        *(() if settings.use_network else ("--no-network",)),
     ]
 
 

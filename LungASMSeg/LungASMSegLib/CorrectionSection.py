@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 
 from LungASMSegLib.Logic import FITTED_MODEL, LUNG_POINTS, NOT_LUNG_POINTS, THRESHOLD_ONLY
 from LungASMSegLib.LungsSection import LungsSection
+from LungASMSegLib.PieceList import PieceList
 from LungASMSegLib.PointWatcher import Markups, PointWatcher
 from lungseg.ct.result import THRESHOLD_ONLY as THRESHOLD_MODEL
 from lungseg.mrml.points import PlaceButton, points_lps
@@ -28,6 +29,7 @@ class CorrectionSection(Section):
         self._lungsSection.whenApplied.append(lambda: self.setOpen(True))
         self._lungsSection.whenUndone.append(lambda: self.later(self._correctIfNeeded))
         self._points = PointWatcher(self, self._correctIfNeeded)
+        self._pieces = PieceList(self, self._lungsSection)
         self._placeButtons = [
             PlaceButton(button, partial(self._pointList, role))
             for button, role in zip((self.ui.lungButton, self.ui.notLungButton), ROLES, strict=True)
@@ -42,6 +44,7 @@ class CorrectionSection(Section):
     def refresh(self) -> None:
         lungs = self._lungsSection.result
         self._observeLists()
+        self._pieces.refresh()
         record = LungRecord.of(lungs)
         obstacle = "" if lungs else _("Segment the lungs first.")
         if record and record.modelName == THRESHOLD_MODEL:
@@ -96,6 +99,13 @@ class CorrectionSection(Section):
         if record and (record.lungPointsLps or record.notLungPointsLps):
             text = _("Points in force: {lung} lung, {notLung} not lung.")
             summary = text.format(lung=len(record.lungPointsLps), notLung=len(record.notLungPointsLps))
+            for text, amounts in (
+                (_("Lung points added {ml} ml."), record.addedMl),
+                (_("Not-lung points removed {ml} ml."), record.removedMl),
+            ):
+                summary += " " + text.format(ml=", ".join(f"{each:.1f}" for each in amounts)) if amounts else ""
+        elif record and not all(each.is_kept for each in record.pieces):
+            summary = _("No point is in force. The pieces that you dropped stay out.")
         else:
             summary = _("Back to the automatic result.")
         self.status.say(" ".join([summary, *self.logic.notes]))

@@ -10,8 +10,9 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from LungASMSegLib.Colours import GREEN, MAGENTA, PALE, RED
 from LungASMSegLib.LastFit import LastFit
+from LungASMSegLib.Pieces import droppedIn, piecesOf, withPieces
 from LungASMSegLib.Results import BeforeApply, segmentsOf
-from lungseg.ct.result import PARTS, LungResult
+from lungseg.ct.result import PARTS, LungResult, Piece
 from lungseg.ct.segment import segment_lungs
 from lungseg.ct.settings import LungSettings
 from lungseg.errors import InputError
@@ -67,6 +68,8 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         """
         output = None if segments.holds_other_results(output, volume) else output
         record = LungRecord.new(model, settings or LungSettings())
+        if old := LungRecord.of(output):  # Dropped pieces stay dropped, as points stay in force.
+            record = replace(record, pieces=old.pieces, pieceCentresIjk=old.pieceCentresIjk)
         self.lastFit.forget()
         before = BeforeApply.of(output, LungRecord, PARTS)
         lungs = self._update(volume, output, record, progress)
@@ -103,10 +106,23 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         volume, record = LungRecord.origin(lungs)
         self._update(volume, lungs, record, progress)
 
+    def pieces(self, lungs: Segmentation) -> list[Piece]:
+        """Return the pieces of recovered tissue, the likeliest mass first."""
+        volume, record = LungRecord.origin(lungs)
+        return piecesOf(record, volume)
+
+    def keepPiece(self, lungs: Segmentation, number: int, isKept: bool, progress: Progress | None = None) -> None:
+        """Drop a piece from the lungs, or take it back."""
+        volume, record = LungRecord.origin(lungs)
+        if not 1 <= number <= record.automaticPieces:
+            raise InputError(_("These lungs have no piece {number} to drop or keep.").format(number=number))
+        pieces = tuple(replace(each, is_kept=isKept) if each.number == number else each for each in record.pieces)
+        self._update(volume, lungs, replace(record, pieces=pieces), progress)
+
     def fittedModel(self, lungs: Segmentation, progress: Progress | None = None) -> slicer.vtkMRMLModelNode:
         """Return the fitted shape model as a model node, with its abnormal landmarks in red."""
         volume, record = LungRecord.origin(lungs)
-        result = _corrected(self.lastFit.get(volume, record, while_present(progress, lungs)), record)
+        result = _corrected(self.lastFit.get(volume, record, while_present(progress, lungs)), record, volume)
         if result.surface is None:
             raise InputError(_("No shape model was fitted to these lungs, so there is none to show."))
         with all_or_nothing(lungs, lungs.GetNodeReference(FITTED_MODEL)):
@@ -163,7 +179,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         fit = self.lastFit.get(volume, record, while_present(progress, lungs))
         lungPoints, notLungPoints = _points(lungs)
         record = replace(record, lungPointsLps=lungPoints, notLungPointsLps=notLungPoints)
-        result = _corrected(fit, record)
+        result = _corrected(fit, record, volume)
         parts = [lungs.GetNodeReference(role) for role in (VOLUMES_TABLE, FITTED_MODEL)] if lungs else []
         with all_or_nothing(lungs, *parts):
             lungs = lungs or segments.new_segmentation(volume, _("{name} lungs").format(name=volume.GetName()))
@@ -173,6 +189,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
             _writeVolumes(lungs, volume)
             _writeFittedModel(lungs, result)
             record = replace(record, masses=encoded_masses(result, lungs))
+            record = withPieces(record, result, fit, volume)
             replace(record, modelName=result.model_name, warnings=list(result.warnings)).storeIn(lungs)
         if not self.notes:  # Else the segments hold edits, and are read when they are needed.
             scene_study(volume).rememberLungs(lungs, result)
@@ -184,10 +201,9 @@ def _points(lungs: Segmentation | None) -> list[list[list[float]]]:
     return [[list(point) for point in points_lps(points)] for points in lists]
 
 
-def _corrected(fit: LungResult, record: LungRecord) -> LungResult:
-    if fit.surface is None or not (record.lungPointsLps or record.notLungPointsLps):
-        return fit
-    return fit.corrected(lung_points=record.lungPointsLps, not_lung_points=record.notLungPointsLps)
+def _corrected(fit: LungResult, record: LungRecord, volume: Volume) -> LungResult:
+    wishes = record.lungPointsLps, record.notLungPointsLps, droppedIn(fit, record, volume)
+    return fit.corrected(*wishes) if fit.surface is not None and any(wishes) else fit
 
 
 def _afterUndo(lungs: Segmentation) -> None:

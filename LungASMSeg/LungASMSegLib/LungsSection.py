@@ -27,6 +27,7 @@ class LungsSection(SegmentingSection):
         "Threshold": "thresholdBox",
         "MedianFilter": "medianCheck",
         "RecoverTissue": "recoverCheck",
+        "UseNetwork": "networkCheck",
     }
 
     def setup(self) -> None:
@@ -37,7 +38,10 @@ class LungsSection(SegmentingSection):
 
     @property
     def settings(self) -> LungSettings:
-        return LungSettings(self.ui.thresholdBox.currentData, self.ui.medianCheck.checked, self.ui.recoverCheck.checked)
+        ui = self.ui
+        return LungSettings(
+            ui.thresholdBox.currentData, ui.medianCheck.checked, ui.recoverCheck.checked, ui.networkCheck.checked
+        )
 
     def inputObstacle(self) -> str:
         return "" if self.volume else _("Load a chest CT first, with Add Data or the DICOM module.")
@@ -76,10 +80,11 @@ class LungsSection(SegmentingSection):
             self.refresh()
 
     def _bringIntoView(self, lungs: Segmentation) -> None:
-        """Go to the recovered tissue, which is what most needs checking."""
+        """Go to the likeliest mass, which is what most needs checking, or else into a lung."""
         ids = segments.segment_ids(lungs)
-        mask = segments.read_mask(lungs, ids.get("recovered") or ids.get("right_lung") or ids["left_lung"])
-        if mask is not None:
+        if pieces := self.logic.pieces(lungs):
+            views.jump_to(pieces[0].centre_lps)
+        elif (mask := segments.read_mask(lungs, ids.get("right_lung") or ids["left_lung"])) is not None:
             views.jump_into(mask)
         self._centre3d = True
 

@@ -8,7 +8,6 @@ from slicer.i18n import tr as _
 
 from LungNoduleSegLib import GrowthPlot, Wording
 from LungNoduleSegLib.NodulesSection import NARROWEST_VIEW_MM, NodulesSection
-from LungNoduleSegLib.RowTable import RowTable
 from LungNoduleSegLib.ScanSection import ScanSection
 from LungNoduleSegLib.SideBySide import SideBySide
 from lungseg.errors import Cancelled, InputError
@@ -16,6 +15,7 @@ from lungseg.export.comparison import change_row, change_text
 from lungseg.guidelines.nodule import rounded
 from lungseg.mrml.dialogs import confirm
 from lungseg.mrml.parameters import clear_on_removal, set_choices
+from lungseg.mrml.row_table import RowTable
 from lungseg.mrml.section import Section
 from lungseg.progress import Progress
 from lungseg.study.change import LesionChange

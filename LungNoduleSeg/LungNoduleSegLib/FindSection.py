@@ -9,13 +9,13 @@ from slicer.i18n import tr as _
 from LungNoduleSegLib import Pointers, Wording
 from LungNoduleSegLib.Logic import Candidate
 from LungNoduleSegLib.NodulesSection import SURFACE, NodulesSection
-from LungNoduleSegLib.RowTable import RowTable
 from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.errors import InputError, NoLesionError
 from lungseg.mrml import views
 from lungseg.mrml.images import from_world, ijk_to_local
 from lungseg.mrml.lungs import lungs_node
 from lungseg.mrml.points import Point, swap_ras_lps
+from lungseg.mrml.row_table import RowTable
 from lungseg.mrml.section import Section
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, NOTHING_FOUND
 from lungseg.progress import Progress

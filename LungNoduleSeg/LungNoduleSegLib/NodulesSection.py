@@ -14,7 +14,6 @@ from LungNoduleSegLib.ClickCatcher import ClickCatcher
 from LungNoduleSegLib.LobeFinder import LobeFinder
 from LungNoduleSegLib.NoduleControls import NoduleControls
 from LungNoduleSegLib.PromptPoints import PromptPoints
-from LungNoduleSegLib.RowTable import RowTable
 from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.errors import InputError
 from lungseg.export.study import overlap_warnings
@@ -22,6 +21,7 @@ from lungseg.mrml import views
 from lungseg.mrml.editor import EDIT_PAUSE_MS
 from lungseg.mrml.nodules import Nodule
 from lungseg.mrml.points import Point
+from lungseg.mrml.row_table import RowTable
 from lungseg.mrml.section import Panel, Section
 from lungseg.mrml.study import SceneStudy
 from lungseg.mrml.tags import source_volume
@@ -50,8 +50,8 @@ class NodulesSection(Section):
         self._watched: tuple[object, object] = (None, None)
         self._controls = NoduleControls(self, self.scan, lambda: self.selected, self.changed)
         actions: dict[Any, Callable[..., None]] = {
-            self.ui.addButton: self._add,
-            self.ui.diameterButton: self._add,
+            self.ui.addButton: self.add,
+            self.ui.diameterButton: self.add,
             self.ui.redoButton: self._controls.redoAt,
             self.ui.includeButton: partial(self._controls.addPoint, "include"),
             self.ui.excludeButton: partial(self._controls.addPoint, "exclude"),
@@ -186,10 +186,10 @@ class NodulesSection(Section):
             self.scan.goTo(_calipersCentre(result), result.measurements.longest_diameter_mm, NARROWEST_VIEW_MM)
         self.panel.refresh()
 
-    def _add(self, *pointsLps: Point) -> None:
+    def add(self, *pointsLps: Point) -> None:
         """Add the nodule at one point, or between the two ends of a diameter."""
 
-        def add(progress: Progress) -> None:
+        def outline(progress: Progress) -> None:
             volume = self.scan.volume
             before = [each.key for each in self.logic.nodules(volume)]
             if len(pointsLps) == 1:
@@ -203,7 +203,7 @@ class NodulesSection(Section):
             elif nodule.result:
                 self.scan.reveal(_calipersCentre(nodule.result), nodule.result.measurements.longest_diameter_mm)
 
-        self.run(add)
+        self.run(outline)
         self.changed()
 
     def _turnTo(self, nodule: Nodule) -> None:

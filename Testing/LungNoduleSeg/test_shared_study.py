@@ -63,7 +63,7 @@ def test_the_search_takes_the_lungs_as_corrected_and_then_as_painted(reader, ct,
     lungs = logic.segmentLungs(ct, show3D=False)
     logic.pointList(lungs, "LungSeg.NotLungPoints").AddControlPointWorld(np.multiply(MASS_CENTRE, (-1, -1, 1)))
     logic.correctLungs(lungs)
-    reader.user.open_module("LungNoduleSeg")
+    reader.user.go_to(reader.panel)
     corrected = searched_ml()
     assert corrected["right_lung"] < phantom_lungs.volumes_ml["right_lung"] - 5
     assert lungs.GetName() in reader.scan.status.text

@@ -46,6 +46,8 @@ class User:
     def open_module(self, name, folder=None):
         """The widget of the module ``name``, from the checkout unless another ``folder`` is given."""
         self.go_to(None)
+        if name in self._panels:  # Slicer has one panel a module, and Reload cleans the old one up.
+            application.close_panels([self._panels.pop(name)])
         panel = application.open_panel(Path(folder or CHECKOUT / name, name + ".py"))
         self._panels[name] = panel
         panel.parent.setFixedWidth(PANEL_WIDTH)

@@ -82,6 +82,7 @@ def lungs_as_shown(node: Segmentation, grid: Grid) -> LungResult:
         LungSettings(**record.settings),
         lung_points=tuple(map(as_point, record.lungPointsLps)),
         not_lung_points=tuple(map(as_point, record.notLungPointsLps)),
+        pieces=record.pieces,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 import slicer
 from slicer.i18n import tr as _
 
+from lungseg.ct.result import Piece
 from lungseg.errors import InputError
 from lungseg.mrml import segments
 from lungseg.study.records import DAMAGE, from_json, to_json
@@ -90,6 +91,12 @@ class LungRecord(Record):
     notLungPointsLps: list[list[float]] = field(default_factory=list)
     masses: str = ""
     """What looks like tumour, from ``encoded_masses``. It has no segment, and density leaves it out."""
+    pieces: tuple[Piece, ...] = ()
+    pieceCentresIjk: list[list[float]] = field(default_factory=list)
+    automaticPieces: int = 0
+    """So many of the pieces came from the fit. Points added the others."""
+    addedMl: tuple[float, ...] = ()
+    removedMl: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
