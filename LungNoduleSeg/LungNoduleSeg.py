@@ -88,6 +88,7 @@ class LungNoduleSegWidget(ModuleWidget):
 
         if not self.busy:
             self.section(ScanSection).startOn(volume)
+            self.section(ScanSection).show()
             self.section(NodulesSection).add(pointLps)
 
 

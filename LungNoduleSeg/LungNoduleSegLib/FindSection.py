@@ -131,7 +131,7 @@ class FindSection(Section):
             self._goToNext()
 
     def _goToNext(self) -> None:
-        """To the next undecided candidate, and from the end round to those that were skipped."""
+        """Go to the next undecided candidate, and from the end round to those that were skipped."""
         ranks = [each.rank for each in self.candidates if each.isOpen]
         self._goTo(next((rank for rank in ranks if rank > (self._rank or 0)), min(ranks, default=None)))
 

@@ -92,7 +92,7 @@ class NoduleControls:
         self._changed()
 
     def delete(self, nodule: Nodule) -> bool:
-        """Whether it was deleted. The user is asked if work of theirs would go with it."""
+        """Tell whether it was deleted. The user is asked if work of theirs would go with it."""
         question = _("Delete {name}, with your edits and entries?").format(name=nodule.name)
         if (nodule.isHandmade or nodule.record.facts.entered()) and not confirm(question):
             return False

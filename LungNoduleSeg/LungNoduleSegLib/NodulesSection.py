@@ -82,7 +82,7 @@ class NodulesSection(Section):
         self.later(self._catchUp)
 
     def delete(self, nodule: Nodule) -> bool:
-        """Whether it was deleted. The user is asked if work of theirs would go with it."""
+        """Tell whether it was deleted. The user is asked if work of theirs would go with it."""
         return self._controls.delete(nodule)
 
     def refresh(self) -> None:
@@ -216,7 +216,7 @@ class NodulesSection(Section):
         self.changed()
 
     def _otherSegmentId(self) -> str | None:
-        """Of the newest segment that the user has added."""
+        """Return the ID of the newest segment that the user has added."""
         ids = self.scan.study.otherSegmentIds() if self.scan.study else []
         return ids[-1] if ids else None
 
@@ -232,7 +232,7 @@ class NodulesSection(Section):
 
 
 def _isIn3dView(study: SceneStudy) -> bool:
-    """Whether a nodule's lines or the lungs of this CT are there already."""
+    """Tell whether a nodule's lines or the lungs of this CT are there already."""
     nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
     others = [node for node in nodes if node is not study.node and source_volume(node) is study.volume]
     hasLungs = any(node.GetSegmentation().ContainsRepresentation(SURFACE) for node in others)
@@ -240,5 +240,5 @@ def _isIn3dView(study: SceneStudy) -> bool:
 
 
 def _calipersCentre(result: NoduleResult) -> list[float]:
-    """The middle of the long axis, whose slice shows both axes."""
+    """Return the middle of the long axis, whose slice shows both axes."""
     return np.mean(result.measurements.long_axis_lps, axis=0).tolist()

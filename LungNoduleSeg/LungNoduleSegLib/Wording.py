@@ -65,7 +65,7 @@ def detailsHtml(nodule: Nodule) -> str:
 
 
 def verdictsHtml(title: str, verdicts: Sequence[Verdict]) -> str:
-    """Those with a value first. The rest say in grey what they lack, or why they do not apply."""
+    """List the verdicts with a value first. The rest say in grey what they lack, or why they do not apply."""
     lines = [f'<div style="margin-top: 6px"><b>{escape(title)}</b></div>']
     for each in sorted(verdicts, key=lambda each: (not each.value, each.status is Status.NOT_APPLICABLE)):
         if each.value:
@@ -82,7 +82,7 @@ def noteHtml(title: str, text: str, warnings: Sequence[str]) -> str:
 
 
 def caption(name: str, instead: str) -> str:
-    """A name for a button or a tab, where "&" marks a shortcut. For one that would widen the panel, ``instead``."""
+    """Return a name for a button or a tab, where "&" marks a shortcut, or ``instead`` if it is too long."""
     return name.replace("&", "&&") if len(name) <= LONGEST_CAPTION else instead
 
 

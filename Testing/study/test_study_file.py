@@ -3,6 +3,7 @@
 import json
 import zipfile
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -129,3 +130,24 @@ def test_records_come_back_as_they_were(name, point, table, array, members):
     back = from_json(Sample, json.loads(text), members)
     assert (back.name, back.point, back.table, back.cache) == (name, point, table, None)
     assert back.array.dtype == array.dtype and np.array_equal(back.array, array)
+
+
+def test_a_file_of_format_version_1_opens_whole(tmp_path):
+    """The file is never rewritten. Its scan is the generated chest in the scene of the same version."""
+    here = Path(__file__).parent
+    with zipfile.ZipFile(here.parent / "LungNoduleSeg" / "scene-version-1.mrb") as scene:
+        image = lungseg.read_image(scene.extract("scene/Data/CT.nrrd", tmp_path))
+    study = lungseg.Study.open(here / "version-1.study.zip", image)
+    state, (nodule, mass) = study.state, study.lesions
+    assert (state.lungs.volumes_ml["right_lung"], len(state.lungs.pieces)) == (pytest.approx(3250.7, abs=0.1), 2)
+    assert state.lobes.volumes_ml["left_upper_lobe"] == pytest.approx(1621.4, abs=0.1)
+    assert state.density["both_lungs"].mean_hu == pytest.approx(-831.6, abs=0.1)
+    assert (nodule.prompt.method, nodule.prompt.looseness, nodule.result.measurements.lobe) == (
+        "dsem",
+        0.25,
+        "left-lower",
+    )
+    assert mass.result.measurements.volume_mm3 == pytest.approx(62831.25)
+    assert (mass.name, len(mass.prompt.include), mass.facts.role) == ("Mass 2", 1, "primary")
+    assert (state.patient.age_years, state.reading.comment) == (70, "Generated chest.")
+    assert state.search.candidates[1].is_rejected

@@ -9,7 +9,7 @@ from lungseg.ct.anatomy import Anatomy
 from lungseg.ct.correct import Spot, exclude, include
 from lungseg.ct.native import NativeDrawing
 from lungseg.ct.network import Evidence
-from lungseg.ct.result import LungResult, Piece, Points
+from lungseg.ct.result import MASS, LungResult, Piece, Points
 from lungseg.ct.settings import LungSettings
 from lungseg.ct.tissue import Lump, Tissue
 from lungseg.errors import InputError
@@ -70,8 +70,11 @@ class FitCorrector:
         )
 
     def _piece(self, number: int, lump: Lump, is_kept: bool) -> Piece:
-        drawing = self.drawing
-        centre = as_point(drawing.scan.grid.cropped(lump.mask.box).to_lps(deepest_index(lump.mask.voxels)))
+        drawing, core = self.drawing, lump.mask.voxels
+        if lump.kind == MASS:  # The consolidation beyond a tumour is often thicker than the tumour itself.
+            odds = self.evidence.mass[lump.mask.box]
+            core = core & (odds >= np.median(odds[core]))
+        centre = as_point(drawing.scan.grid.cropped(lump.mask.box).to_lps(deepest_index(core)))
         volume_ml = int(np.count_nonzero(drawing.lump(lump).dense.voxels)) * drawing.grid.voxel_mm3 / 1000
         return Piece(number, SIDE_NAMES[lump.side], lump.kind, volume_ml, centre, lump.mass_probability, is_kept)
 

@@ -45,7 +45,7 @@ class Piece:
     """"mass" if it looks like tumour, else "other": consolidation, ground glass or collapse."""
     volume_ml: float
     centre_lps: Point
-    """The point deepest inside it."""
+    """The point deepest inside it, or for a mass inside the half that looks most like tumour."""
     mass_probability: float
     is_kept: bool = True
 

@@ -42,7 +42,7 @@ def assess_nodules(
     facts: Sequence[NoduleFacts] | None = None,
     patient: Patient | None = None,
 ) -> Assessment:
-    """All nodules of one study. ``names`` and ``facts`` have an item for each."""
+    """Assess all nodules of one study. ``names`` and ``facts`` have an item for each."""
     described = zip(names or default_names(nodules), nodules, facts or [NoduleFacts()] * len(nodules), strict=True)
     study = [Nodule(name, sizes_of(each), entries) for name, each, entries in described]
     return assess(study, patient, human=all(each.measurements.human_sized for each in nodules))
@@ -59,7 +59,7 @@ def staged_findings(
     warnings: Sequence[str] = (),
     settings: Row | None = None,
 ) -> Findings:
-    """``nodule_findings`` with the verdicts and the entries that they rest on."""
+    """Return ``nodule_findings`` with the verdicts and the entries that they rest on."""
     names, facts = names or default_names(nodules), facts or [NoduleFacts()] * len(nodules)
     nodules = [with_lobe(n, None, f.lobe) if f.lobe else n for n, f in zip(nodules, facts, strict=True)]
     assessment = assess_nodules(nodules, names=names, facts=facts, patient=patient)
@@ -99,5 +99,5 @@ def row(assessment: Assessment, name: str = "") -> dict[str, Value]:
 
 
 def entered(entries: Entries) -> dict[str, Value]:
-    """What the user entered about the patient or a nodule, as columns."""
+    """Return what the user entered about the patient or a nodule, as columns."""
     return {f"entered_{name}": value for name, value in entries.entered().items()}

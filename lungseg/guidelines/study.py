@@ -21,7 +21,7 @@ class Assessment:
     """The nodules' names, the most worrying first."""
 
     def of(self, subject: str = "") -> list[Verdict]:
-        """The verdicts on the nodule of that name, or on the whole study."""
+        """Return the verdicts on the nodule of that name, or on the whole study."""
         return [verdict for verdict in self.verdicts if verdict.subject == subject]
 
     def get(self, system: str, subject: str = "") -> Verdict | None:
@@ -29,7 +29,7 @@ class Assessment:
 
 
 def assess(nodules: Sequence[Nodule], patient: Patient | None = None, *, human: bool) -> Assessment:
-    """A verdict of each system on each nodule, and of Lung-RADS and Fleischner on the study.
+    """Return each system's verdict on each nodule, and those of Lung-RADS and Fleischner on the study.
 
     A tumour whose N or M is entered also gets its stage group. That nothing was outlined makes a screening negative
     only if the scan is entered as read.

@@ -64,12 +64,12 @@ class Labelmap:
         return in_world._moved(node, into_world=False)
 
     def to_mask(self, node: slicer.vtkMRMLSegmentationNode) -> sitk.Image | None:
-        """The 0/1 image in world space, or None if it would be empty."""
+        """Return the 0/1 image in world space, or None if it would be empty."""
         in_world = self._moved(node, into_world=True)
         return placed_image(in_world.inside.view(np.uint8), in_world.to_ras) if in_world.inside.size else None
 
     def to_vtk(self, node: slicer.vtkMRMLSegmentationNode | None = None) -> slicer.vtkOrientedImageData:
-        """As a part of the node's reference grid where it lies on that, so that editing and saving resample nothing."""
+        """Return a part of the node's reference grid if it lies on that, so that editing resamples nothing."""
         start, to_ras = np.zeros(3, int), self.to_ras
         if (reference := _reference_grid(node)) is not None:
             offset = _offset(matrix_of(reference), self.to_ras) if self.inside.size else start
@@ -83,7 +83,7 @@ class Labelmap:
         return data
 
     def encoded(self, node: slicer.vtkMRMLSegmentationNode) -> str:
-        """As compact text. It holds the place in the reference grid too, which moves if a transform is hardened."""
+        """Return compact text. It holds the place in the reference grid too, which moves if a transform is hardened."""
         reference, bits = _reference_grid(node), zlib.compress(np.packbits(self.inside).tobytes(), 1)
         fields = {"version": ENCODING_VERSION, "shape": self.inside.shape, "toRas": self.to_ras.tolist()}
         if reference is not None:
@@ -93,7 +93,7 @@ class Labelmap:
 
     @classmethod
     def decoded(cls, text: str | None, node: slicer.vtkMRMLSegmentationNode) -> "Labelmap | None":
-        """The inverse of ``encoded``. None if there is no text, or none that this release can read."""
+        """Undo ``encoded``, or return None if there is no text that this release can read."""
         try:
             fields = json.loads(text or "")
             if fields["version"] > ENCODING_VERSION:
@@ -125,7 +125,7 @@ class Labelmap:
 
 
 def on_one_grid(labelmaps: Sequence[Labelmap]) -> tuple[list[np.ndarray], np.ndarray] | None:
-    """The voxels of each in the box around them all, and that box's ``to_ras``. None if their grids differ."""
+    """Return the voxels of each in the box around them all with its ``to_ras``, or None if their grids differ."""
     filled = [each for each in labelmaps if each.inside.size]
     to_ras = filled[0].to_ras if filled else np.eye(4)
     starts = {
@@ -172,7 +172,7 @@ def _reference_grid(node: slicer.vtkMRMLSegmentationNode | None) -> slicer.vtkOr
 
 
 def _offset(grid_to_ras: np.ndarray, part_to_ras: np.ndarray, slack_voxels: float = 0.0) -> np.ndarray | None:
-    """The (i, j, k) at which a part starts in a grid, or None if its voxels are not the grid's."""
+    """Return the (i, j, k) at which a part starts in a grid, or None if its voxels are not the grid's."""
     relative = np.linalg.inv(grid_to_ras) @ part_to_ras
     start = np.rint(relative[:3, 3])
     is_aligned = np.allclose(relative[:3, :3], np.eye(3), rtol=0, atol=TOLERANCE_VOXELS)
@@ -181,7 +181,7 @@ def _offset(grid_to_ras: np.ndarray, part_to_ras: np.ndarray, slack_voxels: floa
 
 
 def _box_of(inside: np.ndarray) -> tuple[slice, ...]:
-    """From two projections, which is quicker than looking along each axis."""
+    """Return the box from two projections, which is quicker than looking along each axis."""
     plane, slices = np.asarray(inside.any(axis=0)), np.asarray(inside.any(axis=(1, 2)))
     if not plane.any():
         return (slice(0, 0),) * 3

@@ -39,7 +39,7 @@ def keeping_active_list() -> Iterator[None]:
 def new_point_list(
     name: str, rgb: Sequence[float], volume: slicer.vtkMRMLVolumeNode, *, is_saved: bool = True, is_line: bool = False
 ) -> slicer.vtkMRMLMarkupsNode:
-    """An empty list of unlabelled points, or a line, which moves with ``volume``."""
+    """Return an empty list of unlabelled points, or a line, which moves with ``volume``."""
     with keeping_active_list():
         node = add_node("vtkMRMLMarkupsLineNode" if is_line else "vtkMRMLMarkupsFiducialNode", name, beside=volume)
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
@@ -51,7 +51,7 @@ def new_point_list(
 
 
 def points_lps(node: slicer.vtkMRMLMarkupsNode | None) -> list[Point]:
-    """The world positions of the placed points. The one that follows the mouse in place mode is left out."""
+    """Return the world positions of the placed points. The one that follows the mouse in place mode is left out."""
     return [] if node is None else [swap_ras_lps(node.GetNthControlPointPositionWorld(i)) for i in _placed(node)]
 
 

@@ -28,7 +28,7 @@ def solid_part(lesion: Lesion) -> np.ndarray:
 
 
 def calcification(lesion: Lesion) -> tuple[str, float]:
-    """The pattern, and the share of the lesion that is calcified."""
+    """Return the pattern, and the share of the lesion that is calcified."""
     peaks = lesion.mask & (lesion.smooth_hu > _CALCIUM_PEAK_HU)
     if not peaks.any():
         return "none", 0.0
@@ -49,7 +49,7 @@ def lung_level_hu(lesion: Lesion) -> float:
 
 
 def aerated_level_hu(hu: np.ndarray) -> float:
-    """The median of the darker voxels, which leaves out walls, vessels and the lesion."""
+    """Return the median of the darker voxels, which leaves out walls, vessels and the lesion."""
     hu = hu.ravel()[:: 1 + hu.size // 50_000]
     return float(np.median(hu[hu <= np.percentile(hu, 5) + 200]))
 

@@ -47,7 +47,7 @@ def locate_in_chest(lesion: Lesion) -> Location:
 
 
 def touches_pleura(lesion: Lesion, scale: float = 1.0) -> bool:
-    """Whether the lesion meets tissue too thick to be a vessel: chest wall, mediastinum or diaphragm."""
+    """Tell whether the lesion meets tissue too thick to be a vessel: chest wall, mediastinum or diaphragm."""
     steps = max(1, round(scale * _THINNEST_WALL_MM / 2 / lesion.scan.pixel_mm))
     around = (lesion.smooth_hu > SOLID_HU) & ~lesion.mask
     wall = dilate(erode(around, steps, (1, 2)), steps, (1, 2))

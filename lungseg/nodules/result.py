@@ -136,7 +136,7 @@ class Measurements:
         return round(max(_LEAST_MARGIN_MM, _MARGIN_SHARE * self.mean_diameter_mm), 1)
 
     def as_row(self) -> dict[str, str | float | bool | None]:
-        """Flat and rounded, for tables. The lines are left out."""
+        """Return the measurements flat and rounded, for tables. The lines are left out."""
         row = {
             each.name: getattr(self, each.name) for each in fields(self) if not each.name.endswith(("_lps", "_place"))
         }

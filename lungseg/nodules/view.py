@@ -36,7 +36,7 @@ class View:
 
     @classmethod
     def fitting(cls, points_mm: np.ndarray, weights: np.ndarray | None, pixel_mm: float) -> "View":
-        """The view that suits a lesion made of these points."""
+        """Return the view that suits a lesion made of these points."""
         centre = np.average(points_mm, axis=0, weights=weights)
         offsets = points_mm - centre
         shares = np.full(len(offsets), 1 / len(offsets)) if weights is None else weights / weights.sum()
@@ -61,7 +61,7 @@ class View:
         return self.centre_mm[:, None] + self.scale_mm * _OFFSETS
 
     def read(self, scan: UprightScan) -> np.ndarray:
-        """The scan's grey values in this view."""
+        """Return the scan's grey values in this view."""
         box = scan.box_around(self.centre_mm, (_OFFSETS[-1] + _WIDTHS[-1]) * self.scale_mm)
         strides = np.maximum(1, (0.5 * self.scale_mm / scan.spacing_mm).astype(int))
         hu = clean_hu(scan.voxels[tuple(slice(a.start, a.stop, step) for a, step in zip(box, strides, strict=True))])
@@ -75,7 +75,7 @@ class View:
         return resample(array, centres, scales[:, None] * _WIDTHS)
 
     def spread(self, array: np.ndarray, positions_mm: Sequence[np.ndarray]) -> np.ndarray:
-        """An array of this view, interpolated at the given positions along each axis."""
+        """Return an array of this view, interpolated at the given positions along each axis."""
         offsets = [(each - centre) / self.scale_mm for each, centre in zip(positions_mm, self.centre_mm, strict=True)]
         return resample(array, [np.interp(each, _OFFSETS, np.arange(SIDE)) for each in offsets])
 

@@ -87,7 +87,7 @@ def _blobs(smooth: np.ndarray, sigma: float, voxel_mm: int, least_hu: float, reg
 
 
 def _curved_on_all_axes(smooth: np.ndarray, least: float) -> Iterator[np.ndarray]:
-    """Flat indices of the voxels that pass a quick test which every blob passes, in slabs that fit the cache."""
+    """Yield the flat indices of voxels that pass a quick test which every blob passes, in cache-sized slabs."""
     for start in range(1, len(smooth) - 1, _SLAB):
         slab = smooth[start - 1 : start + _SLAB + 1]
         sums = slab[2:, 1:-1, 1:-1] + slab[:-2, 1:-1, 1:-1]
@@ -112,7 +112,7 @@ def _hessian(flat: np.ndarray, at: np.ndarray, strides: np.ndarray) -> list[np.n
 def _largest_eigenvalue(
     zz: np.ndarray, yy: np.ndarray, xx: np.ndarray, zy: np.ndarray, zx: np.ndarray, yx: np.ndarray
 ) -> np.ndarray:
-    """Of symmetric 3x3 matrices, by the trigonometric solution of their cubic."""
+    """Solve the cubic of symmetric 3x3 matrices trigonometrically for their largest eigenvalue."""
     mean = (zz + yy + xx) / 3
     zz, yy, xx = zz - mean, yy - mean, xx - mean
     spread = np.sqrt((zz**2 + yy**2 + xx**2 + 2 * (zy**2 + zx**2 + yx**2)) / 6) + np.float32(1e-6)
@@ -121,7 +121,7 @@ def _largest_eigenvalue(
 
 
 def _cores(dense: np.ndarray) -> Spots:
-    """The largest ball in each thick piece of dense tissue, which finds a mass however much of it meets the wall."""
+    """Return the largest ball in each thick piece of dense tissue, which finds a mass even on the wall."""
     labels, _ = ndimage.label(erode(dense, 2))
     centres, radii_mm = [], []
     for label, tight in enumerate(ndimage.find_objects(labels), start=1):

@@ -18,7 +18,7 @@ _LAXEST_ODDS = 0.0025
 
 
 def score_cutoff(sensitivity: float = DEFAULT_SENSITIVITY) -> float:
-    """The lowest score that is listed at a sensitivity from 0 (only the surest) to 1 (all candidates)."""
+    """Return the lowest score that is listed at a sensitivity from 0 (only the surest) to 1 (all candidates)."""
     if not 0 <= sensitivity <= 1:
         raise InputError(f"The sensitivity must be from 0 to 1, not {sensitivity}.")
     odds = _STRICTEST_ODDS * (_LAXEST_ODDS / _STRICTEST_ODDS) ** sensitivity

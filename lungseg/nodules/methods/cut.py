@@ -15,7 +15,7 @@ def sample_of(region: Region) -> Sample:
 
 
 def cut_attachments(region: Region, membership: np.ndarray) -> np.ndarray:
-    """A score that is above 0 in the lesion.
+    """Return a score that is above 0 in the lesion.
 
     Where the lesion's classes end near the rough outline, the method's border stands. Where they run on, they are a
     vessel or a wall, and are cut at the rough outline.

@@ -23,7 +23,7 @@ def classify(sample: Sample) -> Classes:
 
 
 def wiener(hu: np.ndarray) -> np.ndarray:
-    """The locally adaptive filter over 3x3 pixels of each slice. The noise is the median local variance."""
+    """Apply the locally adaptive filter over 3x3 pixels of each slice. The noise is the median local variance."""
     mean = ndimage.uniform_filter(hu, 3, axes=(1, 2))
     variance = np.maximum(ndimage.uniform_filter(hu * hu, 3, axes=(1, 2)) - mean * mean, 1)
     return mean + np.maximum(1 - np.median(variance) / variance, 0) * (hu - mean)
@@ -32,7 +32,7 @@ def wiener(hu: np.ndarray) -> np.ndarray:
 def fit_flicm(
     hu: np.ndarray, spacing_mm: np.ndarray, window: np.ndarray, prototypes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The prototypes in HU, learnt inside ``window``, and each cluster's membership. The fuzzifier is 2."""
+    """Return the prototypes in HU, learnt inside ``window``, and each cluster's membership. The fuzzifier is 2."""
     values, prototypes = hu[window], prototypes.astype(np.float32)
     memberships = memberships_of(prototypes, hu, spacing_mm, 0)
     for _ in range(_MOST_STEPS):

@@ -24,7 +24,7 @@ def classify(sample: Sample) -> Classes:
 
 
 def fit_neighbourhood(sample: Sample, components: int = COMPONENTS) -> tuple[Mixture, np.ndarray]:
-    """The mixture, and each component's posterior at each voxel."""
+    """Return the mixture, and each component's posterior at each voxel."""
     windowed = bins_of(sample.hu[sample.window])
     mixture = Mixture.of_classes(k_means(sample.counts, components))
     posteriors = posteriors_of(mixture, sample.hu, sample.spacing_mm, 0)
@@ -49,7 +49,7 @@ def posteriors_of(
 
 
 def _ascended(mixture: Mixture, classes: np.ndarray) -> Mixture:
-    """One step up the gradient of the log-likelihood, with means in units of their spread; then families anew."""
+    """Take one step up the log-likelihood's gradient, with means in units of their spread, and choose families anew."""
     shares = classes / classes.sum(axis=1, keepdims=True)
 
     def gradient(mean_step: float, sd_step: float) -> np.ndarray:
