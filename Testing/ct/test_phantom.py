@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from lungseg.ct.phantom import LUNG_HU, TUMOUR_HU, chest_phantom
+from lungseg.ct.phantom import PARENCHYMA_HU, TUMOUR_HU, chest_phantom
 
 array = sitk.GetArrayFromImage
 
@@ -21,7 +21,7 @@ def test_the_lungs_are_an_adults_with_the_right_the_larger(coarse_phantom):
 def test_a_solid_nodule_has_its_stated_volume(phantom):
     nodule, image = phantom.nodules[0], phantom.image
     x, y, z = image.TransformPhysicalPointToIndex(nodule.centre_lps)
-    share = (array(image[x - 5 : x + 6, y - 5 : y + 6, z - 4 : z + 5]) - LUNG_HU) / (TUMOUR_HU - LUNG_HU)
+    share = (array(image[x - 5 : x + 6, y - 5 : y + 6, z - 4 : z + 5]) - PARENCHYMA_HU) / (TUMOUR_HU - PARENCHYMA_HU)
     near = np.linalg.norm((np.indices(share.shape).T - (4, 5, 5)) * image.GetSpacing()[::-1], axis=-1).T < 8.5
     volume_mm3 = share[near].sum() * np.prod(image.GetSpacing())
     assert volume_mm3 == pytest.approx(np.pi / 6 * nodule.diameter_mm**3, rel=0.1)

@@ -149,3 +149,10 @@ def test_any_entries_give_one_line_from_each_system_in_any_order(described, pati
 def test_a_larger_nodule_is_never_less_urgent(ball, mm, more, texture, patient):
     small, large = (assess([ball(each, texture, each / 2)], patient, human=True).of("A") for each in (mm, mm + more))
     assert all(before.rank <= after.rank for before, after in zip(small, large, strict=True))
+
+
+def test_solid_masses_lead_by_size_whatever_their_lobe(ball):
+    smaller = ball(55, name="Smaller", lobe="left-upper", spiculated=True)
+    nodule = ball(29, name="Nodule", lobe="right-upper", spiculated=True)
+    study = [nodule, smaller, ball(66, name="Larger", lobe="right-middle")]
+    assert assess(study, Patient(setting="staging"), human=True).by_concern == ("Larger", "Smaller", "Nodule")

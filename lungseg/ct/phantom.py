@@ -17,7 +17,7 @@ Tube = tuple[np.ndarray, np.ndarray, float]  # start, end and radius
 FIELD_OF_VIEW_MM = (372.0, 282.0, 336.0)
 SLAB_VOXELS = 300_000
 
-AIR_HU, LUNG_HU, GROUND_GLASS_HU, FAT_HU = -1000, -860, -560, -100
+ROOM_AIR_HU, PARENCHYMA_HU, GROUND_GLASS_HU, FAT_HU = -1000, -860, -560, -100
 TUMOUR_HU, BLOOD_HU, MUSCLE_HU, LIVER_HU, CARTILAGE_HU = 35, 45, 50, 60, 110
 MARROW_HU, TABLE_HU, BONE_HU = 220, 250, 650
 NOISE_HU = 14
@@ -101,7 +101,7 @@ class _Scan:
         self.spacing = np.array(spacing_mm, float)
         self.size = np.rint(FIELD_OF_VIEW_MM / self.spacing).astype(int)
         self.origin = -(self.size - 1) * self.spacing / 2
-        self.hu = np.full(self.size[::-1], AIR_HU, np.float32)
+        self.hu = np.full(self.size[::-1], ROOM_AIR_HU, np.float32)
         self.edge_mm = float(self.spacing.prod() ** (1 / 3))
 
     def patch(self, start: Sequence[int], stop: Sequence[int]) -> _Patch:
@@ -213,7 +213,7 @@ def _paint_body(scan: _Scan) -> np.ndarray:
         _paint_organs(slab, cage, diaphragm)
         _paint_bones(slab, cage)
         lungs = _lungs(slab.axes, cage, diaphragm)
-        slab.paint(lungs, LUNG_HU + 0.25 * y)  # the dependent lung is denser
+        slab.paint(lungs, PARENCHYMA_HU + 0.25 * y)  # the dependent lung is denser
         labels[slab.where] = (lungs < 0) * np.where(x < 2, np.uint8(1), np.uint8(2))
     for tube in _chain(AORTA, AORTA_RADIUS_MM):
         patch = scan.around(tube[:2], AORTA_RADIUS_MM)
@@ -245,7 +245,7 @@ def _paint_organs(slab: _Patch, cage: np.ndarray, diaphragm: np.ndarray) -> None
     slab.paint(np.maximum(abdomen + 4, x - 15), LIVER_HU)
     stomach = _ellipsoid(slab.axes, (66, -24, -121), (38, 40, 32))
     slab.paint(stomach, TUMOUR_HU)
-    slab.paint(np.maximum(stomach + 5, slab.axes[1] + 26), AIR_HU)
+    slab.paint(np.maximum(stomach + 5, slab.axes[1] + 26), ROOM_AIR_HU)
 
 
 def _paint_bones(slab: _Patch, cage: np.ndarray) -> None:
@@ -306,7 +306,7 @@ def _paint_airways(scan: _Scan) -> np.ndarray:
     for patch, distance in zip(patches, distances, strict=True):
         patch.paint(distance - 1.6, MUSCLE_HU)
     for patch, distance in zip(patches, distances, strict=True):
-        patch.paint(distance, AIR_HU)
+        patch.paint(distance, ROOM_AIR_HU)
         lumen[patch.where] |= distance < 0
     return lumen
 

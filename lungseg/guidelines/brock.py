@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lungseg.errors import InputError
 from lungseg.guidelines.entries import GROUND_GLASS, PART_SOLID, SOLID, Patient
-from lungseg.guidelines.nodule import LARGEST_NODULE_MM, Nodule, rounded
+from lungseg.guidelines.nodule import LARGEST_NODULE_MM, Nodule, is_mass, rounded
 from lungseg.guidelines.verdict import Verdict, needs, not_applicable, sentence
 
 SYSTEM = "Brock"
@@ -53,6 +53,8 @@ def concern(nodule: Nodule) -> float:
     """Return the model's terms for the nodule itself, which order one patient's nodules. Benign ones come last."""
     if nodule.facts.pattern == "benign":
         return -math.inf
+    if is_mass(nodule.solid_longest_mm):  # The model stops at 30 mm, and its terms never add up to as much.
+        return nodule.solid_longest_mm
     diameter_mm, is_upper = max(nodule.sizes.long_axis_mm, SMALLEST_MM), nodule.lobe in _UPPER_LOBES
     return _nodule_terms(diameter_mm, nodule.texture, is_upper, bool(nodule.facts.spiculated))
 

@@ -11,7 +11,7 @@ from lungseg.mrml.images import ijk_to_local, to_world
 from lungseg.mrml.points import swap_ras_lps
 from lungseg.mrml.scene import link
 
-LUNG_WINDOW_HU, LUNG_LEVEL_HU = 1500, -500
+LUNG_WIDTH_HU, LUNG_LEVEL_HU = 1500, -500
 WINDOW_WAS_SET = "LungSeg.WindowWasSet"
 FILL_WAS_HIDDEN = "LungSeg.FillWasHidden"
 FILM_VIEW = "LungSeg.FilmView"  # the role under which the layout refers to the view that was maximised for a film
@@ -32,7 +32,7 @@ def set_lung_window(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
     if display.GetAutoWindowLevel() or (_has_scanners_window(display) and not display.GetAttribute(WINDOW_WAS_SET)):
         display.SetAttribute(WINDOW_WAS_SET, "1")
         display.SetAutoWindowLevel(False)
-        display.SetWindowLevel(LUNG_WINDOW_HU, LUNG_LEVEL_HU)
+        display.SetWindowLevel(LUNG_WIDTH_HU, LUNG_LEVEL_HU)
 
 
 def own_slice_views() -> list[slicer.vtkMRMLSliceNode]:
