@@ -6,12 +6,12 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from images import OBLIQUE, assert_same_grid
+from images import OBLIQUE, assert_same_grid, on_grid
 from scipy import ndimage
 
 from lungseg import InputError, read_image, segment_lungs
 from lungseg.ct.phantom import chest_phantom
-from lungseg.imaging.labels import image_like, on_grid
+from lungseg.imaging.labels import image_like
 from lungseg.imaging.metrics import dice, tumour_kept
 
 array = sitk.GetArrayFromImage

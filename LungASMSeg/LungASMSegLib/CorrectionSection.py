@@ -30,7 +30,7 @@ class CorrectionSection(Section):
         self._lungsSection.whenUndone.append(lambda: self.later(self._correctIfNeeded))
         self._points = PointWatcher(self, self._correctIfNeeded)
         self._pieces = PieceList(self, self._lungsSection)
-        self._placeButtons = [
+        self.placeButtons = [
             PlaceButton(button, partial(self._pointList, role))
             for button, role in zip((self.ui.lungButton, self.ui.notLungButton), ROLES, strict=True)
         ]
@@ -56,15 +56,6 @@ class CorrectionSection(Section):
         for check, role in ((self.ui.surfaceCheck, FITTED_MODEL), (self.ui.thresholdCheck, THRESHOLD_ONLY)):
             node = lungs and lungs.GetNodeReference(role)
             check.checked = bool(node and node.GetDisplayVisibility())
-
-    def exit(self) -> None:
-        for button in self._placeButtons:
-            button.stop()
-
-    def cleanup(self) -> None:
-        super().cleanup()
-        for button in self._placeButtons:
-            button.cleanup()
 
     def _pointList(self, role: str) -> Markups:
         points = self.logic.pointList(self._lungsSection.result, role)

@@ -47,7 +47,7 @@ class LobesSection(Section):
         self._points = PointWatcher(self, self._updateIfNeeded)
         self._fissureButtons = (ui.rightObliqueButton, ui.horizontalButton, ui.leftObliqueButton)
         pairs = zip(self._fissureButtons, FISSURE_SIDES, strict=True)
-        self._placeButtons = [PlaceButton(button, partial(self._pointList, name)) for button, name in pairs]
+        self.placeButtons = [PlaceButton(button, partial(self._pointList, name)) for button, name in pairs]
         self._missingChecks = dict(
             zip(LOBES, (ui.rulCheck, ui.rmlCheck, ui.rllCheck, ui.lulCheck, ui.lllCheck), strict=True)
         )
@@ -111,15 +111,6 @@ class LobesSection(Section):
     def enter(self) -> None:
         for node in lobes_nodes():
             views.restore_fill(node)
-
-    def exit(self) -> None:
-        for button in self._placeButtons:
-            button.stop()
-
-    def cleanup(self) -> None:
-        super().cleanup()
-        for button in self._placeButtons:
-            button.cleanup()
 
     @property
     def _isStale(self) -> bool:

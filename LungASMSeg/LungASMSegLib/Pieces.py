@@ -3,11 +3,9 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from lungseg.ct.result import LungResult, Piece
-from lungseg.mrml.images import from_world, ijk_to_local, to_world
-from lungseg.mrml.points import swap_ras_lps
+from lungseg.mrml.images import ijk_to_local, to_world
+from lungseg.mrml.points import ijk_of, swap_ras_lps
 from lungseg.mrml.records import LungRecord, Volume
 
 SAME_PIECE_MM = 8.0
@@ -15,12 +13,10 @@ SAME_PIECE_MM = 8.0
 
 def withPieces(record: LungRecord, result: LungResult, fit: LungResult, volume: Volume) -> LungRecord:
     """Return the record with the pieces of ``result``, which is ``fit`` or a correction of it."""
-    transform, toIjk = from_world(volume), np.linalg.inv(ijk_to_local(volume))
-    centres = [(toIjk @ [*transform.TransformPoint(swap_ras_lps(each.centre_lps)), 1])[:3] for each in result.pieces]
     return replace(
         record,
         pieces=result.pieces,
-        pieceCentresIjk=[each.tolist() for each in centres],
+        pieceCentresIjk=[ijk_of(volume, each.centre_lps).tolist() for each in result.pieces],
         automaticPieces=len(fit.pieces),
         addedMl=result.added_ml,
         removedMl=result.removed_ml,

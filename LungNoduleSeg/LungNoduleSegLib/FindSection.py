@@ -12,9 +12,9 @@ from LungNoduleSegLib.NodulesSection import SURFACE, NodulesSection
 from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.errors import InputError, NoLesionError
 from lungseg.mrml import views
-from lungseg.mrml.images import from_world, ijk_to_local
+from lungseg.mrml.images import ijk_to_local
 from lungseg.mrml.lungs import lungs_node
-from lungseg.mrml.points import Point, swap_ras_lps
+from lungseg.mrml.points import Point, ijk_of
 from lungseg.mrml.row_table import RowTable
 from lungseg.mrml.section import Section
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, NOTHING_FOUND
@@ -174,9 +174,8 @@ class FindSection(Section):
 
 def _sliceNumber(volume: slicer.vtkMRMLVolumeNode, pointLps: Point) -> int:
     """Return the index along the volume's axis that is nearest to head-to-foot, as the Data Probe shows it."""
-    toLocal = ijk_to_local(volume)
-    index = np.linalg.solve(toLocal, [*from_world(volume).TransformPoint(swap_ras_lps(pointLps)), 1])
-    return round(index[np.abs(toLocal[2, :3] / volume.GetSpacing()).argmax()])
+    axis = np.abs(ijk_to_local(volume)[2, :3] / volume.GetSpacing()).argmax()
+    return round(ijk_of(volume, pointLps)[axis])
 
 
 def _row(candidate: Candidate, volume: slicer.vtkMRMLVolumeNode) -> dict[str, str]:

@@ -7,12 +7,11 @@ from pathlib import Path
 import dicom_files
 import pytest
 import SimpleITK as sitk
-from images import assert_same, noise_ct
+from images import assert_same, lung_sides, noise_ct
 
 from lungseg import cli
 from lungseg.cli import COMMANDS, main
 from lungseg.imaging.label_files import read_labels
-from lungseg.imaging.lung_labels import lung_sides
 
 
 def lungseg(*words):

@@ -10,11 +10,11 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from images import noise_ct
+from images import noise_ct, on_grid
 
 from lungseg.export.findings import Findings, Segment
 from lungseg.export.save import save
-from lungseg.imaging.labels import as_volume, image_like, on_grid
+from lungseg.imaging.labels import as_volume, image_like
 from lungseg.imaging.read import read_scan
 
 ABSENT = object()

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from images import OBLIQUE, noise_ct
+from images import OBLIQUE, noise_ct, on_grid
 from skimage.draw import polygon2mask
 
 from lungseg import InputError
@@ -16,7 +16,7 @@ from lungseg.export.contours import polygons
 from lungseg.export.findings import Findings, Segment
 from lungseg.export.save import save
 from lungseg.export.study import study_findings
-from lungseg.imaging.labels import image_like, on_grid
+from lungseg.imaging.labels import image_like
 from lungseg.imaging.read import Scan, read_scan
 from lungseg.study.state import StudyState
 

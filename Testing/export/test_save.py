@@ -16,7 +16,7 @@ import slicerio
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from images import OBLIQUE, assert_same, assert_same_grid, noise_ct, volume
+from images import OBLIQUE, assert_same, assert_same_grid, lung_sides, noise_ct, on_grid, volume
 from PIL import Image
 from vtkmodules.vtkFiltersCore import vtkFeatureEdges, vtkMassProperties
 from vtkmodules.vtkIOGeometry import vtkSTLReader
@@ -29,8 +29,7 @@ from lungseg.export.save import ENDINGS, save
 from lungseg.export.surface import mask_surface
 from lungseg.export.terminology import SEGMENTS
 from lungseg.files import written_whole
-from lungseg.imaging.labels import image_like, on_grid
-from lungseg.imaging.lung_labels import lung_sides
+from lungseg.imaging.labels import image_like
 from lungseg.imaging.read import read_scan
 
 ODD_NAME = "=<b>é</b>"

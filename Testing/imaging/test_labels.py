@@ -9,7 +9,7 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
-from images import OBLIQUE, assert_same, noise_ct
+from images import OBLIQUE, assert_same, lung_sides, noise_ct
 from PIL import Image
 from pydicom.sr.codedict import codes
 
@@ -19,7 +19,6 @@ from lungseg.export.save import save
 from lungseg.imaging.cases import find_cases
 from lungseg.imaging.label_names import lesions_of, meaning_of
 from lungseg.imaging.labels import Labels, image_like
-from lungseg.imaging.lung_labels import lung_sides
 from lungseg.imaging.metrics import dice
 from lungseg.imaging.read import read_scan
 

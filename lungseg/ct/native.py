@@ -9,7 +9,7 @@ from lungseg.ct.presegment import EMPTY_HU, Presegmentation
 from lungseg.ct.result import LUNG_KEYS, MASS
 from lungseg.ct.tissue import Lump, Tissue
 from lungseg.imaging.box_mask import BoxMask
-from lungseg.imaging.grid import Box, Grid, bounding_box
+from lungseg.imaging.grid import Box, Grid, bounding_box, widened
 from lungseg.imaging.hounsfield import DENSEST_HU, SOLID_HU, clean_hu
 from lungseg.imaging.masks import dilate, erode
 from lungseg.imaging.resample import blur, covered_box, native_slices
@@ -71,10 +71,7 @@ class NativeDrawing:
     def lump(self, lump: Lump) -> DrawnLump:
         """Draw a lump with a smooth border. It reaches into the aerated lung, so that no gap is left between them."""
         if lump not in self._lumps:
-            shape = self.scan.hu.shape
-            coarse = tuple(
-                slice(max(a.start - 3, 0), min(a.stop + 3, n)) for a, n in zip(lump.mask.box, shape, strict=True)
-            )
+            coarse = widened(lump.mask.box, 3, self.scan.hu.shape)
             own = BoxMask(np.zeros_like(self.scan.lungs[coarse], bool), coarse)
             own.add(lump.mask)
             air = (self.scan.lungs[coarse] == lump.side) & (self.scan.hu[coarse] < SOLID_HU)

@@ -16,7 +16,7 @@ from lungseg.ct.settings import LungSettings
 from lungseg.ct.threshold import air_threshold
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import SIDES
-from lungseg.imaging.grid import Box, Grid, bounding_box
+from lungseg.imaging.grid import Box, Grid, bounding_box, widened
 from lungseg.imaging.masks import closed, components, connected_to, dilate, erode, fill_holes
 from lungseg.imaging.sides import split_sides
 from lungseg.threads import side_by_side
@@ -190,7 +190,7 @@ def _bowel_gas(hu: np.ndarray, cores: np.ndarray, lung_hu: float) -> np.ndarray:
 
 def _is_lung_like(hu: np.ndarray, labels: np.ndarray, label: int, box: Box, body: np.ndarray) -> bool:
     """Lung is threaded with vessels, where gas is empty; and it lies against the body, where a mattress does not."""
-    box = tuple(slice(max(axis.start - 3, 0), axis.stop + 3) for axis in box)
+    box = widened(box, 3, labels.shape)
     core = labels[box] == label
     deep = hu[box][erode(core)][::7]
     shell = dilate(core, 3) & ~dilate(core, 2)

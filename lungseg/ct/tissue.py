@@ -14,7 +14,7 @@ from lungseg.ct.network import UNLIKELY_LOG_ODDS, Evidence
 from lungseg.ct.presegment import Presegmentation
 from lungseg.ct.result import MASS, OTHER
 from lungseg.imaging.box_mask import BoxMask
-from lungseg.imaging.grid import Box
+from lungseg.imaging.grid import Box, widened
 from lungseg.imaging.masks import components, dilate, erode, fill_holes
 from lungseg.shape.mesh import Mesh
 
@@ -97,7 +97,7 @@ def find_tissue(scan: Presegmentation, evidence: Evidence) -> Tissue:
     is_sure = np.bincount(regions[cores]) >= _LEAST_CORE_VOXELS
     boxes = ndimage.find_objects(regions)
     for label in np.flatnonzero(is_sure).tolist():
-        box = _with_margin(boxes[label - 1], 3)
+        box = widened(boxes[label - 1], 3, regions.shape)
         region = regions[box] == label
         contact = np.bincount(scan.whole[box][dilate(region, 2)], minlength=3)[1:]
         halves = [region & ~evidence.is_left[box], region & evidence.is_left[box]]
@@ -135,7 +135,3 @@ def _lumps(region: np.ndarray, side: int, box: Box, evidence: Evidence) -> list[
         return [lump_of(region, box, side, evidence, kinds[0])]
     owners = seeds[*ndimage.distance_transform_edt(seeds == 0, return_distances=False, return_indices=True)]
     return [lump_of(region & (owners == label), box, side, evidence, kind) for label, kind in enumerate(kinds, 1)]
-
-
-def _with_margin(box: Box, margin: int) -> Box:
-    return tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)

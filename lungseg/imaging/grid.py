@@ -132,10 +132,17 @@ class Grid:
 def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
     """Return the box around a mask that is not empty, widened by ``margin`` voxels as far as the array reaches."""
     box = []
-    for axis, size in enumerate(mask.shape):
+    for axis in range(mask.ndim):
         used = np.flatnonzero(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
-        box.append(slice(max(int(used[0]) - margin, 0), min(int(used[-1]) + 1 + margin, size)))
-    return tuple(box)
+        box.append(slice(int(used[0]), int(used[-1]) + 1))
+    return widened(tuple(box), margin, mask.shape)
+
+
+def widened(box: Box, margin: int, shape: Sequence[int]) -> Box:
+    """Return the box with ``margin`` more voxels on every side, as far as an array of ``shape`` reaches."""
+    return tuple(
+        slice(max(side.start - margin, 0), min(side.stop + margin, size)) for side, size in zip(box, shape, strict=True)
+    )
 
 
 def within(outer: Box, inner: Box) -> Box:

@@ -180,8 +180,3 @@ def as_volume(image: sitk.Image) -> sitk.Image:
 def is_flat(image: sitk.Image) -> bool:
     """Tell whether an image is 2D, or one voxel thick along some axis."""
     return image.GetDimension() == 2 or 1 in image.GetSize()
-
-
-def on_grid(mask: sitk.Image, grid: sitk.Image) -> sitk.Image:
-    """Return a mask or label map on the voxels of another image."""
-    return sitk.Resample(mask, grid, sitk.Transform(), sitk.sitkNearestNeighbor, 0, mask.GetPixelID())

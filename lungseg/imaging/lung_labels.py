@@ -38,30 +38,6 @@ class LungMatch:
     warnings: tuple[str, ...]
 
 
-def lung_sides(labels: Labels | sitk.Image, image: sitk.Image | None = None) -> tuple[sitk.Image, tuple[str, ...]]:
-    """Make a map of the right and the left lung from any mask that holds them.
-
-    Parameters
-    ----------
-    labels
-        One mask of both lungs, each lung, the lobes, or a map of the whole body, with or without names.
-    image
-        The scan. The map lies on its grid, and its grey values help to tell unnamed lungs from other organs.
-
-    Returns
-    -------
-    SimpleITK.Image
-        1 in the patient's right lung and 2 in the left one.
-    tuple of str
-        Warnings, which say which labels were taken unless there was no choice.
-    """
-    labels = labels if isinstance(labels, Labels) else Labels.of(labels)
-    labels = labels if image is None else labels.on_image(image)
-    match = match_lungs(labels, image)
-    sides = {side: mask for side, mask in match.masks.items() if side in SIDES}
-    return labels.to_image(sides), (*labels.warnings, *match.warnings)
-
-
 def match_lungs(labels: Labels, image: sitk.Image | None = None) -> LungMatch:
     """Find the lungs by name or code, or else by position. ``image`` lies on the grid of ``labels``."""
     filled = [each for each in labels.structures if each.size]

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import qt
 import slicer
 
+from lungseg.imaging.grid import Point
+from lungseg.mrml.images import from_world, ijk_to_local
 from lungseg.mrml.scene import add_node
-
-Point = tuple[float, float, float]
 
 
 class ActiveList:
@@ -61,6 +62,11 @@ def remove_last_point(node: slicer.vtkMRMLMarkupsNode) -> None:
 
 def swap_ras_lps(point: Sequence[float]) -> Point:
     return -float(point[0]), -float(point[1]), float(point[2])
+
+
+def ijk_of(volume: slicer.vtkMRMLVolumeNode, point_lps: Sequence[float]) -> np.ndarray:
+    """Return the volume's continuous voxel index at a point of the world."""
+    return np.linalg.solve(ijk_to_local(volume), [*from_world(volume).TransformPoint(swap_ras_lps(point_lps)), 1])[:3]
 
 
 class PlaceButton:

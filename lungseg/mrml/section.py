@@ -18,6 +18,7 @@ from lungseg.progress import Progress
 
 if TYPE_CHECKING:
     from lungseg.export.findings import Findings
+    from lungseg.mrml.points import PlaceButton
 
 S = TypeVar("S", bound="Section")
 
@@ -69,6 +70,8 @@ class Section:
         self.status = Status(getattr(self.ui, "statusLayout", content.layout()))
         self.status.cancelButton.connect("clicked()", self.cancel)
         self.box.collapsed = self.collapsed
+        self.placeButtons: list[PlaceButton] = []
+        """They stop placing when the user leaves the module."""
         self._cancelled = False
         self._child: ChildProcess | None = None
         self._observers: dict[Callable[..., None], VTKObservationMixin] = {}
@@ -98,6 +101,8 @@ class Section:
 
     def exit(self) -> None:
         """The user has gone to another module."""
+        for button in self.placeButtons:
+            button.stop()
 
     def sceneClosing(self) -> None:
         """Stop whatever works on the scene. A child process works on files, and goes on."""
@@ -113,6 +118,8 @@ class Section:
             observer.removeObservers()
         if self._child is not None:
             self._child.abandon()
+        for button in self.placeButtons:
+            button.cleanup()
 
     @property
     def isOpen(self) -> bool:

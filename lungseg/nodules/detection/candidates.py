@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from lungseg.ct.result import LungResult
+from lungseg.imaging.grid import widened
 from lungseg.imaging.hounsfield import SOFT_TISSUE_HU, SOLID_HU
 from lungseg.imaging.masks import closed, erode, fill_holes, signed_distance
 from lungseg.imaging.resample import blur, halve
@@ -125,7 +126,7 @@ def _cores(dense: np.ndarray) -> Spots:
     labels, _ = ndimage.label(erode(dense, 2))
     centres, radii_mm = [], []
     for label, tight in enumerate(ndimage.find_objects(labels), start=1):
-        box = tuple(slice(max(axis.start - 3, 0), axis.stop + 3) for axis in tight)
+        box = widened(tight, 3, labels.shape)
         depth_mm = (1 - 2 * signed_distance(np.pad(dense[box], 1))[1:-1, 1:-1, 1:-1]) * (labels[box] == label)
         if depth_mm.max() >= _LEAST_CORE_MM:
             deepest = np.unravel_index(depth_mm.argmax(), depth_mm.shape)
