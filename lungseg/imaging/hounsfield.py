@@ -8,14 +8,29 @@ from lungseg.imaging.notes import warnings_of
 from lungseg.notices import OPERATOR, Notice
 
 AIR_HU = -1024.0
+"""The bottom of the scale. Padding and whatever lies beyond a scan get this value."""
+NOMINAL_AIR_HU = -1000.0
+"""Air by the definition of the scale, as a calibrated scanner measures it."""
 LUNG_HU = -850.0
+"""Typical lung in inspiration."""
+LUMEN_HU = -750.0
+"""What is darker within a large airway is its lumen, and not its wall."""
 AERATED_HU = -500.0
 """What is darker holds more air than tissue."""
 SOLID_HU = -300.0
 """What is brighter is solid: the body, a vessel, or the solid part of a nodule."""
+BRIGHTEST_FAT_HU = -30.0
+"""The usual border between fat and soft tissue."""
+BLOOD_HU = 45.0
+"""Typical blood without contrast agent."""
 SOFT_TISSUE_HU = 50.0
+"""Typical muscle or solid tumour."""
+ENHANCED_BLOOD_HU = 85.0
+"""Blood that is brighter holds contrast agent."""
 CALCIUM_HU = 200.0
+"""What is brighter in a lesion is calcified."""
 DENSEST_HU = 3071.0
+"""The top of the 12-bit scale. Metal is clipped to it."""
 STORED_OFFSET = 1024
 _SAMPLES_PER_AXIS = 48
 _LEAST_LUNG_SHARE = 0.02

@@ -25,7 +25,10 @@ WHOLE_BODY_LOBES = (range(10, 15), range(13, 18))
 _MOST_LOBES = 6
 _SAMPLED_VOXELS = 40_000
 _WIDTH_IN_CUBES = 120
-_AERATED_HU, _LEAST_AIR_HU = -400, -700
+_HOLDS_AIR_HU = -400
+"""It lies above ``AERATED_HU``, so that ground glass counts as lung."""
+_SURELY_AIR_HU = -700
+"""A scan with nothing darker is not in HU or shows no lung, so its values are not used."""
 
 Parts = Sequence[Structure]
 
@@ -101,7 +104,7 @@ class _Layout:
     def __init__(self, grid: Grid, structures: Parts, image: sitk.Image | None) -> None:
         self.grid, self.structures, self.sizes = grid, structures, {each: each.size for each in structures}
         voxels = None if image is None or 1 in grid.shape else sitk.GetArrayViewFromImage(image)
-        self.hu = voxels if voxels is not None and (voxels[::3, ::5, ::5] < _LEAST_AIR_HU).any() else None
+        self.hu = voxels if voxels is not None and (voxels[::3, ::5, ::5] < _SURELY_AIR_HU).any() else None
         self.indices, self.across, self.along = {}, {}, {}
         for each in structures:
             step = max(1, int((self.sizes[each] / _SAMPLED_VOXELS) ** (1 / 3)))
@@ -206,7 +209,7 @@ class _Layout:
         )
 
     def _air_share(self, parts: Parts) -> float:
-        return 0.0 if self.hu is None else float((self.hu[*self._points(self.indices, parts).T] < _AERATED_HU).mean())
+        return 0.0 if self.hu is None else float((self.hu[*self._points(self.indices, parts).T] < _HOLDS_AIR_HU).mean())
 
     def _gap_between_lungs(self, parts: Parts) -> float | None:
         """Return the LPS x of the sagittal plane where a mask of both lungs is thinnest, or None if it has no waist."""
@@ -224,7 +227,7 @@ class _Layout:
         if self.hu is None:
             return None
         across, along = self._points(self.across, parts), self._points(self.along, parts)
-        x, _, z = self.grid.to_lps(np.argwhere(self.hu[::2, ::4, ::4] > _AERATED_HU) * (2, 4, 4)).T
+        x, _, z = self.grid.to_lps(np.argwhere(self.hu[::2, ::4, ::4] > _HOLDS_AIR_HU) * (2, 4, 4)).T
         level = x[(z >= along.min()) & (z <= along.max())]
         offset = across.mean() - level.mean() if len(level) else 0
         return None if abs(offset) < 0.1 * np.ptp(across) else LEFT if offset > 0 else RIGHT
