@@ -193,6 +193,8 @@ set(lungseg_SCRIPTS
   lungseg/imaging/label_names.py
   lungseg/imaging/labels.py
   lungseg/imaging/lung_labels.py
+  lungseg/imaging/mask_geometry.py
+  lungseg/imaging/mask_result.py
   lungseg/imaging/masks.py
   lungseg/imaging/metrics.py
   lungseg/imaging/nifti_file.py
@@ -343,11 +345,9 @@ set(lungseg_SCRIPTS
   lungseg/shape/search.py
   lungseg/shape/training.py
   lungseg/staging/__init__.py
-  lungseg/staging/borders.py
   lungseg/staging/chest.py
   lungseg/staging/contacts.py
   lungseg/staging/great_vessels.py
-  lungseg/staging/grey.py
   lungseg/staging/landmarks.py
   lungseg/staging/lump.py
   lungseg/staging/node_search.py

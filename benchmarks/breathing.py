@@ -18,10 +18,10 @@ import lungseg
 from lungseg.ct.result import LungResult
 from lungseg.imaging.box_mask import BoxMask, moved_to
 from lungseg.imaging.grid import Grid
+from lungseg.imaging.mask_geometry import around, on_box
 from lungseg.imaging.masks import dilate
 from lungseg.imaging.metrics import dice
 from lungseg.imaging.visit import MismatchError, VisitHeader
-from lungseg.planning.margins import around, on_box
 from lungseg.planning.phases import phases_of
 from lungseg.progress import span
 from lungseg.study.breathing import follow

@@ -22,9 +22,9 @@ from lungseg.export.dicom_slices import Slices
 from lungseg.export.planning import structures
 from lungseg.export.save import save
 from lungseg.export.study import study_findings
+from lungseg.imaging.mask_geometry import on_box
 from lungseg.imaging.metrics import dice
 from lungseg.imaging.read import Scan, read_scan
-from lungseg.planning.margins import on_box
 from lungseg.study.parts import AIRWAYS, ANATOMY, CENTRALITY, RISK_ORGANS
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "Testing"))

@@ -19,9 +19,9 @@ from scipy import ndimage
 import lungseg
 from lungseg.ct import phantom
 from lungseg.imaging.grid import Grid, value_at
+from lungseg.imaging.mask_geometry import cubes_between
 from lungseg.imaging.masks import dilate, largest_component
 from lungseg.imaging.working_grid import covered_box
-from lungseg.staging.borders import cubes_between
 from lungseg.staging.contacts import surroundings_of
 from lungseg.study.parts import NODE_SEARCH
 

@@ -10,8 +10,7 @@ from chests import effusion_ml, mapped_study, proposed_study
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.masks import dilate
-from lungseg.staging.borders import NO_POINTS
-from lungseg.staging.chest import ChestMap
+from lungseg.staging.chest import NO_POINTS, ChestMap
 from lungseg.staging.great_vessels import AORTA, ARTERY, measure_great_vessels
 from lungseg.staging.landmarks import Landmarks
 from lungseg.staging.pleura import find_pleura

@@ -10,8 +10,8 @@ import lungseg
 from lungseg.ct.phantom import NODULES
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
-from lungseg.staging.borders import NO_POINTS, border_points
-from lungseg.staging.chest import ChestMap
+from lungseg.imaging.mask_geometry import border_points
+from lungseg.staging.chest import NO_POINTS, ChestMap
 from lungseg.staging.contacts import STRUCTURES, surroundings_of
 
 GRID = Grid((60, 100, 100), np.array([-50.0, -50, -45]), np.array([1.5, 1, 1]), np.eye(3)[::-1])

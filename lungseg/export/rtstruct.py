@@ -24,8 +24,8 @@ from lungseg.export.planning import Structure, structures
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.dicom_series import Series
 from lungseg.imaging.grid import widened
+from lungseg.imaging.mask_geometry import on_box
 from lungseg.imaging.masks import dilate
-from lungseg.planning.margins import on_box
 from lungseg.threads import side_by_side
 
 # Explicit VR would limit a contour to 64 kB.

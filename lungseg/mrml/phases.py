@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
+from lungseg.imaging.mask_geometry import around
 from lungseg.imaging.read import Scan
 from lungseg.imaging.visit import with_header
 from lungseg.mrml import earlier_scan, own_scan
@@ -18,7 +19,6 @@ from lungseg.mrml.images import ijk_to_ras, image_from_volume
 from lungseg.mrml.pointers import Pointer, outline_mesh
 from lungseg.mrml.records import Volume
 from lungseg.mrml.scene import add_node
-from lungseg.planning.margins import around
 from lungseg.planning.phases import Phase, percent_in
 from lungseg.study.parts.targets import gross_masks
 from lungseg.study.state import Snapshot

@@ -9,8 +9,9 @@ from lungseg.airways.naming import INTERMEDIUS, LOBAR_BRONCHI, MAIN_BRONCHI, TRA
 from lungseg.airways.result import AIRWAY_TREE, AirwayResult, Branch
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import widened
+from lungseg.imaging.mask_geometry import around, on_box
 from lungseg.notices import Notice
-from lungseg.planning.margins import around, expanded, on_box
+from lungseg.planning.margins import expanded
 
 TREE = "proximal_tree"
 CENTRAL_WITHIN_MM = 20.0

@@ -1,14 +1,15 @@
 """The chest wall of radiotherapy: the 2 cm around each lung in an axial slice, from the sternum to the spine."""
 
-from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
 
 from lungseg.anatomy.result import AnatomyResult
 from lungseg.ct.result import LungResult
-from lungseg.imaging.box_mask import BoxMask
-from lungseg.imaging.grid import Grid, bounding_box
+from lungseg.imaging.box_mask import BoxMask, read_masks
+from lungseg.imaging.grid import bounding_box
+from lungseg.imaging.mask_geometry import cubes_around
 from lungseg.imaging.masks import components, dilate, erode
 from lungseg.imaging.resample import blur
 from lungseg.imaging.working_grid import native_mask
@@ -21,6 +22,7 @@ _RAYS = 180
 _HALF_STERNUM_MM = 15.0
 # The wall begins beside the spinal canal, and takes in the place where the nerves leave it.
 _BESIDE_CANAL_MM, _BEFORE_CANAL_MM = 50.0, 10.0
+# A smaller share of the largest piece is a speck beside the mediastinum or the diaphragm.
 _LEAST_PART_SHARE = 0.05
 _NOT_WALL = ("heart", "aorta", "pulmonary_artery", "vena_cava", "oesophagus", "spinal_canal", "vertebrae", "liver")
 
@@ -29,16 +31,9 @@ def chest_walls(lungs: LungResult, anatomy: AnatomyResult) -> dict[str, BoxMask]
     """Return the wall of each lung, with its ribs and without the skin. It lies outside any pleural fluid."""
     sides = {key: lungs.masks[key].tight() for key in WALLS if key in lungs.masks}
     pleural = [anatomy.signs[key] for key in ("pleural_fluid", "pleural_air") if key in anatomy.signs]
-    corners = np.concatenate([lungs.grid.cropped(each.box).corners_lps for each in (*sides.values(), *pleural)])
-    low = corners.min(axis=0) - (room := np.array([THICKNESS_MM + 10, THICKNESS_MM + 10, _VOXEL_MM]))
-    grid = Grid.isotropic(((corners.max(axis=0) + room - low) // _VOXEL_MM)[::-1] + 1, low, _VOXEL_MM)
-
-    def coarse(masks: Iterable[BoxMask | None]) -> np.ndarray:
-        found = np.zeros(grid.shape, bool)
-        for each in filter(None, masks):
-            found |= grid.read_mask(each.voxels, lungs.grid.cropped(each.box))
-        return found
-
+    room_mm = np.array([THICKNESS_MM + 10, THICKNESS_MM + 10, _VOXEL_MM])
+    grid = cubes_around([*sides.values(), *pleural], lungs.grid, _VOXEL_MM, room_mm)
+    coarse = partial(read_masks, own=lungs.grid, grid=grid)
     either, others = coarse([*sides.values(), *pleural]), [anatomy.masks.get(each) for each in _NOT_WALL]
     allowed, x_mm = _outwards(either, coarse([anatomy.masks.get("spinal_canal")]))
     is_scanned = grid.read_mask(np.broadcast_to(True, lungs.grid.shape), lungs.grid)

@@ -11,14 +11,12 @@ from scipy.spatial import KDTree
 from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Box, Grid, widened, within
+from lungseg.imaging.mask_geometry import around, on_box, surface_lps
 from lungseg.imaging.masks import components, dilate
-from lungseg.imaging.resample import blur
 
 Barrier = Callable[[Box], np.ndarray]
 """Gives the voxels within a box of the grid at which a margin stops."""
 WIDEST_MM = 50.0
-# This much smoothing, in voxels, places a slanted surface between its steps and hardly rounds a small nodule.
-_SMOOTHING = 0.7
 # Half of the thinnest rib, so that no line of sight steps over one.
 _SIGHT_STEP_MM = 1.5
 
@@ -50,33 +48,6 @@ def expanded(mask: BoxMask, grid: Grid, margin_mm: float, barrier: Barrier | Non
     sizes = [np.prod(grid.cropped(around(each.box, grid, margin_mm)).shape) for each in (mask, *pieces)]
     pieces = pieces if sum(sizes[1:]) < sizes[0] else [mask]
     return BoxMask.union([_expanded(each, grid, margin_mm, barrier) for each in pieces]).tight()
-
-
-def around(box: Box, grid: Grid, margin_mm: float) -> Box:
-    """Return a box with room for a margin, as far as the grid reaches."""
-    steps = (margin_mm / grid.spacing_mm).astype(int) + 1
-    return tuple(widened(box, step, grid.shape)[axis] for axis, step in enumerate(steps.tolist()))
-
-
-def on_box(masks: list[BoxMask], box: Box) -> BoxMask:
-    """Return what these masks have within a box."""
-    result = BoxMask(np.zeros([side.stop - side.start for side in box], bool), box)
-    for each in masks:
-        result.add(each)
-    return result
-
-
-def surface_lps(mask: BoxMask, grid: Grid) -> np.ndarray:
-    """Return a point of the surface between each voxel of a mask and each neighbour outside it."""
-    inside = np.pad(mask.voxels, 3)
-    level, points = blur(inside, _SMOOTHING) - 0.5, []
-    for step in np.eye(3, dtype=int):
-        shift = int(step @ inside.strides)
-        first = np.flatnonzero(inside.ravel()[:-shift] != inside.ravel()[shift:])
-        here, there = level.take(first), level.take(first + shift)
-        share = np.divide(here, here - there, out=np.full(len(first), 0.5), where=here * there < 0)
-        points.append(np.column_stack(np.unravel_index(first, inside.shape)) - 3 + np.outer(share, step))
-    return grid.cropped(mask.box).to_lps(np.concatenate(points))
 
 
 def gap_mm(mask: BoxMask, other: BoxMask, grid: Grid) -> float:

@@ -17,12 +17,12 @@ from lungseg.ct.scale import working_array
 from lungseg.ct.sites import SITES, site_numbers
 from lungseg.imaging.box_mask import BoxMask, read_masks
 from lungseg.imaging.grid import Grid, bounding_box
-from lungseg.imaging.hounsfield import AERATED_HU, check_ct, stored_offset
+from lungseg.imaging.hounsfield import AERATED_HU, AIR_HU, BRIGHTEST_FAT_HU, check_ct, clean_hu, stored_offset
+from lungseg.imaging.mask_geometry import border_points, holds
 from lungseg.imaging.working_grid import native_mask
-from lungseg.staging.borders import NO_POINTS, border_points, holds
-from lungseg.staging.grey import FAT_HU
 from lungseg.staging.landmarks import Landmarks, find_landmarks
 
+NO_POINTS = np.empty((0, 3))
 _VESSELS = ("aorta", "pulmonary_artery", "vena_cava")
 ORGANS = ("heart", *_VESSELS, "oesophagus", "vertebrae")
 _APART_MM = 2.0
@@ -43,6 +43,30 @@ class ChestMap:
     """Those of the lungs, the lobes, the anatomy and its signs."""
     landmarks: Landmarks | None
 
+    def holds(self, points_lps: np.ndarray, *names: str) -> np.ndarray:
+        """Tell which points lie in any of these structures."""
+        inside = np.zeros(points_lps.shape[:-1], bool)
+        for name in self.masks.keys() & names:
+            inside |= holds(self.masks[name], self.grid, points_lps)
+        return inside
+
+    def mask_on(self, grid: Grid, name: str) -> np.ndarray:
+        return read_masks([self.masks.get(name)], self.grid, grid)
+
+
+class HuSampler:
+    """Reads a scan in HU at points and on small grids, without a copy of the scan."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        self.image, self.grid, self._offset = image, Grid.of(image), stored_offset(image)
+
+    def at(self, points_lps: np.ndarray) -> np.ndarray:
+        return clean_hu(self.grid.sample(sitk.GetArrayViewFromImage(self.image), points_lps) - self._offset)
+
+    def on(self, grid: Grid) -> np.ndarray:
+        values = grid.read(self.image, linear=True, outside=AIR_HU + self._offset)
+        return clean_hu(values.astype(np.float32) - self._offset)
+
 
 def map_chest(
     image: sitk.Image,
@@ -58,7 +82,7 @@ def map_chest(
     landmarks = find_landmarks(masks, grid)
     organs = {name: masks[name] for name in ORGANS if name in masks}
     # The anatomy is found at 2.5 mm, so a vessel's mask can hold the thin plane of fat around it.
-    voxels, fat = sitk.GetArrayViewFromImage(image), FAT_HU + stored_offset(image)
+    voxels, fat = sitk.GetArrayViewFromImage(image), BRIGHTEST_FAT_HU + stored_offset(image)
     organs |= {e: BoxMask(m.voxels & (voxels[m.box] > fat), m.box) for e, m in organs.items() if e in _VESSELS}
     surfaces = {name: _border([organs[name]] if name in organs else [], grid) for name in ORGANS}
     surfaces |= _pleural_surfaces(lungs, pleural, surfaces) | _airway_surfaces(masks, grid, landmarks)
@@ -78,11 +102,11 @@ def _airways(image: sitk.Image, lungs: LungResult, body: BoxMask) -> BoxMask | N
 
 
 def _border(masks: Sequence[BoxMask], grid: Grid) -> np.ndarray:
-    """Return the border of the masks' union."""
+    """Return the border of the masks' union. The edge of the scan is no border."""
     found = [NO_POINTS]
     for mask in masks:
         points, beyond = border_points(mask, grid, _APART_MM)
-        found.append(points[~np.any([holds(other, grid, beyond) for other in masks], axis=0)])
+        found.append(points[grid.holds(beyond) & ~np.any([holds(other, grid, beyond) for other in masks], axis=0)])
     return np.vstack(found)
 
 

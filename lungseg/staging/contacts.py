@@ -1,7 +1,7 @@
 """How far a lesion lies from each structure of the chest, and how broadly it touches one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -12,10 +12,10 @@ from scipy.spatial import cKDTree, distance
 from lungseg.ct.lobes.anatomy import LOBES
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid, Point, as_point
-from lungseg.staging.borders import border_points, holds
-from lungseg.staging.chest import ChestMap
-from lungseg.staging.grey import FAT_HU, Hounsfield
-from lungseg.staging.tubes import section_through
+from lungseg.imaging.hounsfield import BRIGHTEST_FAT_HU
+from lungseg.imaging.mask_geometry import border_points, holds
+from lungseg.staging.chest import ChestMap, HuSampler
+from lungseg.staging.tubes import most_central, section_through
 
 STRUCTURES = (
     "pleura", "fissure", "chest_wall", "diaphragm", "mediastinum", "trachea", "carina", "main_bronchus", "heart",
@@ -27,6 +27,7 @@ _TOUCHING_MM = 1.0
 _BRIDGED_MM = 5.0
 """Two outlines may be this far apart where nothing lies between, since each of them is found at about 2.5 mm."""
 _LINK_MM = 4.0
+"""Touching points this far apart belong to one patch, since the surfaces are sampled every 2 mm."""
 _MOST_SECTIONS, _MOST_CHORD_ENDS, _MOST_SURFACE_POINTS = 3, 400, 12000
 _CROSSING_SHARE, _CROSSING_MM = 0.1, 5.0
 """So much of a lesion must lie so far into a second lobe, since the fissure is only estimated within it."""
@@ -60,22 +61,18 @@ def surroundings_of(mask: sitk.Image, image: sitk.Image, chest: ChestMap) -> Sur
         if len(touched := near[lesion.touches(near)]):
             patch = _largest_patch(touched)
             ends = patch[:: len(patch) // _MOST_CHORD_ENDS + 1]
-            middle = patch[np.linalg.norm(patch - patch.mean(axis=0), axis=1).argmin()]
             arc = _arc_of_tube(lesion, patch, name, chest) if name in TUBES else lesion.arc(patch)
-            contacts[name] = Contact(float(distance.pdist(ends).max(initial=0)), arc, as_point(middle))
+            contacts[name] = Contact(float(distance.pdist(ends).max(initial=0)), arc, as_point(most_central(patch)))
     return Surroundings(distances, contacts, _crossed_lobe(lesion, chest) if "fissure" in contacts else None)
 
 
 class _Lesion:
     def __init__(self, mask: sitk.Image, image: sitk.Image) -> None:
-        self.grid, self.hu = Grid.of(mask), Hounsfield(image)
+        self.grid, self.hu = Grid.of(mask), HuSampler(image)
         self.mask = BoxMask.of(mask, self.grid).tight()
-        padded = BoxMask(self.mask.voxels, tuple(slice(e.start + 1, e.stop + 1) for e in self.mask.box))
-        # A lesion's own box is no edge of the scan.
-        around = replace(self.grid, shape=tuple(np.add(self.grid.shape, 2)), origin_lps=self.grid.to_lps(-np.ones(3)))
-        self.surface = border_points(padded, around, 0.0)[0]
+        self.surface = border_points(self.mask, self.grid)[0]
         if len(self.surface) > _MOST_SURFACE_POINTS:
-            self.surface = border_points(padded, around, 1.5)[0]
+            self.surface = border_points(self.mask, self.grid, 1.5)[0]
         self.tree, self.centre = cKDTree(self.surface, balanced_tree=False), self.surface.mean(axis=0)
         self.low, self.high = self.surface.min(axis=0), self.surface.max(axis=0)
 
@@ -96,7 +93,7 @@ class _Lesion:
         touching, is_near = holds(self.mask, self.grid, points) | (gaps < _TOUCHING_MM), gaps < np.inf
         gap = self.surface[nearest[is_near]] - points[is_near]
         between = points[is_near] + np.array([0.2, 0.5, 0.8])[:, None, None] * gap
-        touching[is_near] |= np.all(self.hu.at(between) > FAT_HU, axis=0)
+        touching[is_near] |= np.all(self.hu.at(between) > BRIGHTEST_FAT_HU, axis=0)
         return touching
 
     def arc(self, patch: np.ndarray) -> float:
@@ -127,11 +124,10 @@ def _arc_of_tube(lesion: _Lesion, patch: np.ndarray, name: str, chest: ChestMap)
     offsets = patch - patch.mean(axis=0)
     order = np.argsort(offsets @ np.linalg.eigh(offsets.T @ offsets)[1][:, -1])
     for part in np.array_split(patch[order], min(_MOST_SECTIONS, len(patch) // 30 + 1)):
-        around = part[np.linalg.norm(part - part.mean(axis=0), axis=1).argmin()] + lattice
-        if len(within := around[inside(around)]):
-            start = within[np.linalg.norm(within - within.mean(axis=0), axis=1).argmin()]
-            if np.median((section := section_through(inside, start)).radii_mm) >= TUBES[name]:
-                widest = max(widest, 360 * float(lesion.touches(section.rim_lps).mean()))
+        around = most_central(part) + lattice
+        section = section_through(inside, most_central(within)) if len(within := around[inside(around)]) else None
+        if section and np.median(section.radii_mm) >= TUBES[name]:
+            widest = max(widest, 360 * float(lesion.touches(section.rim_lps).mean()))
     return widest
 
 
@@ -139,11 +135,7 @@ def _crossed_lobe(lesion: _Lesion, chest: ChestMap) -> str | None:
     steps = np.maximum(np.rint(2 / lesion.grid.spacing_mm), 1).astype(int)
     some = np.argwhere(lesion.mask.voxels[*(slice(None, None, each) for each in steps)]) * steps
     points = lesion.grid.cropped(lesion.mask.box).to_lps(some)
-    parts = {
-        name: points[holds(chest.masks[lobe.key], chest.grid, points)]
-        for name, lobe in LOBES.items()
-        if lobe.key in chest.masks
-    }
+    parts = {name: points[chest.holds(points, lobe.key)] for name, lobe in LOBES.items()}
     _, second = sorted(parts, key=lambda name: -len(parts[name]))[:2]
     if len(parts[second]) < max(_CROSSING_SHARE * len(points), 1):
         return None

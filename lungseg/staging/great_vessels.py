@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from lungseg.imaging.box_mask import read_masks
 from lungseg.imaging.grid import Grid, Point, as_point
-from lungseg.staging.borders import cubes_between, holds
-from lungseg.staging.chest import ChestMap
-from lungseg.staging.grey import Hounsfield
+from lungseg.imaging.mask_geometry import cubes_between
+from lungseg.staging.chest import ChestMap, HuSampler
 from lungseg.staging.tubes import Section, section_through
 
 AORTA, ARTERY = "ascending_aorta", "main_pulmonary_artery"
@@ -54,22 +51,22 @@ class GreatVessels:
 
 
 def measure_great_vessels(image: sitk.Image, chest: ChestMap) -> GreatVessels:
-    if chest.landmarks is None or "aorta" not in chest.masks:
+    if chest.landmarks is None:
         return GreatVessels()
-    scan, carina = Hounsfield(image), chest.landmarks.carina_lps
+    scan, carina = HuSampler(image), chest.landmarks.carina_lps
     cubes = cubes_between(np.subtract(carina, (70, 110, 60)), np.add(carina, (80, -4, 30)), _VOXEL_MM)
 
     def measured(name: str, starts: list[np.ndarray], axis: tuple[float, ...]) -> list[Diameter]:
-        inside = partial(holds, chest.masks[name], chest.grid)
-        found = (_diameter(scan, section_through(inside, each, np.array(axis))) for each in starts)
+        sections = (section_through(lambda at: chest.holds(at, name), each, np.array(axis)) for each in starts)
+        found = (_diameter(scan, each) for each in sections)
         return sorted(filter(None, found), key=lambda each: each.diameter_mm)
 
-    aorta = read_masks([chest.masks["aorta"]], chest.grid, cubes)
+    aorta = chest.mask_on(cubes, "aorta")
     heights = [round(cubes.to_indices(np.subtract(carina, (0, 0, each)))[0]) for each in _AORTA_BELOW_CARINA_MM]
     sections = {AORTA: measured("aorta", _middles(aorta, cubes, 0, heights), (0, 0, 1))}
-    if sections[AORTA] and "pulmonary_artery" in chest.masks:
+    if sections[AORTA]:
         # The trunk runs up and back on the aorta's left, and forks behind it.
-        artery, beside = read_masks([chest.masks["pulmonary_artery"]], chest.grid, cubes), sections[AORTA][0].centre_lps
+        artery, beside = chest.mask_on(cubes, "pulmonary_artery"), sections[AORTA][0].centre_lps
         _, row, column = np.rint(cubes.to_indices(beside)).astype(int).tolist()
         artery[..., :column] = False
         starts = _middles(artery, cubes, 1, [row - 2, row + 1, row + 4])
@@ -87,7 +84,7 @@ def _middles(mask: np.ndarray, cubes: Grid, axis: int, layers: list[int]) -> lis
     return found
 
 
-def _diameter(scan: Hounsfield, section: Section) -> Diameter | None:
+def _diameter(scan: HuSampler, section: Section) -> Diameter | None:
     """The second fit reaches the wall of a vessel that is wider than the anatomy expects."""
     section, _ = _fitted(scan, section)
     section, (radius, *shift, cosine, sine) = _fitted(scan, section)
@@ -100,7 +97,7 @@ def _diameter(scan: Hounsfield, section: Section) -> Diameter | None:
     return Diameter(2 * radius, ends, as_point(centre + radius * across))
 
 
-def _fitted(scan: Hounsfield, section: Section) -> tuple[Section, list[float]]:
+def _fitted(scan: HuSampler, section: Section) -> tuple[Section, list[float]]:
     """Move a rim to the steepest edge of the grey values near it. Returns the ellipse, and its Fourier terms."""
     steps = np.arange(-_SEARCH_MM - 1.5, _SEARCH_MM + 1.6, _STEP_MM)
     points = section.centre_lps + section.rays[:, None] * (section.radii_mm[:, None] + steps)[..., None]

@@ -8,8 +8,8 @@ from scipy.spatial import cKDTree
 
 from lungseg.imaging.box_mask import BoxMask, read_masks
 from lungseg.imaging.grid import Grid
+from lungseg.imaging.mask_geometry import cubes_around, cubes_between
 from lungseg.imaging.masks import components, erode, largest_component
-from lungseg.staging.borders import cubes_around, cubes_between
 
 _VOXEL_MM = 1.5
 _ARCH_MM = 27.0

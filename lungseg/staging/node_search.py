@@ -15,10 +15,8 @@ from scipy.spatial import cKDTree
 from lungseg.errors import InputError
 from lungseg.guidelines.nodes import ENLARGED_MM
 from lungseg.guidelines.nodule import rounded
-from lungseg.imaging.box_mask import read_masks
 from lungseg.imaging.grid import Point, as_point
 from lungseg.progress import Progress
-from lungseg.staging.borders import holds
 from lungseg.staging.chest import ChestMap
 from lungseg.staging.landmarks import Landmarks
 from lungseg.staging.lump import RAYS, Lump
@@ -91,7 +89,7 @@ class _Search:
         region, chest, some = self.region, self._chest, (slice(None, None, 2),) * 3
         hu, cubes = region.hu[some], region.cubes.cropped(some)
         is_soft, structures = (hu > 0) & (hu < _NODE_HU[1]), region.structures[some]
-        is_free = (structures == 0) | read_masks([chest.masks.get("possible_mass")], chest.grid, cubes)
+        is_free = (structures == 0) | chest.mask_on(cubes, "possible_mass")
         is_mistaken = np.isin(structures, [1 << OBSTACLES.index(e) for e in (*VESSELS, "oesophagus") if e != "heart"])
         guides = cKDTree(np.vstack([chest.surfaces[name][::4] for name in _GUIDES]))
         found = []
@@ -139,5 +137,4 @@ class _Search:
         )
 
     def _share(self, points_lps: np.ndarray, *names: str) -> float:
-        masks = [self._chest.masks[name] for name in names if name in self._chest.masks]
-        return float(np.mean(np.any([holds(each, self._chest.grid, points_lps) for each in masks], axis=0)))
+        return float(self._chest.holds(points_lps, *names).mean())

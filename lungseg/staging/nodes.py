@@ -13,16 +13,17 @@ import SimpleITK as sitk
 from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask, read_masks
 from lungseg.imaging.grid import Point, as_point
+from lungseg.imaging.hounsfield import BRIGHTEST_FAT_HU
+from lungseg.imaging.mask_geometry import cubes_between
 from lungseg.imaging.resample import blur
 from lungseg.imaging.working_grid import covered_box
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.geometry import diameters, length
 from lungseg.notices import OPERATOR, Notice
-from lungseg.staging.borders import cubes_between, holds
-from lungseg.staging.chest import ChestMap
-from lungseg.staging.grey import FAT_HU, Hounsfield
+from lungseg.staging.chest import ChestMap, HuSampler
 from lungseg.staging.lump import RAYS, Lump, find_lump
 from lungseg.staging.stations import station_at
+from lungseg.staging.tubes import most_central
 
 VESSELS = ("aorta", "pulmonary_artery", "heart", "pulmonary_veins", "vena_cava", "neck_vessels", "azygos_vein")
 OBSTACLES = (*VESSELS, "oesophagus", "vertebrae", "spinal_canal", "ribs", "liver")
@@ -77,7 +78,7 @@ def outline_node(image: sitk.Image, point_lps: Point, chest: ChestMap, taken: Se
 
 def measure_node(image: sitk.Image, mask: sitk.Image) -> NodeResult:
     """Measure an outline on any grid. It gets no station."""
-    scan = Hounsfield(image)
+    scan = HuSampler(image)
     if not (own := BoxMask.of(mask, scan.grid)).voxels.any():
         raise InputError("The node's outline is empty, or lies outside the scan.")
     upright = UprightScan.of(own.tight().to_image(scan.grid))
@@ -98,11 +99,11 @@ class NodeRegion:
         self._image, self._chest, self._taken = image, chest, taken
         # Every region lies on the same lattice, so that a proposed node gets the same outline when it is confirmed.
         self.cubes = cubes = cubes_between(np.floor(low), high, 1.0)
-        self.hu = blur(Hounsfield(image).on(cubes), _SMOOTHING_MM)
+        self.hu = blur(HuSampler(image).on(cubes), _SMOOTHING_MM)
         self.structures = np.zeros(cubes.shape, np.uint16)
         """A bit for each of ``OBSTACLES``, and one more for the outlines that are taken."""
         for bit, name in enumerate(OBSTACLES):
-            self.structures[read_masks([chest.masks.get(name)], chest.grid, cubes)] |= 1 << bit
+            self.structures[chest.mask_on(cubes, name)] |= 1 << bit
         for each in taken:
             self.structures[read_masks([BoxMask.of(each, chest.grid)], chest.grid, cubes)] |= 1 << len(OBSTACLES)
 
@@ -110,12 +111,11 @@ class NodeRegion:
         """Return the lump around a point, and the structures in which the anatomy places that."""
         grey, bits = partial(self.cubes.sample, self.hu), partial(self.cubes.nearest, self.structures)
         values = grey(point_lps + _BALL)
-        if (is_soft := values > FAT_HU).mean() < 0.15:
+        if (is_soft := values > BRIGHTEST_FAT_HU).mean() < 0.15:
             raise InputError("There is only fat or air at this point. Click in the middle of a node.")
         node_hu = float(np.percentile(values[is_soft], 50, method="nearest"))
         tolerance = float(np.clip(_NOISE_FACTOR * np.median(np.abs(values[is_soft] - node_hu)), *_TOLERANCE_HU))
-        own = point_lps + _BALL[np.abs(values - node_hu) <= tolerance]
-        start = own[np.linalg.norm(own - own.mean(axis=0), axis=1).argmin()]
+        start = most_central(point_lps + _BALL[np.abs(values - node_hu) <= tolerance])
         around, around_hu, close = bits(start + 8 * _BALL), grey(start + 8 * _BALL), bits(start + 1.4 * _BALL)
         barring, doubted, overruled = 1 << len(OBSTACLES), 0, []
         for bit, name in ((1 << index, name) for index, name in enumerate(OBSTACLES)):
@@ -126,8 +126,7 @@ class NodeRegion:
                 raise InputError(f"This point lies in the {name.replace('_', ' ')}. Click in the middle of a node.")
             barring, doubted = barring | bit * (not share), doubted | bit * (name in _NEVER_A_NODE)
             overruled += [name] * bool(share > 0.5)
-        sign = self._chest.masks.get("possible_mass")
-        is_mass = sign and holds(sign, self._chest.grid, start[None])[0]
+        is_mass = self._chest.holds(start[None], "possible_mass")[0]
 
         def lump_within(bars: int) -> Lump:
             """A necrotic node varies more than its middle shows, so in a mass the widest tolerance is tried too."""

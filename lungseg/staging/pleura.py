@@ -1,7 +1,7 @@
 """Pleural effusion and pneumothorax, each on its side."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,11 @@ import SimpleITK as sitk
 
 from lungseg.anatomy.result import AnatomyResult
 from lungseg.ct.result import LungResult
-from lungseg.imaging.box_mask import BoxMask, moved_to
-from lungseg.imaging.grid import Box, Grid, Point, as_point, widened
+from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.grid import Grid, Point, as_point, widened
 from lungseg.imaging.hounsfield import AERATED_HU, clean_hu, stored_offset
+from lungseg.imaging.mask_geometry import on_box, volume_ml
+from lungseg.imaging.mask_result import MaskResult
 from lungseg.imaging.masks import components, connected_to, deepest_index, dilate, erode
 from lungseg.imaging.resample import blur
 
@@ -28,20 +30,12 @@ _OTHER_SIDE_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class PleuraResult:
-    grid: Grid = field(repr=False)
-    masks: Mapping[str, BoxMask] = field(repr=False)
-    """Each of ``NAMES`` that was found."""
+class PleuraResult(MaskResult):
     warnings: tuple[str, ...] = ()
 
     @property
-    def boxes(self) -> dict[str, sitk.Image]:
-        return {name: mask.to_image(self.grid) for name, mask in self.masks.items()}
-
-    @cached_property
-    def volumes_ml(self) -> dict[str, float]:
-        """For each of ``NAMES``. It is 0 for what was not found."""
-        return {name: _ml(self.masks[name].voxels, self.grid) if name in self.masks else 0.0 for name in NAMES}
+    def names(self) -> tuple[str, ...]:
+        return NAMES
 
     @cached_property
     def middles_lps(self) -> dict[str, Point]:
@@ -53,11 +47,6 @@ class PleuraResult:
             for part in [some if mask.voxels[some].any() else (slice(None),) * 3]
         }
 
-    def on_grid(self, grid: Grid) -> "PleuraResult":
-        if grid.matches(self.grid):
-            return self
-        return replace(self, grid=grid, masks=moved_to(grid, self.masks, self.grid))
-
 
 def find_pleura(image: sitk.Image, lungs: LungResult, anatomy: AnatomyResult) -> PleuraResult:
     """Finish what the anatomy's network takes for pleural fluid or air, at the scan's own resolution."""
@@ -66,7 +55,7 @@ def find_pleura(image: sitk.Image, lungs: LungResult, anatomy: AnatomyResult) ->
         if sign in anatomy.signs:
             whole = finish(image, anatomy.signs[sign], lungs, anatomy)
             sides = zip(names, _sides(whole, grid, _midline_mm(lungs, anatomy)), strict=True)
-            masks |= {name: BoxMask(each, whole.box).tight() for name, each in sides if _ml(each, grid) >= _LEAST_ML}
+            masks |= {name: BoxMask(e, whole.box).tight() for name, e in sides if volume_ml(e, grid) >= _LEAST_ML}
     return PleuraResult(grid, masks)
 
 
@@ -77,11 +66,9 @@ def _fluid(image: sitk.Image, sign: BoxMask, lungs: LungResult, anatomy: Anatomy
     )
     box = widened(sign.box, reach + seam, lungs.grid.shape)
     hu = clean_hu(sitk.GetArrayViewFromImage(image)[box]) - stored_offset(image)
-    is_dark, found = hu < AERATED_HU, _on(box, [sign])
-    aerated, organs = (
-        _on(box, lungs.lung_masks) & is_dark,
-        _on(box, [m for e, m in anatomy.masks.items() if e != "body"]),
-    )
+    is_dark, found = hu < AERATED_HU, on_box([sign], box).voxels
+    aerated = on_box(lungs.lung_masks, box).voxels & is_dark
+    organs = on_box((mask for name, mask in anatomy.masks.items() if name != "body"), box).voxels
     smooth = blur(hu, 1.0)
     is_alike = np.abs(smooth - np.median(smooth[found][::7])) < _ALIKE_HU
     free = is_alike & ~organs & (dilate(aerated, edge) | dilate(found))
@@ -94,17 +81,10 @@ def _air(image: sitk.Image, sign: BoxMask, lungs: LungResult, anatomy: AnatomyRe
     """Add the air outside the lungs that is connected to the sign. The network sees only a part of a large space."""
     box = anatomy.masks["body"].box
     is_dark = sitk.GetArrayViewFromImage(image)[box] < AERATED_HU + stored_offset(image)
-    found, others = _on(box, [sign]), [*lungs.masks.values(), anatomy.masks.get("oesophagus")]
-    free = is_dark & anatomy.masks["body"].voxels & (found | ~_on(box, filter(None, others)))
+    found, others = on_box([sign], box).voxels, [*lungs.masks.values(), anatomy.masks.get("oesophagus")]
+    free = is_dark & anatomy.masks["body"].voxels & (found | ~on_box(others, box).voxels)
     # Opening cuts the rim of partial volume around the lungs, and any bridge to the gas under the diaphragm.
     return BoxMask(dilate(connected_to(erode(free, 2), found), 3) & free | found & is_dark, box)
-
-
-def _on(box: Box, masks: Iterable[BoxMask]) -> np.ndarray:
-    union = BoxMask(np.zeros([each.stop - each.start for each in box], bool), box)
-    for each in masks:
-        union.add(each)
-    return union.voxels
 
 
 def _midline_mm(lungs: LungResult, anatomy: AnatomyResult) -> float:
@@ -124,7 +104,3 @@ def _sides(mask: BoxMask, grid: Grid, midline_mm: float) -> Iterator[np.ndarray]
     is_left = (shares > 1 - _OTHER_SIDE_SHARE).take(labels) | is_left & (shares >= _OTHER_SIDE_SHARE).take(labels)
     yield mask.voxels & ~is_left
     yield mask.voxels & is_left
-
-
-def _ml(voxels: np.ndarray, grid: Grid) -> float:
-    return int(np.count_nonzero(voxels)) * grid.voxel_mm3 / 1000

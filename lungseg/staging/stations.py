@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from lungseg.staging.borders import holds
 from lungseg.staging.chest import ChestMap
 from lungseg.staging.landmarks import Landmarks
 
@@ -53,10 +52,7 @@ def _prevascular(point_lps: np.ndarray, middle: np.ndarray, chest: ChestMap, mar
     """Return the station of a node that the great vessels part from the trachea."""
     left, back, _ = point_lps - middle
     line = middle + np.linspace(0, 1, 20)[:, None] * (point_lps - middle)
-    is_behind = {
-        name: name in chest.masks and np.count_nonzero(holds(chest.masks[name], chest.grid, line)) > 3
-        for name in ("aorta", "vena_cava", "neck_vessels")
-    }
+    is_behind = {name: chest.holds(line, name).sum() > 3 for name in ("aorta", "vena_cava", "neck_vessels")}
     if back > 0 and not is_behind["aorta"]:
         return None
     if point_lps[2] > marks.arch_top_mm:

@@ -17,6 +17,11 @@ def directions(count: int) -> np.ndarray:
     return np.column_stack([np.sqrt(1 - heights**2) * each(turns) for each in (np.cos, np.sin)] + [heights])
 
 
+def most_central(points: np.ndarray) -> np.ndarray:
+    """Return the point that lies nearest to the mean of them all."""
+    return points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
+
+
 _HALF_SPHERE = directions(80)[40:]
 
 

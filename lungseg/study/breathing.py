@@ -17,12 +17,12 @@ from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Box, Grid
 from lungseg.imaging.hounsfield import AIR_HU, SOFT_TISSUE_HU, check_ct
 from lungseg.imaging.interpolation import interpolate
+from lungseg.imaging.mask_geometry import around, on_box
 from lungseg.imaging.masks import dilate, erode
 from lungseg.imaging.resample import blur, halve, resample
 from lungseg.imaging.visit import VisitHeader, header_of
 from lungseg.imaging.working_grid import to_working_grid
 from lungseg.notices import Notice
-from lungseg.planning.margins import around, on_box
 from lungseg.planning.phases import Phase, check_phase, doubted
 from lungseg.progress import Progress
 from lungseg.study.deformation import Deformation, fit_to_textures, is_seen

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from lungseg.ct.result import LUNG_KEYS, THRESHOLD_ONLY, LungResult
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import RIGHT
-from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.box_mask import BoxMask, read_masks
 from lungseg.imaging.grid import Grid, bounding_box
 from lungseg.imaging.hounsfield import AERATED_HU, AIR_HU, LUNG_HU, SOLID_HU, check_ct
 from lungseg.imaging.masks import closed, components, dilate, erode
@@ -64,11 +64,12 @@ def voxel_mm_for(lungs: LungResult) -> float:
 def textures(image: sitk.Image, lungs: LungResult, voxel_mm: float, slice_mm: float) -> list[Texture]:
     """Return the scan at one, two and four times ``voxel_mm``, as if its slices were ``slice_mm`` thick."""
     hu, grid = to_working_grid(check_ct(image)[0], voxel_mm)
-    inside = _on_grid(lungs, grid, *LUNG_KEYS.values())
+    inside = read_masks(lungs.lung_masks, lungs.grid, grid)
     box = bounding_box(inside, _MARGIN_VOXELS)
     hu, grid, inside = hu[box], grid.cropped(box), inside[box]
     is_scanned = hu > AIR_HU + 1  # Padding around a round field of view is darker than any lung.
-    is_usable = erode(is_scanned | inside) & ~dilate(_on_grid(lungs, grid, "recovered", "masses"))
+    masses = read_masks(map(lungs.masks.get, ("recovered", "masses")), lungs.grid, grid)
+    is_usable = erode(is_scanned | inside) & ~dilate(masses)
     if (extra_mm := np.sqrt(max(slice_mm**2 - lungs.grid.voxel_mm**2, 0))) > voxel_mm:
         hu = resample(hu, [np.arange(size) for size in hu.shape], (extra_mm / voxel_mm, 1, 1))
     core, near = erode(inside), dilate(inside)
@@ -86,13 +87,6 @@ def textures(image: sitk.Image, lungs: LungResult, voxel_mm: float, slice_mm: fl
         values = pattern(tissue, weight, least_hu) + _WALL_HEIGHT * blur(wall, 0.7)
         found.append(Texture(grid, values, usable > 0.7, dilate(weight > 0.3, 2), erode(weight > 0.9)))
     return found
-
-
-def _on_grid(lungs: LungResult, grid: Grid, *keys: str) -> np.ndarray:
-    mask = np.zeros(grid.shape, bool)
-    for key in lungs.masks.keys() & keys:
-        mask |= grid.read_mask(lungs.masks[key].voxels, lungs.grid.cropped(lungs.masks[key].box))
-    return mask
 
 
 def pattern(weighted: np.ndarray, weight: np.ndarray, least_contrast: float) -> np.ndarray:
