@@ -217,23 +217,19 @@ set(lungseg_SCRIPTS
   lungseg/learning/unet.py
   lungseg/modelfile.py
   lungseg/mrml/__init__.py
-  lungseg/mrml/anatomy.py
   lungseg/mrml/child.py
   lungseg/mrml/cohort_section.py
   lungseg/mrml/dialogs.py
   lungseg/mrml/earlier_scan.py
   lungseg/mrml/editor.py
-  lungseg/mrml/editor_watcher.py
   lungseg/mrml/edits.py
   lungseg/mrml/export_section.py
   lungseg/mrml/images.py
   lungseg/mrml/labelmaps.py
   lungseg/mrml/lobes.py
-  lungseg/mrml/lung_points.py
   lungseg/mrml/lungs.py
-  lungseg/mrml/lymph_nodes.py
   lungseg/mrml/manual.py
-  lungseg/mrml/markups.py
+  lungseg/mrml/meshes.py
   lungseg/mrml/methods_section.py
   lungseg/mrml/module.py
   lungseg/mrml/nodules.py
@@ -244,27 +240,17 @@ set(lungseg_SCRIPTS
   lungseg/mrml/panel.py
   lungseg/mrml/parameters.py
   lungseg/mrml/phases.py
-  lungseg/mrml/placement.py
-  lungseg/mrml/pointers.py
   lungseg/mrml/points.py
   lungseg/mrml/records.py
-  lungseg/mrml/review_section.py
-  lungseg/mrml/row_table.py
   lungseg/mrml/scene.py
   lungseg/mrml/section.py
   lungseg/mrml/segments.py
-  lungseg/mrml/shown.py
-  lungseg/mrml/slab.py
-  lungseg/mrml/slice_controllers.py
   lungseg/mrml/sources.py
   lungseg/mrml/status.py
   lungseg/mrml/study.py
   lungseg/mrml/study_record.py
-  lungseg/mrml/surfaces.py
   lungseg/mrml/tables.py
-  lungseg/mrml/tabs.py
   lungseg/mrml/tags.py
-  lungseg/mrml/trees.py
   lungseg/mrml/undo.py
   lungseg/mrml/upgrade.py
   lungseg/mrml/views.py
@@ -470,31 +456,24 @@ set(lungseg_RESOURCES
 set(LungASMSeg_SCRIPTS
   LungASMSeg.py
   LungASMSegLib/AnatomySection.py
+  LungASMSegLib/Charts.py
   LungASMSegLib/CohortSection.py
   LungASMSegLib/Colours.py
   LungASMSegLib/CorrectionSection.py
   LungASMSegLib/DensityViews.py
-  LungASMSegLib/Drawing.py
-  LungASMSegLib/ImageSection.py
-  LungASMSegLib/LastFit.py
   LungASMSegLib/LobesSection.py
   LungASMSegLib/Logic.py
   LungASMSegLib/LungsSection.py
   LungASMSegLib/MethodsSection.py
-  LungASMSegLib/ModelKinds.py
   LungASMSegLib/ModelSection.py
-  LungASMSegLib/PieceList.py
   LungASMSegLib/PointWatcher.py
   LungASMSegLib/RadiographLogic.py
   LungASMSegLib/RadiographMeasures.py
   LungASMSegLib/RadiographSection.py
   LungASMSegLib/Results.py
-  LungASMSegLib/ReviewSection.py
   LungASMSegLib/Sections.py
   LungASMSegLib/SegmentingSection.py
-  LungASMSegLib/TrainingCases.py
   LungASMSegLib/TrainingSection.py
-  LungASMSegLib/VarianceCurve.py
   LungASMSegLib/__init__.py
   )
 

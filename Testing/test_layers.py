@@ -11,7 +11,7 @@ LEVELS = {"__init__": 7, "cli": 7, "__main__": 7, "mrml": 6, "cohort": 5, "expor
 LEVELS |= {"anatomy": 2, "ct": 2, "xray": 2, "nodules": 2, "staging": 2}
 LEVELS |= {"planning": 2, "airways": 2}
 LEVELS |= {"shape": 1, "learning": 1, "guidelines": 1, "imaging": 1}
-NOT_LAYERED = ("lungseg.__init__", "lungseg.mrml.tabs")
+NOT_LAYERED = ("lungseg.__init__", "lungseg.mrml.panel")
 FILES = sorted(PACKAGE.rglob("*.py"))
 
 

@@ -7,12 +7,12 @@ from slicer.i18n import tr as _
 from LungASMSegLib.LungsSection import LungsSection
 from lungseg.export.findings import Findings
 from lungseg.mrml import segments, views
-from lungseg.mrml.anatomy import ANATOMY_NODES, anatomy_findings, find_anatomy
 from lungseg.mrml.lungs import lungs_node
-from lungseg.mrml.records import Segmentation
+from lungseg.mrml.scene import Segmentation
 from lungseg.mrml.section import Section
-from lungseg.mrml.study import scene_study
+from lungseg.mrml.study import ORGAN_NODES, scene_study
 from lungseg.mrml.tables import show_rows
+from lungseg.mrml.whole_study import anatomy_findings, find_anatomy
 from lungseg.progress import Progress
 from lungseg.study.parts import ANATOMY
 from lungseg.terminology import SEGMENTS
@@ -32,7 +32,7 @@ class AnatomySection(Section):
     @property
     def node(self) -> Segmentation | None:
         volume = self._lungsSection.volume
-        return volume and ANATOMY_NODES.node_of(volume)
+        return volume and ORGAN_NODES[ANATOMY].node_of(volume)
 
     def find(self) -> None:
         """Find the anatomy, after segmenting the lungs if there are none."""

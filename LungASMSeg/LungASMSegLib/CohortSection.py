@@ -1,4 +1,4 @@
-"""Whole folders of studies, with the settings of the sections above."""
+"""Whole folders of studies, with the settings of the other sections, and their review."""
 
 from slicer.i18n import tr as _
 
@@ -8,7 +8,10 @@ from LungASMSegLib.RadiographSection import RadiographSection
 from LungASMSegLib.SegmentingSection import SegmentingSection
 from lungseg.ct.density.thresholds import DensityThresholds
 from lungseg.ct.settings import LungSettings
-from lungseg.mrml.cohort_section import DENSITY, CohortSection
+from lungseg.errors import InputError
+from lungseg.mrml.cohort_section import DENSITY, CohortSection, ReviewSection
+from lungseg.mrml.scene import Volume
+from lungseg.study.study import Study
 from lungseg.xray.settings import XraySettings
 
 
@@ -60,3 +63,16 @@ def _xrayOptions(settings: XraySettings) -> list[str]:
         *(("--group", settings.group.replace(" ", "-")) if settings.group else ()),
         *(() if settings.refine else ("--no-refine",)),
     ]
+
+
+class LungReviewSection(ReviewSection):
+    advice = _("Check the lobes and their figures, and correct what is wrong.")
+    workSection = LobesSection
+
+    def check(self, study: Study) -> None:
+        if any(not each.is_reviewed for each in study.lesions):
+            raise InputError(_("This batch has nodule candidates to decide on. Review it in LungNoduleSeg."))
+
+    def present(self, volume: Volume) -> None:
+        self.panel.section(LungsSection).showResultOf(volume)
+        self.panel.section(LobesSection).showLobes(True)

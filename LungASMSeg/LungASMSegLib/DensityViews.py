@@ -4,7 +4,7 @@ import numpy as np
 import qt
 from slicer.i18n import tr as _
 
-from LungASMSegLib.Drawing import HEIGHT, TEXT_COLOUR, WIDTH, chart, pen
+from LungASMSegLib.Charts import HEIGHT, TEXT_COLOUR, WIDTH, chart, pen
 from lungseg.ct.density.result import BINS_HU, EMPHYSEMA_HU, GAS_TRAPPING_HU, DensityResult
 from lungseg.mrml.lobes import CLASS_COLOURS
 from lungseg.study.parts.density import region_name

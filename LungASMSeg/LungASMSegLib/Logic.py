@@ -16,13 +16,20 @@ from lungseg.errors import InputError
 from lungseg.export.findings import Findings
 from lungseg.export.study import study_findings
 from lungseg.mrml import segments
-from lungseg.mrml.lung_points import LUNG_POINTS, NOT_LUNG_POINTS, are_points_applied, placed_points, point_list
-from lungseg.mrml.lungs import LUNG_NODES
+from lungseg.mrml.lungs import LUNG_NODES, LUNG_POINTS, NOT_LUNG_POINTS, are_points_applied, placed_points, point_list
+from lungseg.mrml.meshes import colour_by, write_mesh
 from lungseg.mrml.own_segments import empty_segment_warnings, with_added_segments
-from lungseg.mrml.records import Segmentation, Volume
-from lungseg.mrml.scene import add_node, all_or_nothing, link_part, remove_parts, require_present, while_present
+from lungseg.mrml.scene import (
+    Segmentation,
+    Volume,
+    add_node,
+    all_or_nothing,
+    link_part,
+    remove_nodes,
+    require_present,
+    while_present,
+)
 from lungseg.mrml.study import scene_study
-from lungseg.mrml.surfaces import colour_by, write_mesh
 from lungseg.mrml.tables import write_table
 from lungseg.mrml.undo import Change, Step, UndoHistory
 from lungseg.progress import Progress
@@ -172,7 +179,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         change.revert(study := scene_study(volume).withLungsOf(lungs))
         if lungs.GetNodeReference(FITTED_MODEL) is not None:
             lungs.GetDisplayNode().SetVisibility3D(True)
-        remove_parts(lungs, (FITTED_MODEL, THRESHOLD_ONLY))
+        remove_nodes(map(lungs.GetNodeReference, (FITTED_MODEL, THRESHOLD_ONLY)))
         self._show(volume, study, lungs, modelPath)
 
     def _show(self, volume: Volume, study: Study, lungs: Segmentation | None, modelPath: str | None) -> Segmentation:

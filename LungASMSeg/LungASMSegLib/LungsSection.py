@@ -11,7 +11,7 @@ from lungseg.ct.settings import LungSettings
 from lungseg.mrml import segments, views
 from lungseg.mrml.lungs import LUNG_NODES
 from lungseg.mrml.parameters import set_choices
-from lungseg.mrml.records import Segmentation, Volume
+from lungseg.mrml.scene import Segmentation, Volume
 from lungseg.mrml.tables import read_table, show_rows
 from lungseg.progress import Progress
 

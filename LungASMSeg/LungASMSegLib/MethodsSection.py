@@ -13,9 +13,9 @@ from lungseg.ct.result import LUNG_KEYS, LungResult
 from lungseg.ct.segment import segment_lungs
 from lungseg.ct.settings import LungSettings
 from lungseg.mrml import views
+from lungseg.mrml.meshes import lungs_mesh
 from lungseg.mrml.methods_section import MethodsSection, Trial, dice_cell
-from lungseg.mrml.pointers import lungs_mesh
-from lungseg.mrml.records import Volume
+from lungseg.mrml.scene import Volume
 from lungseg.mrml.study import scene_study
 from lungseg.progress import Progress
 

@@ -1,6 +1,7 @@
 """What a shape model has learned: its variance, its modes and the sparse error of its training cases."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,24 +9,85 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from LungASMSegLib.Charts import varianceCurve
 from LungASMSegLib.Colours import PALE, RED
-from LungASMSegLib.ModelKinds import KINDS, LABELS, modelUsers
-from LungASMSegLib.VarianceCurve import varianceCurve
+from LungASMSegLib.SegmentingSection import SegmentingSection
+from lungseg.ct import model as ct
 from lungseg.mrml import views
+from lungseg.mrml.meshes import colour_by, write_mesh
+from lungseg.mrml.panel import ModuleWidget
 from lungseg.mrml.parameters import set_choices
 from lungseg.mrml.scene import add_node
 from lungseg.mrml.section import Section
-from lungseg.mrml.surfaces import colour_by, write_mesh
 from lungseg.mrml.tables import show_rows
 from lungseg.shape.model import case_errors
+from lungseg.xray import model as xray
 
+MM_PER_PERCENT = 3.0  # draws a radiograph's chest about life size
+OUTLINE_HALF_WIDTH = 0.6  # % of the chest's width
 MODES_SHOWN = 5
 MIN_RED = 0.1  # keeps the colour scale from magnifying rounding
+
+
+@dataclass(frozen=True)
+class Drawing:
+    vertices_lps: np.ndarray
+    faces: np.ndarray
+    landmarks: np.ndarray
+    """For each vertex, the landmark that it belongs to."""
+
+
+@dataclass(frozen=True)
+class ModelKind:
+    label: str
+    command: str
+    load: Callable[[Path | None], Any]
+    """None gives the built-in model."""
+    sparseError: Callable[[Any], np.ndarray]
+    errorUnit: str
+    draw: Callable[[Any, np.ndarray], Drawing]
+    """A model and one of its shapes."""
+    requirements: Sequence[str] = ()
+    """What training needs and Slicer lacks."""
+
+
+def _surface(model: ct.LungModel, shape: np.ndarray) -> Drawing:
+    return Drawing(shape, model.mesh.faces, np.arange(len(shape)))
+
+
+def _ribbons(model: xray.XrayModel, shape: np.ndarray) -> Drawing:
+    """Return the outlines as flat bands in a coronal plane."""
+    count, offsets = len(shape), OUTLINE_HALF_WIDTH * model.layout.normals(shape)
+    x, y = MM_PER_PERCENT * np.vstack([shape + offsets, shape - offsets]).T
+    this, following = np.arange(count), model.layout.neighbours[1]
+    triangles = [(this, following, this + count), (following, following + count, this + count)]
+    return Drawing(np.column_stack([x, 0 * x, -y]), np.hstack(triangles).T, np.tile(this, 2))
+
+
+KINDS = {
+    "ct": ModelKind(_("Lungs in CT"), "train-ct", ct.chosen_model, lambda model: model.sparse_error_mm, "mm", _surface),
+    "xray": ModelKind(
+        _("Radiographs"),
+        "train-xray",
+        xray.chosen_model,
+        lambda model: model.sparse_error,
+        "%",
+        _ribbons,
+        ("scikit-image>=0.26", "scikit-learn>=1.9"),
+    ),
+}
+LABELS = {key: kind.label for key, kind in KINDS.items()}
+
+
+def modelUsers(panel: ModuleWidget) -> dict[str, SegmentingSection]:
+    """Return the section that segments with each kind of model."""
+    return {section.modelKind: section for section in panel.sections if isinstance(section, SegmentingSection)}
 
 
 class ModelSection(Section):
     title = _("Inspect a shape model")
     tab = _("Train")
+    isAboutScan = False
     uiFile = "UI/LungASMSegModel.ui"
 
     def setup(self) -> None:

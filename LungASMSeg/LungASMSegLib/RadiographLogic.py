@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,29 +12,59 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungASMSegLib.Colours import GREEN, RED
-from LungASMSegLib.LastFit import LastFit
 from LungASMSegLib.RadiographMeasures import LINES, TABLE, masksOf, measure, writeMeasures
 from LungASMSegLib.Results import BeforeApply
 from lungseg.export.findings import Findings, Row, Segment
 from lungseg.export.xray import measured_findings
 from lungseg.imaging.formats import format_of
 from lungseg.mrml import segments
-from lungseg.mrml.images import image_from_volume
-from lungseg.mrml.markups import SAME_POINT_MM, place_points
-from lungseg.mrml.points import new_point_list, swap_ras_lps
-from lungseg.mrml.records import RADIOGRAPH_NODES, RadiographRecord, Segmentation, Volume
-from lungseg.mrml.scene import all_or_nothing, file_beside, link_part, while_present
-from lungseg.mrml.shown import as_shown
+from lungseg.mrml.images import image_from_volume, state_of
+from lungseg.mrml.own_segments import as_shown
+from lungseg.mrml.points import SAME_POINT_MM, new_point_list, place_points, swap_ras_lps
+from lungseg.mrml.records import RADIOGRAPH_NODES, RadiographRecord
+from lungseg.mrml.scene import (
+    Segmentation,
+    Volume,
+    all_or_nothing,
+    file_beside,
+    link_part,
+    require_present,
+    while_present,
+)
 from lungseg.mrml.undo import UndoHistory
 from lungseg.progress import Progress
 from lungseg.terminology import SEGMENTS
 from lungseg.xray.layout import ORGANS
 from lungseg.xray.result import XrayResult
+from lungseg.xray.segment import segment_xray
 from lungseg.xray.settings import XraySettings
 
 LANDMARKS = "LungSeg.Landmarks"  # the role under which a segmentation refers to its point list
 LANDMARK_SCALE = 1.3  # % of the view
 OUTLINE_FILL = 0.12
+
+
+class LastFit:
+    def __init__(self) -> None:
+        self._last: tuple[tuple[Any, ...], XrayResult] | None = None
+
+    def get(self, volume: Volume, record: RadiographRecord, progress: Progress | None) -> XrayResult:
+        """Fits anew if the volume, the model or the settings differ from the last ones."""
+        key = volume.GetID(), state_of(volume), record.modelPath, record.settings
+        if self._last is None or self._last[0] != key:
+            image, settings = image_from_volume(volume), XraySettings(**record.settings)
+            result = segment_xray(image, record.modelPath, settings=settings, progress=while_present(progress, volume))
+            require_present(volume)
+            self._last = key, result
+        return self._last[1]
+
+    def forgetIfDeleted(self) -> None:
+        """Free the fit of a volume that has left the scene."""
+        if self._last is not None and slicer.mrmlScene.GetNodeByID(self._last[0][0]) is None:
+            self.forget()
+
+    def forget(self) -> None:
+        self._last = None
 
 
 def isRadiograph(volume: Volume | None) -> bool:

@@ -5,9 +5,9 @@ import SimpleITK as sitk
 from slicer.i18n import tr as _
 
 from lungseg.mrml import segments
-from lungseg.mrml.markups import new_line, place_points
-from lungseg.mrml.records import RADIOGRAPH_NODES, RadiographRecord, Segmentation
-from lungseg.mrml.scene import link_part
+from lungseg.mrml.points import new_line, place_points
+from lungseg.mrml.records import RADIOGRAPH_NODES, RadiographRecord
+from lungseg.mrml.scene import Segmentation, link_part
 from lungseg.mrml.tables import write_table
 from lungseg.terminology import SEGMENTS
 from lungseg.xray.group_rule import group_at_ratio

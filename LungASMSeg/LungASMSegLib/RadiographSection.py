@@ -11,7 +11,8 @@ from LungASMSegLib.RadiographMeasures import GROUP_LABELS, TABLE, writeMeasures
 from LungASMSegLib.SegmentingSection import SegmentingSection
 from lungseg.mrml import views
 from lungseg.mrml.parameters import set_choices
-from lungseg.mrml.records import RADIOGRAPH_NODES, Segmentation, Volume
+from lungseg.mrml.records import RADIOGRAPH_NODES
+from lungseg.mrml.scene import Segmentation, Volume
 from lungseg.mrml.tables import read_table, show_rows
 from lungseg.progress import Progress
 from lungseg.xray.settings import XraySettings

@@ -10,8 +10,8 @@ from slicer.i18n import tr as _
 from lungseg.export.findings import AlgorithmType, Segment
 from lungseg.mrml import edits, segments
 from lungseg.mrml.labelmaps import Labelmap
-from lungseg.mrml.records import RADIOGRAPH_NODES, RadiographRecord, Segmentation
-from lungseg.mrml.scene import all_or_nothing, remove_parts
+from lungseg.mrml.records import RADIOGRAPH_NODES, RadiographRecord
+from lungseg.mrml.scene import Segmentation, all_or_nothing, remove_nodes
 from lungseg.mrml.undo import Step
 
 
@@ -82,7 +82,7 @@ def removal(
     def remove() -> None:
         segments.write_segments(node, dict.fromkeys(kinds), keep_edits=False)
         node.RemoveAttribute(attribute)
-        remove_parts(node, roles)
+        remove_nodes(map(node.GetNodeReference, roles))
         if not hadNode and node.GetSegmentation().GetNumberOfSegments() == 0:
             slicer.mrmlScene.RemoveNode(node)
 

@@ -1,15 +1,14 @@
 """The sections of the panel, in the order of their tabs."""
 
 from LungASMSegLib.AnatomySection import AnatomySection
-from LungASMSegLib.CohortSection import LungCohortSection
+from LungASMSegLib.CohortSection import LungCohortSection, LungReviewSection
 from LungASMSegLib.CorrectionSection import CorrectionSection
-from LungASMSegLib.ImageSection import ImageSection
 from LungASMSegLib.LobesSection import LobesSection
 from LungASMSegLib.LungsSection import LungsSection
 from LungASMSegLib.MethodsSection import LungMethodsSection
 from LungASMSegLib.ModelSection import ModelSection
 from LungASMSegLib.RadiographSection import RadiographSection
-from LungASMSegLib.ReviewSection import LungReviewSection
+from LungASMSegLib.SegmentingSection import ImageSection
 from LungASMSegLib.TrainingSection import TrainingSection
 from lungseg.mrml.export_section import ExportSection
 

@@ -1,4 +1,4 @@
-"""What the sections for CT and for radiographs share: a segmentation, a model and Apply."""
+"""The chosen image, and what the sections for CT and for radiographs share: a segmentation, a model and Apply."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,15 +6,29 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from LungASMSegLib.ImageSection import ImageSection
+from LungASMSegLib.RadiographLogic import isRadiograph
 from lungseg.export.findings import Findings
-from lungseg.mrml import segments
+from lungseg.mrml import segments, views
 from lungseg.mrml.dialogs import typed_path
 from lungseg.mrml.parameters import set_choices
-from lungseg.mrml.records import RecordedNodes, Segmentation, Volume
+from lungseg.mrml.records import RecordedNodes
+from lungseg.mrml.scene import Segmentation, Volume
 from lungseg.mrml.section import Section
 from lungseg.mrml.undo import UndoButton
+from lungseg.mrml.volume_section import VolumeSection
 from lungseg.progress import Progress
+
+
+class ImageSection(VolumeSection):
+    title = _("CT or radiograph")
+    uiFile = "UI/LungASMSegImage.ui"
+
+    def show(self) -> None:
+        if isRadiograph(self.volume):
+            views.show_volume(self.volume)
+        elif self.volume is not None:
+            views.restore_layout()
+            views.show_volume(self.volume)
 
 
 class SegmentingSection(Section):

@@ -1,29 +1,40 @@
 """Train a shape model of the lungs in a child process."""
 
+import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import slicer
 from slicer.i18n import tr as _
 
-from LungASMSegLib.ModelKinds import KINDS, LABELS
-from LungASMSegLib.ModelSection import ModelSection
-from LungASMSegLib.TrainingCases import writeCases
+from LungASMSegLib.ModelSection import KINDS, LABELS, ModelSection
 from lungseg.files import check_writable
 from lungseg.imaging.cases import LEAST_CASES
+from lungseg.imaging.write import write_image
+from lungseg.mrml import segments
 from lungseg.mrml.child import Outcome, scratch_folder
 from lungseg.mrml.dialogs import ask_save_path, typed_path
+from lungseg.mrml.images import image_from_volume
 from lungseg.mrml.packages import ensure_packages
 from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.scene import require_present
 from lungseg.mrml.section import Section
 from lungseg.progress import Progress
 from lungseg.shape.training import TrainingSettings
+from lungseg.terminology import LUNG
 from lungseg.xray.settings import POINTS, XrayTrainingSettings
+
+LUNG_NAME = re.compile("lung|lobe", re.IGNORECASE)
+NOT_IN_FILE_NAMES = re.compile(r"[^\w -]")
+MAX_NAME_LENGTH = 60
 
 
 class TrainingSection(Section):
     title = _("Train a shape model")
     tab, isStep = _("Train"), False
+    isAboutScan = False
     uiFile = "UI/LungASMSegTraining.ui"
     parameters = {
         "TrainingKind": "kindBox",
@@ -103,3 +114,32 @@ class TrainingSection(Section):
         replace(model, provenance={**model.provenance, "cases": numbered}).save(self._output)
         self.status.say(_("Saved {path}").format(path=self._output), [*skipped, *outcome.warnings])
         self.panel.section(ModelSection).show(kind, self._output, names)
+
+
+def writeCases(nodes: Sequence[slicer.vtkMRMLSegmentationNode], folder: Path, progress: Progress) -> list[str]:
+    """Write each node's lungs, and its source CT if it has one. Returns a warning for each node that was skipped."""
+    warnings = []
+    for index, node in enumerate(nodes):
+        progress(index / len(nodes), _("Collecting {name}").format(name=node.GetName()))
+        require_present(node)
+        name = f"{NOT_IN_FILE_NAMES.sub('_', node.GetName())[:MAX_NAME_LENGTH]} ({index + 1})"
+        mask, volume = segments.read_union(node, _lungSegmentIds(node)), segments.source_volume(node)
+        if mask is None:
+            warnings.append(_("Skipped {name}: it is empty.").format(name=node.GetName()))
+            continue
+        write_image(mask, folder / f"{name}_lungs.nrrd")
+        if volume is not None and not volume.IsA("vtkMRMLLabelMapVolumeNode"):
+            write_image(image_from_volume(volume), folder / f"{name}_ct.nii")
+    return warnings
+
+
+def _lungSegmentIds(node: slicer.vtkMRMLSegmentationNode) -> list[str]:
+    """Return the segments that are lung by their name or their code, or else all of them."""
+    segmentation = node.GetSegmentation()
+    everything = {id_: segmentation.GetSegment(id_) for id_ in segmentation.GetSegmentIDs()}
+    lungs = [
+        id_
+        for id_, segment in everything.items()
+        if LUNG_NAME.search(segment.GetName() or "") or LUNG.value in segment.GetTerminology()
+    ]
+    return lungs or list(everything)

@@ -9,7 +9,7 @@ from LungNoduleSegLib.NodulesSection import NodulesSection
 from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.ct.lobes.anatomy import in_words
 from lungseg.errors import InputError
-from lungseg.mrml import trees
+from lungseg.mrml import whole_study
 from lungseg.mrml.section import Section
 from lungseg.progress import Progress, span
 from lungseg.study.part import OrganPart
@@ -44,7 +44,7 @@ class AirwaysSection(Section):
             self.enable(button, obstacle or ("" if hasNodule else _("Add or select a nodule on the Nodules tab.")))
 
     def showTree(self, part: OrganPart) -> None:
-        self.buildSurfacesSoon(trees.show_tree(self.logic.study(self.scan.volume), part))
+        self.buildSurfacesSoon(whole_study.show_tree(self.logic.study(self.scan.volume), part))
 
     def _find(self, part: OrganPart, progress: Progress) -> None:
         scene = self.logic.study(self.scan.volume)
@@ -66,10 +66,10 @@ class AirwaysSection(Section):
             raise InputError(_("Add or select a nodule on the Nodules tab."))
         with scene.changing() as study:
             path = study.path_to(nodule.record.number, scene.whilePresent(progress))
-        trees.show_path(scene, nodule.record, path)
+        whole_study.show_path(scene, nodule.record, path)
         self.showTree(AIRWAYS)
         self.status.say(f"{nodule.name}: {path.words}")
-        return trees.curve_to(scene, nodule.key)
+        return whole_study.curve_to(scene, nodule.key)
 
     def _fly(self, progress: Progress) -> None:
         if not hasattr(slicer.modules, ENDOSCOPY.lower()):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import slicer
 from slicer.i18n import tr as _
 
-from lungseg.mrml.markups import new_line, place_points
 from lungseg.mrml.nodules import Nodule
+from lungseg.mrml.points import new_line, place_points
 from lungseg.mrml.scene import file_beside, rename
 from lungseg.mrml.tags import source_volume
 

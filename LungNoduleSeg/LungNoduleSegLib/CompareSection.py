@@ -16,8 +16,8 @@ from lungseg.guidelines.nodule import rounded
 from lungseg.imaging.visit import MismatchError
 from lungseg.mrml.dialogs import confirm
 from lungseg.mrml.parameters import clear_on_removal, set_choices
-from lungseg.mrml.row_table import RowTable
 from lungseg.mrml.section import Section
+from lungseg.mrml.tables import RowTable
 from lungseg.notices import has_code
 from lungseg.progress import Progress
 from lungseg.study.change import LesionChange

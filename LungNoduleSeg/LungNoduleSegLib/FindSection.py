@@ -13,10 +13,10 @@ from LungNoduleSegLib.Logic import Candidate
 from LungNoduleSegLib.NodulesSection import NodulesSection
 from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.errors import Cancelled, InputError, NoLesionError
-from lungseg.mrml.pointers import Pointer, outline_mesh, ring_mesh
-from lungseg.mrml.row_table import RowTable
+from lungseg.mrml.meshes import Pointer, outline_mesh, ring_mesh
 from lungseg.mrml.section import Section
 from lungseg.mrml.sources import slice_number
+from lungseg.mrml.tables import RowTable
 from lungseg.mrml.waiting import waiting_for
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, NOTHING_FOUND, WEAK_SENSITIVITY
 from lungseg.progress import Progress

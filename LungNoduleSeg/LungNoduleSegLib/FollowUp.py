@@ -6,8 +6,7 @@ from slicer.i18n import tr as _
 from lungseg.errors import InputError
 from lungseg.mrml import earlier_scan
 from lungseg.mrml.earlier_scan import header_of
-from lungseg.mrml.records import Volume
-from lungseg.mrml.scene import while_present
+from lungseg.mrml.scene import Volume, while_present
 from lungseg.mrml.study import scene_study
 from lungseg.progress import Progress
 from lungseg.study.comparison import Comparison

@@ -22,8 +22,7 @@ from lungseg.mrml import segments
 from lungseg.mrml.editor import segments_changed
 from lungseg.mrml.nodules import Nodule
 from lungseg.mrml.own_segments import empty_segment_warnings, with_added_segments
-from lungseg.mrml.records import Volume
-from lungseg.mrml.scene import link_part
+from lungseg.mrml.scene import Volume, link_part
 from lungseg.mrml.study import SceneStudy, scene_study
 from lungseg.mrml.tables import write_table
 from lungseg.mrml.undo import UndoHistory

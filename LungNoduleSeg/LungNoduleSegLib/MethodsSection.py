@@ -13,9 +13,9 @@ from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.guidelines.nodule import rounded
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
+from lungseg.mrml.meshes import outline_mesh
 from lungseg.mrml.methods_section import MethodsSection, Trial, dice_cell
-from lungseg.mrml.pointers import outline_mesh
-from lungseg.mrml.records import Volume
+from lungseg.mrml.scene import Volume
 from lungseg.mrml.study import scene_study
 from lungseg.nodules.result import METHODS
 from lungseg.progress import Progress

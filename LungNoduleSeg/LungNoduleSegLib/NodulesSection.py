@@ -18,10 +18,11 @@ from lungseg.errors import InputError
 from lungseg.mrml import segments
 from lungseg.mrml.editor import EDIT_PAUSE_MS
 from lungseg.mrml.nodules import Nodule
+from lungseg.mrml.panel import ModuleWidget
 from lungseg.mrml.points import Point
-from lungseg.mrml.row_table import RowTable
-from lungseg.mrml.section import Panel, Section
+from lungseg.mrml.section import Section
 from lungseg.mrml.study import SceneStudy
+from lungseg.mrml.tables import RowTable
 from lungseg.mrml.tags import source_volume
 from lungseg.mrml.undo import UndoButton
 from lungseg.nodules.result import NoduleResult
@@ -37,7 +38,7 @@ class NodulesSection(Section):
     uiFile = "UI/LungNoduleSegNodules.ui"
     errorDialogs = False  # a click that finds nothing should not have to be acknowledged
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: ModuleWidget) -> None:
         super().__init__(panel)
         self.whenSelected: list[Callable[[], object]] = []
         """Called when the user turns to a nodule."""

@@ -6,7 +6,7 @@ from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.mrml import whole_study
 from lungseg.mrml.dialogs import typed_path
 from lungseg.mrml.export_section import STRUCTURE_SET, SavingSection
-from lungseg.mrml.records import Segmentation
+from lungseg.mrml.scene import Segmentation
 from lungseg.mrml.section import Section
 from lungseg.mrml.study import ORGAN_NODES, SceneStudy
 from lungseg.mrml.tables import show_rows

@@ -6,9 +6,8 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from lungseg.mrml.markups import SAME_POINT_MM, place_points
 from lungseg.mrml.nodules import Nodule
-from lungseg.mrml.points import Point, new_point_list, points_lps
+from lungseg.mrml.points import SAME_POINT_MM, Point, new_point_list, place_points, points_lps
 from lungseg.mrml.scene import link
 from lungseg.mrml.section import Section
 from lungseg.mrml.tags import SOURCE_ROLE

@@ -14,7 +14,7 @@ from lungseg.mrml import whole_study
 from lungseg.mrml.dialogs import confirm
 from lungseg.mrml.export_section import REPORT, STRUCTURE_SET, SURGERY_SHEET, SavingSection
 from lungseg.mrml.parameters import set_choices
-from lungseg.mrml.records import Segmentation
+from lungseg.mrml.scene import Segmentation
 from lungseg.mrml.sources import NO_SOURCE, is_from_dicom
 from lungseg.mrml.study import SceneStudy
 from lungseg.progress import Progress, span

@@ -7,8 +7,8 @@ from slicer.i18n import tr as _
 from LungNoduleSegLib.NodulesSection import NodulesSection
 from LungNoduleSegLib.ReportSection import ReportSection
 from LungNoduleSegLib.ScanSection import ScanSection
-from lungseg.mrml.records import Volume
-from lungseg.mrml.review_section import ReviewSection
+from lungseg.mrml.cohort_section import ReviewSection
+from lungseg.mrml.scene import Volume
 from lungseg.study.study import Study
 
 

@@ -10,10 +10,10 @@ from slicer.i18n import tr as _
 from LungNoduleSegLib import Calipers
 from LungNoduleSegLib.FollowUp import priorOf
 from lungseg.errors import InputError
-from lungseg.mrml import own_scan, segments, slab, views
+from lungseg.mrml import own_scan, segments, views
 from lungseg.mrml.lungs import CHOSEN_LUNGS, lungs_node
+from lungseg.mrml.meshes import Pointer, lungs_mesh
 from lungseg.mrml.parameters import clear_on_removal, set_choices
-from lungseg.mrml.pointers import Pointer, lungs_mesh
 from lungseg.mrml.points import Point, swap_ras_lps
 from lungseg.mrml.scene import link
 from lungseg.mrml.study import ORGAN_NODES, SceneStudy
@@ -110,7 +110,7 @@ class ScanSection(VolumeSection):
         self.later(self._showSlab)
 
     def _showSlab(self) -> None:
-        slab.show_slab(self.ui.slabCheck.checked and self.panel.isEntered)
+        views.show_slab(self.ui.slabCheck.checked and self.panel.isEntered)
 
     def preferred(self, onView: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLScalarVolumeNode:
         """A scan that has just been loaded gives way to a later one of the same patient, which is the one to read."""
@@ -127,8 +127,8 @@ class ScanSection(VolumeSection):
         if view is None:
             return clickLps
         if view.GetAttribute(own_scan.LENT) and (earlier := views.lent_volume()):
-            return self.fromEarlierScan(slab.point_seen(view, earlier, clickLps))
-        return slab.point_seen(view, self.volume, clickLps)
+            return self.fromEarlierScan(views.point_seen(view, earlier, clickLps))
+        return views.point_seen(view, self.volume, clickLps)
 
     def _showWindow(self, *_event: object) -> None:
         self.ui.softTissueCheck.enabled = self.volume is not None
@@ -163,7 +163,7 @@ class ScanSection(VolumeSection):
 
     def exit(self) -> None:
         self._lungsAround.hide()
-        slab.show_slab(False)  # Painting on a projection would mislead.
+        views.show_slab(False)  # Painting on a projection would mislead.
 
     def sceneClosing(self) -> None:
         super().sceneClosing()

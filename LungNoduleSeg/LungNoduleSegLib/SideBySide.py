@@ -13,7 +13,7 @@ from lungseg.mrml import views
 from lungseg.mrml.earlier_scan import header_of
 from lungseg.mrml.own_scan import LENT, layers_of
 from lungseg.mrml.points import swap_ras_lps
-from lungseg.mrml.records import Volume
+from lungseg.mrml.scene import Volume
 from lungseg.mrml.section import Section
 from lungseg.study.registration import Registration
 

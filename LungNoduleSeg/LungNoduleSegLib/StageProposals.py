@@ -10,11 +10,11 @@ from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.guidelines.nodes import STATIONS
 from lungseg.imaging.grid import Point
 from lungseg.mrml import views
+from lungseg.mrml.meshes import Pointer, ring_mesh
 from lungseg.mrml.parameters import set_choices
-from lungseg.mrml.pointers import Pointer, ring_mesh
-from lungseg.mrml.row_table import RowTable
 from lungseg.mrml.section import Section
 from lungseg.mrml.study import ORGAN_NODES
+from lungseg.mrml.tables import RowTable
 from lungseg.mrml.undo import UndoButton
 from lungseg.progress import Progress
 from lungseg.staging.pleura import PNEUMOTHORACES

@@ -5,7 +5,7 @@ from bronchi import planned_phantom
 from host import gui
 
 from lungseg import Study
-from lungseg.mrml import trees, whole_study
+from lungseg.mrml import whole_study
 from lungseg.mrml.points import points_lps
 
 
@@ -20,7 +20,7 @@ def test_the_tab_gives_a_path_and_a_plan_that_outlast_the_scene_and_a_sheet(read
     airways.open()
     reader.press(airways.ui.pathButton)
     assert "By the right" in airways.status.text
-    curve = trees.curve_to(reader.study, "nodule_1")
+    curve = whole_study.curve_to(reader.study, "nodule_1")
     assert np.array(points_lps(curve)) == pytest.approx(reader.study.current().path_to(1).points_lps, abs=0.01)
 
     for text in ("many", "50"):

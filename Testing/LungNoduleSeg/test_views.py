@@ -10,7 +10,7 @@ import SimpleITK as sitk
 import slicer
 from vtk.util.numpy_support import vtk_to_numpy
 
-from lungseg.mrml import own_scan, slab, views
+from lungseg.mrml import own_scan, views
 from lungseg.mrml.tags import source_volume
 from lungseg.mrml.waiting import waiting_for
 
@@ -110,7 +110,7 @@ def test_the_slab_is_as_thick_as_it_says_whatever_the_slices(reader, slice_mm):
     reslice = slicer.app.applicationLogic().GetSliceLogic(red_view()).GetBackgroundLayer().GetReslice()
     reslice.Update()
     reach_mm = vtk_to_numpy(reslice.GetOutput().GetPointData().GetScalars()).max() / 100
-    assert 2 * reach_mm + slice_mm == pytest.approx(slab.THICKNESS_MM, abs=1.01)
+    assert 2 * reach_mm + slice_mm == pytest.approx(views.THICKNESS_MM, abs=1.01)
 
 
 def test_a_click_on_the_slab_finds_a_nodule_off_its_plane_and_the_slab_ends_with_the_module(reader, volume, centres):

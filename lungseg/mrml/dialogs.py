@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import qt
 import slicer
@@ -11,8 +10,7 @@ from slicer.i18n import tr as _
 
 from lungseg.errors import Cancelled
 from lungseg.imaging.visit import MismatchError
-
-Result = TypeVar("Result")
+from lungseg.mrml.waiting import Result
 
 
 def ask_save_path(title: str, suggestion: Path, ending: str) -> Path | None:

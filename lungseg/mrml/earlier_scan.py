@@ -10,8 +10,8 @@ from slicer.i18n import tr as _
 from lungseg.errors import InputError
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.visit import IDENTIFIERS, VisitHeader
-from lungseg.mrml.records import Segmentation, Volume, load_record, store_record
-from lungseg.mrml.scene import link
+from lungseg.mrml.records import load_record, store_record
+from lungseg.mrml.scene import Segmentation, Volume, link
 from lungseg.study.parts.follow_up import FOLLOW_UP
 from lungseg.study.registration import Registration
 from lungseg.study.same_patient import checked_visit

@@ -12,11 +12,9 @@ from lungseg.export.findings import Findings
 from lungseg.export.study import study_findings
 from lungseg.imaging.grid import Point
 from lungseg.mrml.images import volume_from_image
-from lungseg.mrml.markups import place_points
 from lungseg.mrml.own_segments import with_added_segments
-from lungseg.mrml.points import are_same_points, new_point_list, points_lps
-from lungseg.mrml.records import Segmentation, Volume
-from lungseg.mrml.scene import add_node, all_or_nothing, link_part, remove_parts, while_present
+from lungseg.mrml.points import are_same_points, new_point_list, place_points, points_lps
+from lungseg.mrml.scene import Segmentation, Volume, add_node, all_or_nothing, link_part, remove_nodes, while_present
 from lungseg.mrml.study import ORGAN_NODES, scene_study
 from lungseg.mrml.tables import write_table
 from lungseg.notices import has_code
@@ -124,7 +122,7 @@ class SceneLobes:
 
     def hideOverlay(self) -> None:
         if node := self.node:
-            remove_parts(node, (OVERLAY, OVERLAY_COLOURS))
+            remove_nodes(map(node.GetNodeReference, (OVERLAY, OVERLAY_COLOURS)))
 
     def _newPoints(self) -> dict[str, list[Point]] | None:
         """Return the points in the lists, or None if those are the study's."""

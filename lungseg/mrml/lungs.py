@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
 from lungseg.ct.from_labels import lungs_from_labels
 from lungseg.ct.result import LUNG_KEYS, NETWORK_AND_SHAPE_MODEL, SHAPE_MODEL, THRESHOLD_ONLY, LungResult, Piece
 from lungseg.ct.settings import LungSettings
 from lungseg.imaging.box_mask import BoxMask
-from lungseg.imaging.grid import Grid, as_point
+from lungseg.imaging.grid import Grid, Point, as_point
 from lungseg.imaging.label_names import meaning_of
 from lungseg.imaging.labels import Labels, Structure
 from lungseg.mrml import segments
 from lungseg.mrml.images import ijk_to_local
 from lungseg.mrml.organs import OrganNodes, OrganRecord
-from lungseg.mrml.placement import into_world
-from lungseg.mrml.points import swap_ras_lps
-from lungseg.mrml.records import Segmentation, Volume
+from lungseg.mrml.points import are_same_points, new_point_list, place_points, points_lps, swap_ras_lps
+from lungseg.mrml.records import into_world
+from lungseg.mrml.scene import Segmentation, Volume, link_part
 from lungseg.study import painting
 from lungseg.study.parts.lungs import LUNGS
 from lungseg.study.records import from_json
@@ -26,6 +27,9 @@ from lungseg.study.state import Snapshot, StudyState
 
 CHOSEN_LUNGS = "LungSeg.ChosenLungs"
 """The role under which a CT refers to the segmentation that the user chose as its lungs."""
+ROLES = LUNG_POINTS, NOT_LUNG_POINTS = "LungSeg.LungPoints", "LungSeg.NotLungPoints"
+"""Under these a lung segmentation refers to its lists."""
+GREEN, RED = (0.2, 1.0, 0.2), (1.0, 0.15, 0.15)
 
 
 class LungNodes(OrganNodes):
@@ -119,3 +123,30 @@ def _named_ids(node: Segmentation) -> list[str]:
 def _codes(segment: slicer.vtkSegment) -> frozenset[str]:
     """Return the codes of a segment's type and its modifier, which are the third and fourth fields of the entry."""
     return frozenset(each.split("^")[1] for each in segment.GetTerminology().split("~")[2:4] if "^" in each)
+
+
+def point_list(lungs: Segmentation, role: str) -> slicer.vtkMRMLMarkupsNode:
+    """Return the list of ``LUNG_POINTS`` or ``NOT_LUNG_POINTS``, made if need be."""
+    if lungs.GetNodeReference(role) is None:
+        volume = LUNG_NODES.origin(lungs)[0]
+        name, colour = (_("{name}: lung"), GREEN) if role == LUNG_POINTS else (_("{name}: not lung"), RED)
+        link_part(lungs, role, new_point_list(name.format(name=volume.GetName()), colour, volume))
+    return lungs.GetNodeReference(role)
+
+
+def placed_points(lungs: Segmentation | None) -> list[list[Point]]:
+    return [points_lps(lungs and lungs.GetNodeReference(role)) for role in ROLES]
+
+
+def are_points_applied(lungs: Segmentation) -> bool:
+    """Tell whether the lists hold the points that the segments honour."""
+    result = LUNG_NODES.described(lungs)
+    return all(map(are_same_points, placed_points(lungs), (result.lung_points, result.not_lung_points)))
+
+
+def show_lung_points(lungs: Segmentation) -> None:
+    """Put the points that the segments honour into the lists, so that a further point is added to them."""
+    result = LUNG_NODES.described(lungs)
+    for role, points in zip(ROLES, (result.lung_points, result.not_lung_points), strict=True):
+        if points:
+            place_points(point_list(lungs, role), points)

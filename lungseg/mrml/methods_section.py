@@ -11,11 +11,10 @@ from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.metrics import dice
 from lungseg.mrml.images import state_of
-from lungseg.mrml.pointers import Pointer
-from lungseg.mrml.records import Volume
-from lungseg.mrml.row_table import RowTable
+from lungseg.mrml.meshes import Pointer
 from lungseg.mrml.scene import while_present
 from lungseg.mrml.section import Section
+from lungseg.mrml.tables import RowTable
 from lungseg.progress import Progress, span
 
 
@@ -40,10 +39,6 @@ class MethodsSection(Section):
     """What is compared, and with what."""
     outlineRgb = (1.0, 0.25, 0.2)
     """It must stand out from the result's own colours."""
-
-    @property
-    def volume(self) -> Volume | None:
-        raise NotImplementedError
 
     def subject(self) -> object:
         """Return a value that changes when the table no longer describes what the panel shows."""

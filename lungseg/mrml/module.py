@@ -12,9 +12,8 @@ from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from lungseg.mrml import manual
-from lungseg.mrml.editor_watcher import EditorWatcher
-from lungseg.mrml.own_scan import scan_watcher
-from lungseg.mrml.slice_controllers import guard_slice_controllers
+from lungseg.mrml.editor import EditorWatcher
+from lungseg.mrml.own_scan import guard_slice_controllers, scan_watcher
 from lungseg.mrml.tags import segment_ids
 
 SAMPLE_CATEGORY = "LungSegExtension"
@@ -131,7 +130,13 @@ def shared() -> tuple[manual.Manual, EditorWatcher]:
     slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, _upgradeScene)
     scan_watcher()
     guard_slice_controllers()
-    return manual.Manual(), EditorWatcher()
+    return manual.Manual(), EditorWatcher(_markEdits)
+
+
+def _markEdits(node: slicer.vtkMRMLSegmentationNode) -> None:
+    from lungseg.mrml.segments import mark_edits
+
+    mark_edits(node)
 
 
 def _upgradeScene(*_event: object) -> None:

@@ -17,9 +17,8 @@ from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
 from lungseg.mrml import edits, segments
 from lungseg.mrml.labelmaps import LABELMAP, Labelmap
-from lungseg.mrml.placement import into_world, out_of_world, own_matrix
-from lungseg.mrml.records import RecordedNodes, Segmentation, Volume, store_record
-from lungseg.mrml.scene import file_beside
+from lungseg.mrml.records import RecordedNodes, into_world, out_of_world, own_matrix, store_record
+from lungseg.mrml.scene import Segmentation, Volume, file_beside
 from lungseg.study import painting
 from lungseg.study.part import OrganPart, difference, with_edit
 from lungseg.study.records import DAMAGE, from_json

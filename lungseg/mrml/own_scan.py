@@ -14,6 +14,7 @@ PREFIX = "LungSeg."
 LENT = "LungSeg.Lent"  # marks the slice view that shows an earlier scan, and follows the others by itself
 WAS_HIDDEN = "LungSeg.WasHidden"  # marks a display node that is hidden only because its scan is in no view
 CONFINED = "LungSeg.Confined"  # marks a display node that was shown in all views before
+BEFORE_THE_SELECTORS = 20.0
 
 
 def slice_views() -> list[slicer.vtkMRMLSliceNode]:
@@ -157,3 +158,31 @@ def show_in_views(display: slicer.vtkMRMLDisplayNode, view_ids: list[str]) -> No
         display.RemoveAllViewNodeIDs()
         for view_id in view_ids:
             display.AddViewNodeID(view_id)
+
+
+def guard_slice_controllers() -> None:
+    """Keep Slicer's slice controllers from hiding segments.
+
+    Each lists the visible segments of one segmentation. When it moves on to another, because that one is removed or a
+    scene is read, it applies the old list to the new one and hides its segments. An empty list does no harm.
+    """
+    scene = slicer.mrmlScene
+    scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _on_removing, BEFORE_THE_SELECTORS)
+    for event in (scene.StartCloseEvent, scene.EndImportEvent):
+        scene.AddObserver(event, lambda *_event: _empty_lists(), BEFORE_THE_SELECTORS)
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _on_removing(_scene: object, _event: object, node: slicer.vtkMRMLNode) -> None:
+    if node.IsA("vtkMRMLSegmentationNode"):
+        _empty_lists(node)
+
+
+def _empty_lists(of_node: slicer.vtkMRMLNode | None = None) -> None:
+    manager = slicer.app.layoutManager()
+    for name in manager.sliceViewNames() if manager is not None else ():
+        selector = manager.sliceWidget(name).sliceController().findChild(slicer.qMRMLSegmentSelectorWidget)
+        if selector is not None and of_node in (None, selector.currentNode()):
+            was_blocked = selector.blockSignals(True)
+            selector.setSelectedSegmentIDs([])
+            selector.blockSignals(was_blocked)

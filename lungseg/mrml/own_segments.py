@@ -1,19 +1,21 @@
 """The segments that the user has added to any segmentation of a CT."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 
 import slicer
 
+from lungseg.export.findings import Findings, Row, Segment
 from lungseg.mrml import segments
 from lungseg.mrml.labelmaps import LABELMAP
 from lungseg.mrml.lungs import LUNG_NODES, lungs_node
-from lungseg.mrml.records import Segmentation, Volume
+from lungseg.mrml.scene import Segmentation, Volume
+from lungseg.study.contribution import unique_name
 from lungseg.study.own_segments import OwnSegment
 from lungseg.study.study import Study
 from lungseg.study.tumours import GTV_NAMES
-from lungseg.terminology import OTHER, SEGMENTS
+from lungseg.terminology import OTHER, SEGMENTS, SegmentKind, kind_from_terminology
 
 
 def segmentations_of(volume: Volume) -> list[Segmentation]:
@@ -77,3 +79,48 @@ def _added(volume: Volume, nodes: Iterable[Segmentation]) -> Iterator[OwnSegment
                     None if colour == plain.colour else colour,
                     codes * (codes != plain.terminology()),
                 )
+
+
+def as_shown(
+    findings: Findings,
+    node: slicer.vtkMRMLSegmentationNode,
+    ids: Sequence[str],
+    measure: Callable[[str], Row],
+    last_label: int,
+) -> Findings:
+    """Complete findings from the segmentation that they were read from.
+
+    Parameters
+    ----------
+    ids
+        The segment ID of each of ``findings.segments``. All other segments of ``node`` are added after them.
+    measure
+        Gives the sizes of an added segment, from its ID.
+    last_label
+        The highest value that label maps reserve for the job's own segments.
+    """
+    segmentation, parts, warnings = node.GetSegmentation(), list[Segment](), list(findings.warnings)
+
+    def described(part: Segment, segment_id: str, style: SegmentKind) -> Segment:
+        segment = segmentation.GetSegment(segment_id)
+        return replace(
+            part,
+            name=unique_name(segment.GetName(), [each.name for each in parts]),
+            algorithm_type=segments.algorithm_type(node, segment_id),
+            own_style=replace(style, colour=segments.colour_of(segment)),
+        )
+
+    for part, segment_id in zip(findings.segments, ids, strict=True):
+        parts.append(described(part, segment_id, part.style))
+    renamed = {old.name: new.name for old, new in zip(findings.segments, parts, strict=True)}
+    rows = [{**row, "segment": renamed.get(str(row["segment"]), row["segment"])} for row in findings.rows]
+    for segment_id in (each for each in segmentation.GetSegmentIDs() if each not in ids):
+        segment, mask = segmentation.GetSegment(segment_id), segments.read_mask(node, segment_id)
+        if mask is None:
+            warnings.append(f"{segment.GetName()} is empty and is left out.")
+            continue
+        last_label += 1
+        style = kind_from_terminology(segment.GetName(), segment.GetTerminology())
+        parts.append(described(Segment(OTHER, mask, label=last_label), segment_id, style))
+        rows.append({"segment": parts[-1].name, **measure(segment_id)})
+    return replace(findings, segments=parts, rows=rows, warnings=warnings)

@@ -1,9 +1,8 @@
-"""Keeps widgets and the module's parameter node in step, so that the panel's state is saved with the scene."""
-
-from __future__ import annotations
+"""The values of widgets: showing them, and keeping them in the module's parameter node, which a scene saves."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import qt
@@ -11,27 +10,67 @@ import slicer
 
 from lungseg.mrml.scene import link
 
-VERSION_KEY, VERSION = "FormatVersion", "1"
-LIST_MARGIN = 40  # beside the longest choice, which the open list shows whole however narrow the box is
-
+LIST_MARGIN = 40  # This lies beside the longest choice, which the open list shows whole however narrow the box is.
+SELECTOR, PATH_EDIT = "qMRMLNodeComboBox", "ctkPathLineEdit"
 # By class: the property that holds the value, and the signal of its change.
 VALUES = {
     "QCheckBox": ("checked", "toggled(bool)"),
+    "QComboBox": ("currentData", "currentIndexChanged(int)"),
     "QSpinBox": ("value", "valueChanged(int)"),
     "QDoubleSpinBox": ("value", "valueChanged(double)"),
+    "QLineEdit": ("text", "textChanged(QString)"),
+    "QPlainTextEdit": ("plainText", "textChanged()"),
     "ctkSliderWidget": ("value", "valueChanged(double)"),
-    "ctkPathLineEdit": ("currentPath", "textChanged(QString)"),
+    PATH_EDIT: ("currentPath", "textChanged(QString)"),
+    SELECTOR: ("", "currentNodeChanged(vtkMRMLNode*)"),
 }
 
 
+@contextmanager
+def silenced(widget: qt.QWidget) -> Iterator[None]:
+    was_blocked = widget.blockSignals(True)
+    try:
+        yield
+    finally:
+        widget.blockSignals(was_blocked)
+
+
+def value_of(widget: qt.QWidget) -> Any:
+    return widget.currentNode() if widget.className() == SELECTOR else getattr(widget, VALUES[widget.className()][0])
+
+
+def set_value(widget: qt.QWidget, value: Any) -> None:
+    """Do as the user would. A combo box takes the key of a choice, and a node selector a node."""
+    if widget.className() == SELECTOR:
+        widget.setCurrentNode(value)
+    elif widget.className() == "QComboBox":
+        widget.currentIndex = widget.findData(value)
+    elif value_of(widget) != value:
+        setattr(widget, VALUES[widget.className()][0], value)
+
+
+def show_value(widget: qt.QWidget, value: Any) -> None:
+    """Do as ``set_value`` does, without the signals that stand for the user's doing."""
+    with silenced(widget):
+        set_value(widget, value)
+
+
 def set_choices(box: qt.QComboBox, labels: Mapping[str, str], current: str | None = None) -> None:
-    """Fill a combo box. ``box.currentData`` is then a key, and scenes store that, never the translated label."""
-    box.clear()
-    for key, label in labels.items():
-        box.addItem(label, key)
-    box.view().minimumWidth = LIST_MARGIN + max(map(box.fontMetrics().horizontalAdvance, labels.values()), default=0)
+    """Fill a combo box without a signal. Its ``currentData`` is a key, and scenes store that, not the label."""
+    if [(box.itemData(index) or "", box.itemText(index)) for index in range(box.count)] != list(labels.items()):
+        with silenced(box):
+            box.clear()
+            for key, label in labels.items():
+                box.addItem(label, key)
+        widths = map(box.fontMetrics().horizontalAdvance, labels.values())
+        box.view().minimumWidth = LIST_MARGIN + max(widths, default=0)
     if current in labels:
-        box.currentIndex = box.findData(current)
+        show_value(box, current)
+
+
+def offered_nodes(selector: slicer.qMRMLNodeComboBox) -> dict[str, slicer.vtkMRMLNode]:
+    """Return the nodes that a selector lists, by their IDs."""
+    return {each.GetID(): each for each in map(selector.nodeFromIndex, range(selector.nodeCount()))}
 
 
 def clear_on_removal(selector: slicer.qMRMLNodeComboBox) -> None:
@@ -44,103 +83,37 @@ def clear_on_removal(selector: slicer.qMRMLNodeComboBox) -> None:
     selector.connect("nodeAboutToBeRemoved(vtkMRMLNode*)", clear)
 
 
-class ValueBinding:
-    """A widget whose value is stored as JSON. Its value when it is bound is the default."""
+class Binding:
+    """A widget whose value is stored as JSON, or whose node as a reference. Its first value is the default."""
 
-    def __init__(self, key: str, widget: qt.QWidget) -> None:
-        self.key, self.widget = key, widget
-        self.property, self.signal = VALUES.get(widget.className(), ("currentData", "currentIndexChanged(int)"))
-        self.default = getattr(widget, self.property)
+    def __init__(self, key: str, widget: qt.QWidget, changed: Callable[[], None]) -> None:
+        self.key, self.widget, kind = key, widget, widget.className()
+        self.default = None if kind == SELECTOR else value_of(widget)
+        if kind == SELECTOR:
+            clear_on_removal(widget)
         # CTK itself is silent about a path that is empty or does not match its filter, such as one in quotes.
-        self.sender = widget.findChild(qt.QLineEdit) if widget.className() == "ctkPathLineEdit" else widget
+        (widget.findChild(qt.QLineEdit) if kind == PATH_EDIT else widget).connect(VALUES[kind][1], changed)
 
     def store(self, node: slicer.vtkMRMLScriptedModuleNode) -> None:
-        node.SetParameter(self.key, json.dumps(getattr(self.widget, self.property)))
+        if self.widget.className() == SELECTOR:
+            link(node, self.key, self.widget.currentNode())
+        else:
+            node.SetParameter(self.key, json.dumps(value_of(self.widget)))
 
     def load(self, node: slicer.vtkMRMLScriptedModuleNode) -> None:
-        value = self._stored(node)
-        if self.property == "currentData":
-            index = self.widget.findData(value)
-            self.widget.currentIndex = index if index >= 0 else self.widget.findData(self.default)
-        elif getattr(self.widget, self.property) != value:
-            setattr(self.widget, self.property, value)
+        set_value(self.widget, self._node(node) if self.widget.className() == SELECTOR else self._value(node))
 
-    def _stored(self, node: slicer.vtkMRMLScriptedModuleNode) -> Any:
+    def _node(self, node: slicer.vtkMRMLScriptedModuleNode) -> slicer.vtkMRMLNode | None:
+        """A selector that offers no "None" takes the volume on view, or else the first, when it has none."""
+        if not (node.GetNodeReference(self.key) or self.widget.noneEnabled) and (offered := offered_nodes(self.widget)):
+            on_view = slicer.app.applicationLogic().GetSelectionNode().GetActiveVolumeID()
+            link(node, self.key, offered.get(on_view) or next(iter(offered.values())))
+        return node.GetNodeReference(self.key)
+
+    def _value(self, node: slicer.vtkMRMLScriptedModuleNode) -> Any:
         try:
             value = json.loads(node.GetParameter(self.key))
         except ValueError:
             return self.default
-        return value if isinstance(value, str) == isinstance(self.default, str) else self.default
-
-
-class NodeBinding:
-    """A node selector. One that offers no "None" takes the volume on view, or else the first, when it has none."""
-
-    signal = "currentNodeChanged(vtkMRMLNode*)"
-
-    def __init__(self, key: str, widget: slicer.qMRMLNodeComboBox) -> None:
-        self.key, self.widget, self.sender = key, widget, widget
-        clear_on_removal(widget)
-
-    def store(self, node: slicer.vtkMRMLScriptedModuleNode) -> None:
-        link(node, self.key, self.widget.currentNode())
-
-    def load(self, node: slicer.vtkMRMLScriptedModuleNode) -> None:
-        chosen = node.GetNodeReference(self.key)
-        if chosen is None and not self.widget.noneEnabled and self.widget.nodeCount() > 0:
-            offered = [self.widget.nodeFromIndex(index) for index in range(self.widget.nodeCount())]
-            on_view = slicer.app.applicationLogic().GetSelectionNode().GetActiveVolumeID()
-            chosen = next((each for each in offered if each.GetID() == on_view), offered[0])
-            link(node, self.key, chosen)
-        self.widget.setCurrentNode(chosen)
-
-
-class Parameters:
-    """All bindings of one panel. ``changed`` is called once widgets and node agree again."""
-
-    def __init__(self, get_node: Callable[[], slicer.vtkMRMLScriptedModuleNode], changed: Callable[[], None]) -> None:
-        self._getNode, self._changed = get_node, changed
-        self._bindings: list[ValueBinding | NodeBinding] = []
-        self._loading = False
-        self.paused = False
-        """While a scene is closed or read. Selectors are rebuilt after the scene has stopped saying that it is busy."""
-
-    @property
-    def isSettled(self) -> bool:
-        """Whether the widgets show the scene as it is, so that a change of one is the user's."""
-        return not (self._loading or self.paused or slicer.mrmlScene.IsBatchProcessing())
-
-    def bind(self, key: str, widget: qt.QWidget) -> None:
-        binding = NodeBinding(key, widget) if widget.className() == "qMRMLNodeComboBox" else ValueBinding(key, widget)
-        self._bindings.append(binding)
-        binding.sender.connect(binding.signal, self._store)
-
-    def load(self, *_event: object) -> None:
-        """Show what the node holds."""
-        if not self.isSettled:
-            return
-        self._loading = True
-        try:
-            node = self._getNode()
-            for binding in self._bindings:
-                binding.load(node)
-        finally:
-            self._loading = False
-        self._changed()
-
-    def clear(self) -> None:
-        self._bindings.clear()
-
-    def _store(self) -> None:
-        if not self.isSettled or not self._bindings:
-            return
-        self._loading = True
-        try:
-            node = self._getNode()
-            with slicer.util.NodeModify(node):
-                node.SetParameter(VERSION_KEY, VERSION)
-                for binding in self._bindings:
-                    binding.store(node)
-        finally:
-            self._loading = False
-        self.load()
+        is_unknown = self.widget.className() == "QComboBox" and self.widget.findData(value) < 0
+        return self.default if is_unknown or isinstance(value, str) != isinstance(self.default, str) else value

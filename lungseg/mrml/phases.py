@@ -16,9 +16,8 @@ from lungseg.imaging.read import Scan
 from lungseg.imaging.visit import with_header
 from lungseg.mrml import earlier_scan, own_scan
 from lungseg.mrml.images import ijk_to_ras, image_from_volume
-from lungseg.mrml.pointers import Pointer, outline_mesh
-from lungseg.mrml.records import Volume
-from lungseg.mrml.scene import add_node
+from lungseg.mrml.meshes import Pointer, outline_mesh
+from lungseg.mrml.scene import Volume, add_node
 from lungseg.planning.phases import Phase, percent_in
 from lungseg.study.parts.targets import gross_masks
 from lungseg.study.state import Snapshot

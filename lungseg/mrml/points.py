@@ -1,4 +1,4 @@
-"""Points that the user places in the views."""
+"""Markups: the points that the user places in the views, and the lines that show a result."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +11,8 @@ from lungseg.imaging.grid import Point
 from lungseg.mrml.images import from_world, ijk_to_local
 from lungseg.mrml.own_scan import show_in_views, slice_views
 from lungseg.mrml.scene import add_node
+
+SAME_POINT_MM = 1e-3
 
 
 class ActiveList:
@@ -143,3 +145,24 @@ def _placed(node: slicer.vtkMRMLMarkupsNode) -> list[int]:
 def are_same_points(one: Sequence[Sequence[float]], other: Sequence[Sequence[float]]) -> bool:
     """Tell whether two lists have the same points, but for the rounding of a transform or a file."""
     return len(one) == len(other) and bool(np.allclose(one, other, rtol=0, atol=0.01))
+
+
+def new_line(name: str, rgb: Sequence[float], class_name: str = "vtkMRMLMarkupsLineNode") -> slicer.vtkMRMLMarkupsNode:
+    """Return a thin, locked line or curve without a label."""
+    with keeping_active_list():
+        line = add_node(class_name, name)
+    line.SetLocked(True)
+    display = line.GetDisplayNode()
+    with slicer.util.NodeModify(display):
+        display.SetSelectedColor(*rgb)
+        display.SetGlyphScale(0.8)  # % of the view, so that the ends hide little
+        display.SetLineThickness(0.4)
+        display.SetPropertiesLabelVisibility(False)
+    return line
+
+
+def place_points(node: slicer.vtkMRMLMarkupsNode, wanted_lps: Sequence[Sequence[float]]) -> None:
+    """Put the control points at these world positions, unless they are there already."""
+    now = points_lps(node)
+    if len(now) != len(wanted_lps) or not np.allclose(now, wanted_lps, rtol=0, atol=SAME_POINT_MM):
+        slicer.util.updateMarkupsControlPointsFromArray(node, np.array(list(map(swap_ras_lps, wanted_lps))), world=True)

@@ -1,14 +1,20 @@
-"""Changing the scene whole or not at all."""
+"""Adding, linking, removing and observing nodes, and changing the scene whole or not at all."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, count
+from itertools import chain, count, product
+from typing import TypeAlias
 
+import qt
 import slicer
+import vtk
 from slicer.i18n import tr as _
 
 from lungseg.errors import Cancelled
-from lungseg.progress import Progress
+from lungseg.progress import Progress, span
+
+Segmentation: TypeAlias = slicer.vtkMRMLSegmentationNode
+Volume: TypeAlias = slicer.vtkMRMLVolumeNode
 
 
 class Deleted(Cancelled):
@@ -16,6 +22,32 @@ class Deleted(Cancelled):
 
     def __init__(self, name: str) -> None:
         super().__init__(_("{name} was deleted, so the job was stopped. Nothing was changed.").format(name=name))
+
+
+class Observer:
+    """Calls a handler for some events. Unlike Slicer's mixin, it lets go of the nodes that it no longer watches."""
+
+    def __init__(self, handler: Callable[..., object]) -> None:
+        self._handler = handler
+        self._tags: dict[tuple[slicer.vtkMRMLNode, int], int] = {}
+
+    def watch(self, nodes: Iterable[slicer.vtkMRMLNode | None] = (), *events: int) -> None:
+        """Watch these events, or else any modification, of these nodes, in place of those that were watched."""
+        self.watchEach(product(filter(None, nodes), events or [vtk.vtkCommand.ModifiedEvent]))
+
+    def watchEach(self, sources: Iterable[tuple[slicer.vtkMRMLNode, int]]) -> None:
+        if (wanted := set(sources)) != self._tags.keys():
+            for (node, _event), tag in self._tags.items():
+                node.RemoveObserver(tag)
+            self._tags = {(node, event): node.AddObserver(event, self._handler) for node, event in wanted}
+
+
+def single_shot(action: Callable[[], object]) -> qt.QTimer:
+    """Return a timer that calls ``action`` once after each start."""
+    timer = qt.QTimer()
+    timer.setSingleShot(True)
+    timer.connect("timeout()", action)
+    return timer
 
 
 def add_node(
@@ -65,15 +97,27 @@ def link_part(result: slicer.vtkMRMLSegmentationNode, role: str, node: slicer.vt
         file_beside(result, node)
 
 
-def remove_parts(result: slicer.vtkMRMLSegmentationNode, roles: Iterable[str]) -> None:
-    for node in filter(None, map(result.GetNodeReference, roles)):
+def references(node: slicer.vtkMRMLNode, prefix: str = "") -> list[slicer.vtkMRMLNode]:
+    """Return the nodes that ``node`` refers to under any role that begins with ``prefix``."""
+    roles = map(node.GetNthNodeReferenceRole, range(node.GetNumberOfNodeReferenceRoles()))
+    counts = {role: node.GetNumberOfNodeReferences(role) for role in roles if role.startswith(prefix)}
+    return list(filter(None, (node.GetNthNodeReference(role, i) for role in counts for i in range(counts[role]))))
+
+
+def present(node: slicer.vtkMRMLNode | None) -> slicer.vtkMRMLNode | None:
+    """Return ``node``, or None if it has left the scene."""
+    return node if node is not None and slicer.mrmlScene.IsNodePresent(node) else None
+
+
+def remove_nodes(nodes: Iterable[slicer.vtkMRMLNode | None]) -> None:
+    for node in filter(present, nodes):
         slicer.mrmlScene.RemoveNode(node)
 
 
 def require_present(*nodes: slicer.vtkMRMLNode | None) -> None:
     """Cancel if one of ``nodes`` has left the scene, as happens when the scene is closed during a run."""
-    for node in nodes:
-        if node is not None and not slicer.mrmlScene.IsNodePresent(node):
+    for node in filter(None, nodes):
+        if not present(node):
             raise Deleted(node.GetName())
 
 
@@ -81,8 +125,7 @@ def while_present(progress: Progress | None, *nodes: slicer.vtkMRMLNode | None) 
     """Return ``progress``, which lets the user work, followed by ``require_present``."""
 
     def report(fraction: float, step: str) -> None:
-        if progress is not None:
-            progress(fraction, step)
+        span(progress)(fraction, step)
         require_present(*nodes)
 
     return report
@@ -94,15 +137,13 @@ def all_or_nothing(*nodes: slicer.vtkMRMLNode | None) -> Iterator[None]:
     require_present(*nodes)
     scene = slicer.mrmlScene
     before = set(scene.GetNodes())
-    backups = {node: _backup(node) for node in nodes if node is not None}
+    backups = {node: _backup(node) for node in filter(None, nodes)}
     with slicer.util.RenderBlocker():
         try:
             yield
         except BaseException:
             added = [each for each in reversed(list(scene.GetNodes())) if each not in before]
-            for node in sorted(added, key=lambda each: each.IsA("vtkMRMLDisplayNode")):  # No node is left without one.
-                if scene.IsNodePresent(node):
-                    scene.RemoveNode(node)
+            remove_nodes(sorted(added, key=lambda each: each.IsA("vtkMRMLDisplayNode")))  # No node is left without one.
             for node, backup in backups.items():
                 if node.IsA("vtkMRMLSegmentationNode"):
                     node.GetSegmentation().RemoveAllSegments()  # The Data module must hear of them one by one.

@@ -4,44 +4,21 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
-from slicer.util import VTKObservationMixin
 
 from lungseg.errors import Cancelled, InputError
+from lungseg.export.findings import Findings
 from lungseg.mrml.child import ChildProcess, Outcome
+from lungseg.mrml.panel import ModuleWidget
+from lungseg.mrml.points import PlaceButton
+from lungseg.mrml.scene import Observer, Volume, single_shot
+from lungseg.mrml.segments import build_surfaces
 from lungseg.mrml.status import Status
-from lungseg.mrml.surfaces import build_surfaces
 from lungseg.progress import Progress
-
-if TYPE_CHECKING:
-    from lungseg.export.findings import Findings
-    from lungseg.mrml.points import PlaceButton
-
-S = TypeVar("S", bound="Section")
-
-
-class Panel(Protocol):
-    """What a section may use of the module's widget."""
-
-    logic: Any
-    parent: Any
-    busy: bool
-    refreshing: object
-    sections: list["Section"]
-    tabs: Any
-
-    @property
-    def isEntered(self) -> bool: ...
-    @property
-    def isSettled(self) -> bool: ...
-    def section(self, sectionClass: type[S]) -> S: ...
-    def refresh(self) -> None: ...
-    def catchUp(self) -> None: ...
-    def resourcePath(self, filename: str) -> str: ...
 
 
 class Section:
@@ -61,9 +38,13 @@ class Section:
     """The widgets whose values are saved with the scene: key in the parameter node -> name in the .ui file."""
     errorDialogs = True
     """Whether bad input gets a dialog besides the status. Turn it off for jobs that start without a button."""
+    isAboutScan = True
+    """Whether what it says ends with the choice of another scan."""
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: ModuleWidget) -> None:
         self.panel, self.logic = panel, panel.logic
+        self.scan: Any = next(iter(panel.sections), self)
+        """The panel's ``VolumeSection``."""
         self.content = content = slicer.util.loadUI(panel.resourcePath(self.uiFile))
         self.ui = slicer.util.childWidgetVariables(content)
         for layout in content.findChildren(qt.QLayout):  # an empty layout is false, so Slicer has left it out
@@ -75,7 +56,7 @@ class Section:
         """They stop placing when the user leaves the module."""
         self._cancelled = False
         self._child: ChildProcess | None = None
-        self._observers: dict[Callable[..., None], VTKObservationMixin] = {}
+        self._observers: dict[Callable[..., None], Observer] = {}
         self._lackSurfaces: set[str] = set()
         self._toolTips: dict[str, str] = {}
         self._timers: dict[Callable[[], object], qt.QTimer] = {}
@@ -91,11 +72,16 @@ class Section:
     def refresh(self) -> None:
         """Bring the widgets up to date. Called after every change of a parameter, the scene's nodes or a job."""
 
-    def results(self) -> Mapping[str, Callable[[], "Findings"]]:
+    def scanChanged(self) -> None:
+        """Another scan, or none, has been chosen. ``refresh`` follows."""
+        if self.isAboutScan and not self.status.running:
+            self.status.say("")
+
+    def results(self) -> Mapping[str, Callable[[], Findings]]:
         """What the export section can save from this one, by name."""
         return {}
 
-    def startOn(self, volume: slicer.vtkMRMLVolumeNode) -> None:
+    def startOn(self, volume: Volume) -> None:
         """The user has asked for the module's main job on ``volume``, in the Data module."""
 
     def enter(self) -> None:
@@ -118,11 +104,16 @@ class Section:
     def cleanup(self) -> None:
         self.sceneClosing()
         for observer in self._observers.values():
-            observer.removeObservers()
+            observer.watch()
         if self._child is not None:
             self._child.abandon()
         for button in self.placeButtons:
             button.cleanup()
+
+    @property
+    def volume(self) -> Volume | None:
+        """The scan that every tab works on."""
+        return self.scan.ui.inputSelector.currentNode()
 
     @property
     def isOpen(self) -> bool:
@@ -133,14 +124,8 @@ class Section:
         self.panel.tabs.open(self)
 
     def observe(self, handler: Callable[..., None], sources: Iterable[tuple[slicer.vtkMRMLNode, int]]) -> None:
-        """Call ``handler`` for each (node, event), in place of those that it was called for until now.
-
-        Each handler has an observer of its own, since one that is shared never lets go of a node.
-        """
-        observer = self._observers.setdefault(handler, VTKObservationMixin())
-        observer.removeObservers()
-        for node, event in sources:
-            observer.addObserver(node, event, handler)
+        """Call ``handler`` for each (node, event), in place of those that it was called for until now."""
+        self._observers.setdefault(handler, Observer(handler)).watchEach(sources)
 
     def enable(self, button: qt.QWidget, obstacle: str = "", *, hint: bool = False) -> None:
         """Enable ``button``, or disable it and say why in its tooltip; with ``hint``, in the status as well."""
@@ -154,9 +139,7 @@ class Section:
     def later(self, action: Callable[[], object], delayMs: int = 100) -> None:
         """Call the method ``action`` once the views are drawn. Asking again in the meantime only puts it off."""
         if action not in self._timers:
-            self._timers[action] = qt.QTimer()
-            self._timers[action].setSingleShot(True)
-            self._timers[action].connect("timeout()", action)
+            self._timers[action] = single_shot(action)
         self._timers[action].start(delayMs)
 
     def isDue(self, action: Callable[[], object]) -> bool:

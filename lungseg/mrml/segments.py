@@ -34,6 +34,7 @@ from lungseg.mrml.tags import (
     source_volume,
     tag,
 )
+from lungseg.progress import Progress
 from lungseg.study.state import Look
 from lungseg.terminology import BODY, SEGMENTS
 
@@ -304,3 +305,34 @@ def _put(
         getattr(display, f"SetSegment{aspect}")(segment_id, value)
     segments_changed(node)
     return segment_id
+
+
+def build_surfaces(node: slicer.vtkMRMLSegmentationNode, progress: Progress) -> None:
+    """Do as ``show_in_3d`` does, one segment at a time. If the segments change meanwhile, nothing is shown."""
+    segmentation = node.GetSegmentation()
+
+    def state() -> list[tuple[slicer.vtkSegment, int]]:
+        parts = map(segmentation.GetSegment, segmentation.GetSegmentIDs())
+        return [(each, data.GetMTime()) for each in parts if (data := each.GetRepresentation(LABELMAP)) is not None]
+
+    before, meshes = state(), []
+    if has_surface(node) or len(before) < segmentation.GetNumberOfSegments():
+        show_in_3d(node)
+        return
+    for done, (segment, _time) in enumerate(before):
+        progress(done / len(before), _("Building the 3D surfaces"))
+        if not slicer.mrmlScene.IsNodePresent(node) or state() != before:
+            return
+        alone, copy = slicer.vtkSegmentation(), slicer.vtkSegment()
+        alone.CopyConversionParameters(segmentation)
+        copy.SetLabelValue(segment.GetLabelValue())
+        copy.AddRepresentation(LABELMAP, segment.GetRepresentation(LABELMAP))
+        alone.AddSegment(copy, "alone")
+        alone.CreateRepresentation(SURFACE)
+        meshes.append(copy.GetRepresentation(SURFACE))
+    with slicer.util.NodeModify(node):
+        for (segment, _time), mesh in zip(before, meshes, strict=True):
+            segment.AddRepresentation(SURFACE, mesh)
+    segmentation.InvokeEvent(segmentation.ContainedRepresentationNamesModified)
+    for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+        camera.ResetClippingRange()  # It was placed while there was nothing to see.

@@ -13,9 +13,9 @@ from slicer.i18n import tr as _
 from lungseg.errors import InputError
 from lungseg.guidelines import NoduleFacts, Patient
 from lungseg.imaging.grid import Point
-from lungseg.mrml.placement import into_world, out_of_world, own_matrix
 from lungseg.mrml.points import swap_ras_lps
-from lungseg.mrml.records import Segmentation, Volume, load_record, store_record
+from lungseg.mrml.records import into_world, load_record, out_of_world, own_matrix, store_record
+from lungseg.mrml.scene import Segmentation, Volume
 from lungseg.nodules.detection.result import Candidate
 from lungseg.nodules.result import NoduleResult
 from lungseg.study.migration import state_of_version_1

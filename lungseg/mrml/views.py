@@ -1,15 +1,18 @@
 """Bringing a result before the user's eyes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import SimpleITK as sitk
 import slicer
+import vtk
 from scipy import ndimage
 
-from lungseg.mrml.images import ijk_to_local, to_world
-from lungseg.mrml.own_scan import LENT, own_slice_views
-from lungseg.mrml.points import swap_ras_lps
+from lungseg.imaging.grid import Point, as_point
+from lungseg.mrml.images import ijk_to_local, to_world, voxels_of
+from lungseg.mrml.own_scan import LENT, own_slice_views, slice_views
+from lungseg.mrml.points import ijk_of, swap_ras_lps
 from lungseg.mrml.scene import link
 
 LUNG_WINDOW, SOFT_TISSUE_WINDOW = (1500, -500), (400, 40)  # width and level in HU
@@ -18,6 +21,11 @@ FILL_WAS_HIDDEN = "LungSeg.FillWasHidden"
 FILM_VIEW = "LungSeg.FilmView"  # the role under which the layout refers to the view that was maximised for a film
 SEARCH_VOXELS = 48  # along the longest side of a mask
 MARGIN_3D = 1.25
+THICKNESS_MM = 8.0
+USUAL_OVERSAMPLING = 2.0
+STEP_MM = 0.25
+SAME_HU = 30
+OURS = "LungSeg.Slab"  # marks a slice view whose slab the panel has turned on
 
 
 def show_ct(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
@@ -141,3 +149,40 @@ def _has_scanners_window(display: slicer.vtkMRMLScalarVolumeDisplayNode) -> bool
     return display.GetNumberOfWindowLevelPresets() > 0 and np.allclose(
         (display.GetWindow(), display.GetLevel()), (display.GetWindowPreset(0), display.GetLevelPreset(0))
     )
+
+
+def show_slab(is_on: bool) -> None:
+    """Turn the slab on in all slice views, or off in those where this function has turned it on.
+
+    Its thickness depends on the scan and on the view's orientation, so call this again when those change.
+    """
+    for view in slice_views():
+        logic = slicer.app.applicationLogic().GetSliceLogic(view)
+        if logic is None or not (is_on or view.GetAttribute(OURS)):
+            continue
+        slice_mm = logic.GetLowestVolumeSliceSpacing()[2]
+        count = max(3, 2 * int(THICKNESS_MM / slice_mm / 2) + 1)  # odd, so that no slice is interpolated
+        with slicer.util.NodeModify(view):
+            view.SetAttribute(OURS, "1" if is_on else None)
+            view.SetSlabReconstructionEnabled(is_on)
+            view.SetSlabReconstructionType(vtk.VTK_IMAGE_SLAB_MAX)
+            view.SetSlabReconstructionThickness(
+                math.floor(10 * count * slice_mm + 1) / 10
+            )  # Slicer rounds the count down.
+            # Slicer steps by the square of the spacing over this factor, so its slab would be thinner than it says.
+            # At a step of exactly one slice, VTK would shift the slab by half a slice.
+            view.SetSlabReconstructionOversamplingFactor(1.001 * slice_mm if is_on else USUAL_OVERSAMPLING)
+
+
+def point_seen(view: slicer.vtkMRMLSliceNode, volume: slicer.vtkMRMLVolumeNode, click_lps: Point) -> Point:
+    """Return the place that a click on a projection means: the middle of the densest tissue along its line of sight."""
+    if not view.GetSlabReconstructionEnabled() or view.GetSlabReconstructionType() != vtk.VTK_IMAGE_SLAB_MAX:
+        return click_lps
+    reach_mm = view.GetSlabReconstructionThickness() / 2
+    depths_mm = np.arange(-reach_mm, reach_mm + STEP_MM / 2, STEP_MM)
+    normal = np.array(swap_ras_lps(slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2]))
+    voxels = voxels_of(volume.GetImageData())
+    indices = np.rint([ijk_of(volume, click_lps + depth * normal)[::-1] for depth in depths_mm]).astype(int)
+    hu = voxels[tuple(np.clip(indices, 0, np.subtract(voxels.shape, 1)).T)].astype(float)
+    densest = depths_mm[hu >= hu.max() - SAME_HU]
+    return as_point(click_lps + densest[len(densest) // 2] * normal)

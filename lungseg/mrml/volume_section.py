@@ -5,7 +5,8 @@ import vtk
 
 from lungseg.mrml import own_scan, views
 from lungseg.mrml.lungs import lungs_node
-from lungseg.mrml.records import Volume
+from lungseg.mrml.parameters import offered_nodes
+from lungseg.mrml.scene import Volume
 from lungseg.mrml.section import Section
 
 
@@ -17,10 +18,6 @@ class VolumeSection(Section):
     def setup(self) -> None:
         self._chosenId: str | None = None
         self._framed: set[bool] = set()
-
-    @property
-    def volume(self) -> Volume | None:
-        return self.ui.inputSelector.currentNode()
 
     def choose(self, volume: Volume) -> None:
         self.ui.inputSelector.setCurrentNode(volume)
@@ -82,8 +79,7 @@ class VolumeSection(Section):
     def _followViews(self) -> None:
         if not self.panel.isSettled or self.isDue(self._turn) or not self._isAstray():
             return
-        selector = self.ui.inputSelector
-        offered = {each.GetID(): each for each in map(selector.nodeFromIndex, range(selector.nodeCount()))}
+        offered = offered_nodes(self.ui.inputSelector)
         if shown := next(filter(None, map(offered.get, self._scansOnView())), None):
             self.choose(self.preferred(shown))
             if self._isAstray():

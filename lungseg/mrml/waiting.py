@@ -1,9 +1,9 @@
-"""Keeps the window alive during a long call that reports no progress of its own."""
+"""Keeps the window alive during a long call."""
 
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from threading import Thread
 from typing import TypeVar
 
@@ -17,31 +17,47 @@ Result = TypeVar("Result")
 POLL_S, DIALOG_AFTER_S = 0.05, 0.25
 
 
-def waiting_for(work: Callable[[], Result], progress: Progress, step: str, *, writes: bool = False) -> Result:
-    """Do ``work`` in a thread, and report ``step`` until it ends. The work must touch neither the scene nor Qt.
+def in_thread(
+    work: Callable[[Progress], Result], progress: Progress, step: str = "", *, writes: bool = False
+) -> Result:
+    """Do ``work(report)`` in a thread, and pass its last report on so often that Cancel acts at once.
 
-    Cancel leaves the work to end unheeded. Work that ``writes`` is always finished, and Cancel then counts from the
-    next report on. The waiting matters: Python threads get no time while Slicer is idle.
+    The work must touch neither the scene nor Qt. After Cancel it goes on unheeded until its next report. Work that
+    ``writes`` is always finished. The waiting matters: Python threads get no time while Slicer is idle.
     """
     outcome: Future[Result] = Future()
+    reported: tuple[float, str] | None = None
+    fraction, is_wanted = 0.0, True
+
+    def report(fraction: float, step: str) -> None:
+        nonlocal reported
+        reported = fraction, step
+        if not is_wanted:
+            raise Cancelled
 
     def attempt() -> None:
         try:
-            outcome.set_result(work())
+            outcome.set_result(work(report))
         except BaseException as error:
             outcome.set_exception(error)
 
     progress(0.0, step)
     Thread(target=attempt, daemon=True).start()
-    fraction = 0.0
-    while not wait([outcome], POLL_S).done:
-        fraction += (1 - fraction) * POLL_S / 2  # The end is unknown, so the bar slows down as it fills.
-        try:
-            progress(fraction, step)
-        except Cancelled:
-            if not writes:
-                raise
+    try:
+        while not wait([outcome], POLL_S).done:
+            fraction += (
+                (1 - fraction) * POLL_S / 2
+            )  # Without a report the end is unknown, so the bar slows as it fills.
+            with suppress(Cancelled) if writes else nullcontext():
+                progress(*reported or (fraction, step))
+    finally:
+        is_wanted = False
     return outcome.result()
+
+
+def waiting_for(work: Callable[[], Result], progress: Progress, step: str, *, writes: bool = False) -> Result:
+    """Do as ``in_thread`` does, for work that reports no progress of its own."""
+    return in_thread(lambda _report: work(), progress, step, writes=writes)
 
 
 @contextmanager

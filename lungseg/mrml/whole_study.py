@@ -1,26 +1,30 @@
-"""A CT's whole study between the scene and the files: taking it out for a report, and bringing it in for a review."""
+"""Jobs on a CT's whole study in the scene: completing it, showing its organs, and taking it out for a file."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import slicer
+from slicer.i18n import tr as _
 
+from lungseg.airways.path import AirwayPath
 from lungseg.errors import InputError
+from lungseg.export.curves import PATH_COLOUR
 from lungseg.export.findings import Findings
 from lungseg.export.study import study_findings
 from lungseg.mrml import segments, views
 from lungseg.mrml.images import volume_from_image
 from lungseg.mrml.lobes import SceneLobes
-from lungseg.mrml.lung_points import show_lung_points
+from lungseg.mrml.lungs import show_lung_points
 from lungseg.mrml.own_segments import segmentations_of, with_added_segments
-from lungseg.mrml.records import Segmentation, Volume
-from lungseg.mrml.scene import all_or_nothing
+from lungseg.mrml.points import new_line, place_points
+from lungseg.mrml.scene import Segmentation, Volume, all_or_nothing, link_part, rename
 from lungseg.mrml.study import ORGAN_NODES, SceneStudy, scene_study
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY
 from lungseg.progress import Progress, span
 from lungseg.study.part import OrganPart
-from lungseg.study.parts import LOBES, LUNGS, OWN_SEGMENTS
+from lungseg.study.parts import AIRWAYS, ANATOMY, LOBES, LUNGS, OWN_SEGMENTS, VESSELS
 from lungseg.study.records import to_json
+from lungseg.study.state import LesionRecord
 from lungseg.study.study import Study
 from lungseg.study.undo import for_undo
 
@@ -33,6 +37,9 @@ _PARTS_OF_A_RESULT = (
     "vtkMRMLPlotChartNode",
     "vtkMRMLPlotSeriesNode",
 )
+_PATH_ROLE = "LungSeg.Path.{key}"
+# The airways must be solid to fly through, and a tumour must show through the vessels.
+_OPACITIES_3D = {AIRWAYS: 1.0, VESSELS: 0.25}
 
 
 def complete(
@@ -133,3 +140,52 @@ def work_stamp(scene: SceneStudy) -> object:
         for each in node.GetSegmentation().GetSegmentIDs()
     ]
     return to_json(for_undo(scene.record.state)), shown
+
+
+def find_anatomy(volume: Volume, progress: Progress | None = None) -> Segmentation:
+    """Find the anatomy around the CT's lungs unless it still holds, and return its node. Painting is kept."""
+    scene = scene_study(volume)
+    if scene.current().state.lungs is None or scene.lungsProblem:
+        raise InputError(scene.lungsProblem or _("Segment the lungs first."))
+    scene.notes = []
+    with scene.changing() as study:
+        study.ensure(ANATOMY, scene.whilePresent(progress))
+    return ORGAN_NODES[ANATOMY].node_of(volume) or scene.show(ANATOMY)
+
+
+def anatomy_findings(volume: Volume) -> Findings:
+    """Return the anatomy as it is now, with the segments that the user has added to it, for ``export.save.save``."""
+    node = find_anatomy(volume)
+    study = with_added_segments(scene_study(volume).current(), volume, [node])
+    return study_findings(study, parts=(ANATOMY, OWN_SEGMENTS))
+
+
+def show_tree(scene: SceneStudy, part: OrganPart) -> Segmentation | None:
+    """Show the airways or the vessels that the study holds, and return their node. An empty result has none."""
+    node, result = ORGAN_NODES[part].node_of(scene.volume), getattr(scene.current().state, part.name)
+    if node is None and result and result.masks:
+        node = scene.show(part)
+        for segment_id in segments.segment_ids(node).values():
+            node.GetDisplayNode().SetSegmentOpacity3D(segment_id, _OPACITIES_3D[part])
+    if node is not None:
+        node.SetDisplayVisibility(True)
+    return node
+
+
+def curve_to(scene: SceneStudy, key: str) -> slicer.vtkMRMLMarkupsCurveNode | None:
+    airways = ORGAN_NODES[AIRWAYS].node_of(scene.volume)
+    return airways and airways.GetNodeReference(_PATH_ROLE.format(key=key))
+
+
+def show_path(scene: SceneStudy, lesion: LesionRecord, path: AirwayPath) -> None:
+    """Put a path into its lesion's curve, which keeps the camera positions that were saved along it."""
+    airways, curve = show_tree(scene, AIRWAYS), curve_to(scene, lesion.key)
+    name = _("{scan} path to {lesion}").format(scan=scene.volume.GetName(), lesion=lesion.name)
+    with all_or_nothing(curve):
+        curve = curve or new_line(name, [each / 255 for each in PATH_COLOUR], "vtkMRMLMarkupsCurveNode")
+        rename(curve, name)
+        curve.SetAndObserveTransformNodeID(scene.volume.GetTransformNodeID())
+        place_points(curve, path.points_lps.tolist())
+        curve.GetDisplayNode().SetOccludedVisibility(True)  # It lies inside the airways.
+        curve.SetDisplayVisibility(True)
+        link_part(airways, _PATH_ROLE.format(key=lesion.key), curve)
