@@ -215,6 +215,7 @@ set(lungseg_SCRIPTS
   lungseg/learning/perceptron.py
   lungseg/learning/svm.py
   lungseg/learning/unet.py
+  lungseg/memo.py
   lungseg/modelfile.py
   lungseg/mrml/__init__.py
   lungseg/mrml/child.py

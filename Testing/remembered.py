@@ -19,6 +19,7 @@ import pytest
 import SimpleITK as sitk
 
 from lungseg.learning.unet import UNet
+from lungseg.memo import Memo
 from lungseg.threads import thread_count
 
 ALGORITHMS = {
@@ -26,6 +27,7 @@ ALGORITHMS = {
     "lungseg.ct.segment.segment_with": {"ct", "test_ct_inputs.py"},
     "lungseg.ct.lobes.segment.lobes_with": {"ct"},
     "lungseg.anatomy.segment.anatomy_with": {"anatomy"},
+    "lungseg.anatomy.segment.find_fields": {"anatomy"},
     "lungseg.airways.segment.airways_with": {"airways"},
     "lungseg.airways.vessels.segment_vessels": {"airways"},
     "lungseg.nodules.segment.outline_lesion": {"nodules"},
@@ -49,6 +51,8 @@ def _parts(value, left_out=()):
     elif isinstance(value, np.ndarray):
         yield value
         inner = value.shape, value.dtype.str
+    elif isinstance(value, Memo):
+        pass  # What it holds changes no answer.
     elif isinstance(value, Mapping):
         inner = value.items()
     elif isinstance(value, list | tuple):

@@ -13,11 +13,11 @@ import numpy as np
 import SimpleITK as sitk
 
 import lungseg
-from lungseg.ct.result import LungResult
 from lungseg.errors import NoLesionError
 from lungseg.imaging.hounsfield import AERATED_HU
 from lungseg.imaging.masks import connected_to, erode, fill_holes
 from lungseg.imaging.metrics import dice, ruma
+from lungseg.memo import Memo
 from lungseg.nodules.channels import Marks
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.methods.cut import cut_attachments
@@ -25,6 +25,7 @@ from lungseg.nodules.model import OutlineModel, shipped_outline_model
 from lungseg.nodules.outline import DOUBTFUL, draw_outline, find_lesion
 from lungseg.nodules.result import METHODS
 from lungseg.nodules.segment import lungs_of
+from lungseg.nodules.tissue_map import TissueMap, tissue_map
 from training.nodules.data import Case, case_of, is_held_out, read_cases, whole_scan_cases
 from training.nodules.hosts import Host, host_files
 from training.nodules.rated import outline_or_none
@@ -55,6 +56,11 @@ def tumour_cases(data: Path, names: Sequence[str]) -> Iterator[Case]:
         yield case_of(Path(name).name, name, lungseg.read_image(data / f"{name}_ct.nii.gz"), truth, {})
 
 
+def chest_of(case: Case) -> TissueMap | None:
+    lungs = lungs_of(case.truth.scan.image)
+    return lungs and tissue_map(case.truth.scan, lungs, Memo())
+
+
 def click(case: Case, rng: np.random.Generator, reach: float = CLICK_REACH) -> Marks:
     return Marks(click=case.click_mm(rng, reach)[None])
 
@@ -68,15 +74,15 @@ def overlap(found: Lesion | None, truth: Lesion | None) -> tuple[float, float]:
 
 
 def steered(
-    case: Case, rng: np.random.Generator, lungs: LungResult | None = None, model: OutlineModel = MODEL
+    case: Case, rng: np.random.Generator, chest: TissueMap | None = None, model: OutlineModel = MODEL
 ) -> list[float]:
     """Return the Dice scores under ``PROMPTS``. Each further click is at the deepest voxel of the error."""
     marks, scan, scores = click(case, rng), case.truth.scan, []
     for _ in range(3):
-        found = outline_or_none(scan, marks, model, lungs)
+        found = outline_or_none(scan, marks, model, chest)
         scores.append(overlap(found, case.truth)[0])
         marks = corrected(marks, found, case.truth)
-    return [*scores, overlap(outline_or_none(scan, drawn_diameter(case.truth, rng), model, lungs), case.truth)[0]]
+    return [*scores, overlap(outline_or_none(scan, drawn_diameter(case.truth, rng), model, chest), case.truth)[0]]
 
 
 def is_subsolid(case: Case) -> bool:
@@ -116,8 +122,8 @@ def tumours(data: Path) -> None:
         rows = []
         for case in tumour_cases(data, names):
             scores, plain = (
-                np.array([steered(case, rng, lungs, shipped_outline_model()) for _ in range(4)])
-                for lungs in (lungs_of(case.truth.scan.image), None)
+                np.array([steered(case, rng, chest, shipped_outline_model()) for _ in range(4)])
+                for chest in (chest_of(case), None)
                 for rng in [np.random.default_rng(13)]
             )
             worst = scores[:, 0].min(), np.diff(scores[:, :3]).min()

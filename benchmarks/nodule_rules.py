@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import SimpleITK as sitk
-from nodule_outlines import MODEL, TUMOURS, click, held_out, overlap, tumour_cases
+from nodule_outlines import MODEL, TUMOURS, chest_of, click, held_out, overlap, tumour_cases
 
 from lungseg.learning.unet import UNet
 from lungseg.nodules.segment import lungs_of
@@ -56,10 +56,10 @@ def outlines(data: Path) -> None:
         for index, case in enumerate(cases):
             rng, logits, is_tumour = np.random.default_rng(index), remembering(), cases is groups[-1]
             clicks = [click(case, rng, 1.0) for _ in range(3 if is_tumour else 1)]
-            lungs = lungs_of(case.truth.scan.image) if is_tumour else None
+            chest = chest_of(case) if is_tumour else None
             for title, (name, value) in OUTLINE_RULES.items():
                 with patch(f"lungseg.nodules.{name}", value), patch.object(UNet, "logits", logits):
-                    found = [outline_or_none(case.truth.scan, marks, MODEL, lungs) for marks in clicks]
+                    found = [outline_or_none(case.truth.scan, marks, MODEL, chest) for marks in clicks]
                 scores[title][number] += [overlap(each, case.truth)[0] for each in found]
     print("| Switched off | Dice, patches | Cubes | Tumours | Clicks that lose 0.05 | ... that gain it |")
     for title, own in scores.items():

@@ -10,6 +10,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from lungseg.errors import InputError
+from lungseg.memo import Memo
 from lungseg.mrml.images import from_world, ijk_to_ras, placed_image, shift, voxels_of
 from lungseg.mrml.labelmaps import Labelmap, matrix_of, on_one_grid
 from lungseg.mrml.points import Point, swap_ras_lps
@@ -46,6 +47,7 @@ class LesionTool:
         self._effect = effect
         self._steps: list[Step] = []
         self._source: tuple[int, sitk.Image] | None = None
+        self._memo = Memo()
 
     def finish(self) -> None:
         self._steps = []
@@ -61,7 +63,7 @@ class LesionTool:
             last, done = None, 0
         try:
             prompt = _extended(last.prompt if last else None, points, isExcluded)
-            outline = partial(outline_lesion, self._image(), **vars(prompt))
+            outline = partial(outline_lesion, self._image(), **vars(prompt), memo=self._memo)
             result = waiting_for(outline, progress, _("Outlining the lesion"))
         except InputError as error:
             return str(error)
@@ -113,6 +115,7 @@ class LesionTool:
         if data is None:
             raise InputError(_("Choose the CT as the source volume."))
         if self._source is None or self._source[0] != data.GetMTime():
+            self._memo = Memo()
             self._source = (
                 data.GetMTime(),
                 placed_image(voxels_of(data), matrix_of(data) @ shift(data.GetExtent()[::2])),

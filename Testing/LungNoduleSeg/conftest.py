@@ -44,5 +44,5 @@ def searched(reader, volume, centres, monkeypatch):
     points, usual = [centres[0], centres[1], (-165.0, -120.0, 0.0), centres[2]], score_cutoff()
     scores = [0.99, (1 + usual) / 2, usual * 1.01, (usual + score_cutoff(1)) / 2]
     found = Detection(tuple(Candidate(p, s, 8.0) for p, s in zip(points, scores, strict=True)), (), "known")
-    monkeypatch.setattr("lungseg.study.parts.search.detect_nodules", lambda image, lungs, method, progress: found)
+    monkeypatch.setattr("lungseg.study.parts.search.detect_nodules", lambda image, lungs, method, progress, **_: found)
     reader.press(reader.find.ui.findButton)

@@ -34,7 +34,7 @@ def test_each_decision_goes_on_to_the_next_candidate(reader, searched, centres):
 def test_an_accepted_nodule_takes_one_row_however_often_it_was_found(reader, volume, centres, monkeypatch):
     points = [centres[0], tuple(np.add(centres[0], (3, 0, 0))), centres[1]]
     found = Detection(tuple(Candidate(point, 0.99, 8.0) for point in points), (), "known")
-    monkeypatch.setattr("lungseg.study.parts.search.detect_nodules", lambda image, lungs, method, progress: found)
+    monkeypatch.setattr("lungseg.study.parts.search.detect_nodules", lambda image, lungs, method, progress, **_: found)
     reader.press(reader.find.ui.findButton)
     reader.press(reader.find.ui.acceptButton)
     assert decisions(reader) == ["✓ Nodule 1", "To review"]
@@ -106,7 +106,7 @@ def test_decisions_survive_a_second_search_and_reopening(reader, searched):
 def test_an_empty_list_rules_nothing_out(reader, volume, monkeypatch):
     monkeypatch.setattr(
         "lungseg.study.parts.search.detect_nodules",
-        lambda image, lungs, method, progress: Detection((), ("Thick.",), ""),
+        lambda image, lungs, method, progress, **_: Detection((), ("Thick.",), ""),
     )
     reader.press(reader.find.ui.findButton)
     assert reader.find.ui.summaryLabel.text == NOTHING_FOUND
@@ -116,7 +116,7 @@ def test_an_empty_list_rules_nothing_out(reader, volume, monkeypatch):
 
 @pytest.mark.parametrize("interruption", ["cancel", "close the scene"])
 def test_an_interrupted_search_leaves_nothing_behind(reader, volume, monkeypatch, interruption):
-    def search(image, lungs, method, progress):
+    def search(image, lungs, method, progress, **_):
         reader.find.status.cancelButton.click() if interruption == "cancel" else reader.user.close_scene()
         progress(0.5, "Searching")
 

@@ -30,7 +30,7 @@ def searched_ml(reader, monkeypatch):
     monkeypatch.setattr("lungseg.study.parts.lungs.segment_lungs", None)
     monkeypatch.setattr(
         "lungseg.study.parts.search.detect_nodules",
-        lambda _, lungs, method, progress: given.append(lungs) or Detection((), (), ""),
+        lambda _, lungs, method, **__: given.append(lungs) or Detection((), (), ""),
     )
 
     def press():

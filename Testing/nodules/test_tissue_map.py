@@ -15,6 +15,7 @@ from lungseg.ct.phantom import MASS_CENTRE
 from lungseg.export.narrative import narrate
 from lungseg.export.study import study_findings
 from lungseg.imaging.grid import Grid, value_at
+from lungseg.memo import Memo
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.detection.listing import listed
 from lungseg.nodules.detection.result import LIKELY_FROM, Candidate
@@ -33,13 +34,24 @@ def test_the_share_of_a_tissue_at_the_maps_own_voxels_is_whether_they_have_it(se
     np.testing.assert_allclose(chest.share(tissue, axes, chest.spacing_mm), chest.has(tissue, points_mm), atol=1e-4)
 
 
-def test_a_kept_map_serves_only_the_same_voxels_and_lungs(coarse_phantom, phantom_lungs):
-    scan = UprightScan.of(coarse_phantom.image)
-    first = tissue_map(scan, phantom_lungs)
-    assert tissue_map(UprightScan.of(sitk.Image(coarse_phantom.image)), replace(phantom_lungs)) is first
+def test_a_kept_map_serves_only_the_same_lungs(coarse_phantom, phantom_lungs):
+    scan, memo = UprightScan.of(coarse_phantom.image), Memo()
+    first = tissue_map(scan, phantom_lungs, memo)
+    assert tissue_map(scan, replace(phantom_lungs), memo) is first
     without = replace(phantom_lungs, masks={key: each for key, each in phantom_lungs.masks.items() if key != "masses"})
     centre_mm = scan.from_lps(MASS_CENTRE)
-    assert first.has(Tissue.LUNGS_MASS, centre_mm) and not tissue_map(scan, without).has(Tissue.LUNGS_MASS, centre_mm)
+    assert first.has(Tissue.LUNGS_MASS, centre_mm)
+    assert not tissue_map(scan, without, memo).has(Tissue.LUNGS_MASS, centre_mm)
+
+
+@pytest.mark.afresh
+def test_a_staging_draws_the_anatomy_that_an_outline_has_found(coarse_phantom, phantom_lungs, monkeypatch):
+    study, scan = lungseg.Study(coarse_phantom.image), UprightScan.of(coarse_phantom.image)
+    study.lungs = phantom_lungs
+    early = tissue_map(scan, study.lungs, study.snapshot.memo)
+    monkeypatch.setattr("lungseg.anatomy.segment.find_logits", None)
+    assert study.state.anatomy is None
+    assert np.mean(TissueMap.of(scan, study.lungs, study.anatomy).tissues != early.tissues) < 1e-5
 
 
 def test_an_outline_keeps_out_of_the_aorta_unless_a_point_asks_for_it(coarse_phantom, phantom_lungs):

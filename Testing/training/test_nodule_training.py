@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from lesions import ball
 from scipy.special import expit
 
+from lungseg.memo import Memo
 from lungseg.nodules.channels import Marks, input_channels
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.detection.evidence import Fusion
@@ -83,7 +84,7 @@ def host(coarse_phantom, phantom_lungs, tmp_path_factory):
     for table in ("nodules", "ignore_findings"):
         (folder / f"{table}.csv").write_text("id\n")
     scan, lungs = (UprightScan.of(each) for each in (coarse_phantom.image, coarse_phantom.lungs))
-    return Host(HostFile("a", folder, True, True), scan, lungs, tissue_map(scan, phantom_lungs))
+    return Host(HostFile("a", folder, True, True), scan, lungs, tissue_map(scan, phantom_lungs, Memo()))
 
 
 def test_a_painted_central_tumour_is_dense_and_is_mostly_a_mass_in_its_map(host):

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
@@ -36,6 +37,7 @@ from lungseg.imaging.grid import Box, Grid, within
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.imaging.working_grid import native_mask
 from lungseg.learning.unet import UNet
+from lungseg.memo import Memo
 from lungseg.notices import Notice
 from lungseg.progress import Progress, span
 from lungseg.threads import both, one_blas_thread, side_by_side
@@ -74,14 +76,51 @@ def segment_anatomy(
     """
     start = 0.5 if lungs is None else 0.0
     found = segment_lungs(image, progress=span(progress, 0.0, start)) if lungs is None else as_lungs(image, lungs)
-    return anatomy_with(check_ct(image)[0], found, shipped_network(), span(progress, start))
+    return anatomy_with(image, found, Memo(), span(progress, start))
+
+
+@dataclass(frozen=True, eq=False)
+class CoarseAnatomy:
+    """The structures as fields on the working grid. It is small, and can be drawn on the voxels of any grid."""
+
+    grid: Grid
+    fields: Mapping[str, Field]
+    fit: MaskFit
+
+    def drawn(self, lungs: LungResult) -> AnatomyResult:
+        """Return the structures on the grid of ``lungs``."""
+
+        def draw(name: str) -> BoxMask:
+            values, box = self.fields[name]
+            mask = native_mask(values, self.grid.cropped(box), lungs.grid, -LIMIT, lambda field, _: field > 0)
+            if name in LEAST_PART_SHARES:
+                _leave_lungs(mask, lungs, is_seen_in_a_mass=name in _SEEN_IN_A_MASS)
+            return mask
+
+        drawn = dict(zip(self.fields, side_by_side(draw, self.fields), strict=True))
+        for mask in (*lungs.lung_masks, *(drawn[name] for name in drawn if name not in (*SIGNS, "body"))):
+            drawn["body"].add(mask)
+        masks, signs = ({e: drawn[e] for e in of if e in drawn and drawn[e].voxels.any()} for of in (NAMES, SIGNS))
+        return AnatomyResult(lungs.grid, masks, NETWORK, (*lungs.warnings, *_warnings(self.fit, masks, lungs)), signs)
+
+
+def anatomy_with(image: sitk.Image, lungs: LungResult, memo: Memo, report: Progress) -> AnatomyResult:
+    """Do as ``segment_anatomy`` does. If a search or an outline has run the network, only the drawing is left."""
+    coarse = coarse_anatomy(image, lungs, memo, span(report, 0.0, 0.75))
+    report(0.75, "Drawing the organs")
+    result = coarse.drawn(lungs)
+    report(1.0, "Done")
+    return result
+
+
+def coarse_anatomy(image: sitk.Image, lungs: LungResult, memo: Memo, report: Progress) -> CoarseAnatomy:
+    return memo.call(find_fields, check_ct(image)[0], lungs, shipped_network(), memo, report, key=lungs.digest)
 
 
 @one_blas_thread()
-def anatomy_with(image: sitk.Image, lungs: LungResult, network: UNet, report: Progress) -> AnatomyResult:
-    """Do as ``segment_anatomy`` does with every part given, so that other networks can be scored."""
+def find_fields(image: sitk.Image, lungs: LungResult, network: UNet, memo: Memo, report: Progress) -> CoarseAnatomy:
     report(0.0, "Fitting the shape model")
-    working, fit = both(lambda: working_array(image), lambda: fit_to_mask(lungs))
+    working, fit = both(lambda: memo.call(working_array, image), lambda: fit_to_mask(lungs))
     hu, grid = working
     if not is_human_sized(grid):
         raise InputError("This chest is too small to be a person's, and only human anatomy is known.")
@@ -90,22 +129,7 @@ def anatomy_with(image: sitk.Image, lungs: LungResult, network: UNet, report: Pr
     coarse_lungs = read_masks(lungs.lung_masks, lungs.grid, grid)
     body = filled_body(hu, coarse_lungs)
     fields = _structure_fields(hu, body, coarse_lungs, grid, lungs.grid, frame, network)
-    report(0.75, "Drawing the organs")
-
-    def draw(name: str) -> BoxMask:
-        values, box = body_field(hu, body) if name == "body" else fields[name]
-        mask = native_mask(values, grid.cropped(box), lungs.grid, -LIMIT, lambda field, _: field > 0)
-        if name in LEAST_PART_SHARES:
-            _leave_lungs(mask, lungs, is_seen_in_a_mass=name in _SEEN_IN_A_MASS)
-        return mask
-
-    names = ["body", *fields]
-    drawn = dict(zip(names, side_by_side(draw, names), strict=True))
-    for mask in (*lungs.lung_masks, *(drawn[name] for name in fields if name not in SIGNS)):
-        drawn["body"].add(mask)
-    masks, signs = ({e: drawn[e] for e in keys if e in drawn and drawn[e].voxels.any()} for keys in (NAMES, SIGNS))
-    report(1.0, "Done")
-    return AnatomyResult(lungs.grid, masks, NETWORK, (*lungs.warnings, *_warnings(fit, masks, lungs)), signs)
+    return CoarseAnatomy(grid, {"body": body_field(hu, body), **fields}, fit)
 
 
 def _structure_fields(

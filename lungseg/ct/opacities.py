@@ -12,6 +12,7 @@ from lungseg.imaging.box_mask import BoxMask, read_masks
 from lungseg.imaging.grid import Box, Grid, bounding_box
 from lungseg.imaging.hounsfield import SOLID_HU
 from lungseg.imaging.masks import dilate, erode
+from lungseg.memo import Memo
 
 GROUND_GLASS_HU = -650.0
 """The back of a healthy lung stays below this, unless the patient has breathed out."""
@@ -64,9 +65,11 @@ class Opacities:
         return self.extent((away_mm > from_mm) & (away_mm < to_mm), box)
 
 
-def find_opacities(image: sitk.Image, lungs: LungResult, without: Sequence[sitk.Image] = ()) -> Opacities:
+def find_opacities(
+    image: sitk.Image, lungs: LungResult, without: Sequence[sitk.Image] = (), memo: Memo | None = None
+) -> Opacities:
     """Return the opacities of a CT in HU, apart from the lungs' masses and the lesions in ``without``."""
-    hu, grid = working_array(image)
+    hu, grid = (memo or Memo()).call(working_array, image)
     whole = read_masks(lungs.lung_masks, lungs.grid, grid)
     box = bounding_box(whole, 1)
     hu, grid, whole = hu[box], grid.cropped(box), whole[box]

@@ -88,6 +88,11 @@ class LungResult:
         """The right and the left lung, as far as they are there."""
         return [self.masks[key] for key in LUNG_KEYS.values() if key in self.masks]
 
+    @property
+    def digest(self) -> tuple[tuple[str, int], ...]:
+        """Checksums that tell these masks from any others on the same grid."""
+        return tuple((key, mask.digest) for key, mask in self.masks.items())
+
     @cached_property
     def labels(self) -> sitk.Image:
         """1 for the right lung and 2 for the left, recovered tissue included, on the input's grid."""

@@ -46,11 +46,20 @@ class Marks:
         return np.vstack([self.click, self.include, along])
 
     @property
+    def first(self) -> "Marks":
+        """The click and the diameter, without the further points."""
+        return Marks(self.click, diameter=self.diameter)
+
+    @property
+    def key(self) -> tuple[bytes, ...]:
+        return tuple(each.tobytes() for each in vars(self).values())
+
+    @property
     def is_plain_click(self) -> bool:
         return not (len(self.diameter) or len(self.include) or len(self.exclude))
 
     def mapped(self, move: Callable[[np.ndarray], np.ndarray]) -> "Marks":
-        return Marks(*map(move, (self.click, self.include, self.exclude, self.diameter)))
+        return Marks(*map(move, vars(self).values()))
 
 
 def view_context(hu: np.ndarray, spacing_mm: np.ndarray, scale_mm: float) -> np.ndarray:

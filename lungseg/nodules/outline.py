@@ -8,6 +8,7 @@ import numpy as np
 from lungseg.errors import NoLesionError
 from lungseg.guidelines.nodule import LARGEST_NODULE_MM
 from lungseg.imaging.hounsfield import AERATED_HU
+from lungseg.memo import Memo
 from lungseg.nodules.channels import Marks
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.estimate import DOUBTED_BELOW
@@ -19,7 +20,7 @@ from lungseg.nodules.methods.classes import Classes, Sample
 from lungseg.nodules.methods.cut import cut_attachments, sample_of
 from lungseg.nodules.model import OutlineModel
 from lungseg.nodules.region import Region
-from lungseg.nodules.search import Search
+from lungseg.nodules.search import KEPT_STEPS, Search
 from lungseg.nodules.tissue_map import Tissue, TissueMap
 from lungseg.notices import Notice
 
@@ -64,17 +65,21 @@ class Outline:
 
 
 def find_lesion(
-    scan: UprightScan, marks: Marks, model: OutlineModel, find_chest: Callable[[], TissueMap | None] = lambda: None
+    scan: UprightScan,
+    marks: Marks,
+    model: OutlineModel,
+    find_chest: Callable[[], TissueMap | None] = lambda: None,
+    memo: Memo | None = None,
 ) -> Found:
     """Return the surroundings of the marked lesion. Only a plain click is refused: further marks insist on it.
 
-    ``find_chest`` is called only for what may be a mass.
+    ``find_chest`` is called only for what may be a mass. A memo serves one scan and one model.
     """
-    search, warnings = Search(scan, marks, model.networks), []
-    estimate = search.first_find()
+    search, memo, warnings = Search(scan, marks.first, model.networks), memo or Memo(), []
+    estimate = memo.call(Search.first_find, search, key=search.marks.key, kept=KEPT_STEPS)
     if chest := find_chest() if may_be_mass(estimate) else None:
-        search, estimate = reconsidered(search, estimate, chest, model.mass_network)
-    estimate = search.corrected(estimate)
+        search, estimate = memo.call(reconsidered, search, estimate, chest, model.mass_network, key=(estimate, chest))
+    estimate = search.corrected(estimate, marks, memo)
     is_buried = estimate.attached_share > _BURIED_SHARE
     is_unlikely = estimate.presence < (DOUBTED_BELOW + 1 if is_buried else _REFUSED_BELOW)
     if marks.is_plain_click and is_unlikely and not (search.chest and search.chest.has(Tissue.MASS, marks.click[0])):

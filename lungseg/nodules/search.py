@@ -10,6 +10,7 @@ from scipy.special import expit
 from lungseg.imaging.hounsfield import AERATED_HU
 from lungseg.imaging.masks import dilate
 from lungseg.learning.unet import UNet
+from lungseg.memo import Memo
 from lungseg.nodules.channels import MIDDLE, Marks, input_channels, view_context
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.estimate import LARGE_MM, OUTSIDE_LOGIT, Estimate
@@ -39,6 +40,8 @@ _NEAR_PIXELS, _NEAR_SHARE = 4.0, 0.2
 _MIRRORS = ((), (0, 1, 2), (0,), (1, 2))
 _VOTES = 2
 _SURE_LOGIT = 6.0
+KEPT_STEPS = 16
+"""A memo keeps this many estimates of each kind of step. Each takes half a megabyte."""
 
 
 def _nearness(point_mm: np.ndarray, lesion: Estimate, view: View) -> np.ndarray:
@@ -63,36 +66,38 @@ class Search:
 
         A first view can be too wide for a speck. So without a ``start``, a doubtful click is tried again from closer.
         """
-        plain = replace(self, marks=Marks(self.marks.click, diameter=self.marks.diameter))
-        view = start or plain._first_view()
-        best = plain._settled(plain.predict(view))
+        view = start or self._first_view()
+        best = self._settled(self.predict(view))
         if not start and best.presence < _SURE_PRESENCE and not len(self.marks.diameter):
-            other = plain._settled(plain.predict(view.zoomed_out(_CLOSER), first=1))
+            other = self._settled(self.predict(view.zoomed_out(_CLOSER), first=1))
             is_flooded = best.diameter_mm > 2 * LARGE_MM
             is_likelier = other.presence > max(best.presence, -np.inf if is_flooded else _CLEAR_PRESENCE)
-            best = other if is_likelier and plain._misses_mm(other) <= plain._misses_mm(best) else best
-        return plain.predict(plain.view_for(best), _VOTES)
+            best = other if is_likelier and self._misses_mm(other) <= self._misses_mm(best) else best
+        return self.predict(self.view_for(best), _VOTES)
 
-    def corrected(self, estimate: Estimate) -> Estimate:
-        """Return the first find, corrected by one further point after another.
+    def corrected(self, estimate: Estimate, marks: Marks, memo: Memo) -> Estimate:
+        """Return the first find, corrected by one further point of ``marks`` after another.
 
         An include point can only add to the outline and an exclude point only take away, so none undoes another.
+        The memo keeps each step, so one more point costs one more step.
         """
-        marks = Marks(self.marks.click, diameter=self.marks.diameter)
-        if len(marks.click) and (away_mm := estimate.distance_mm(marks.click[0])):
-            near_mm = _NEAR_PIXELS * self.scan.pixel_mm + self.scan.spacing_mm[0] / 2
-            is_on_tissue = self.scan.voxels[self.scan.index_of(marks.click[0])] > AERATED_HU
-            if away_mm > near_mm + is_on_tissue * _NEAR_SHARE * estimate.diameter_mm:
-                estimate = replace(estimate, presence=-np.inf)
-            if is_on_tissue:
-                estimate = replace(self, marks=replace(marks, include=marks.click))._grown(estimate)
-        for count in range(1, len(self.marks.include) + 1):
-            marks = replace(marks, include=self.marks.include[:count])
-            estimate = replace(self, marks=marks)._grown(estimate)
-        for count in range(1, len(self.marks.exclude) + 1):
-            marks = replace(marks, exclude=self.marks.exclude[:count])
-            estimate = replace(self, marks=marks)._trimmed(estimate)
+        steps, grown = [(Search._reaching_click, marks.first)], replace(marks.first, include=marks.include)
+        steps += [(Search._grown, replace(grown, include=marks.include[: n + 1])) for n in range(len(marks.include))]
+        steps += [(Search._trimmed, replace(grown, exclude=marks.exclude[: n + 1])) for n in range(len(marks.exclude))]
+        for step, some in steps:
+            estimate = memo.call(step, replace(self, marks=some), estimate, key=(estimate, some.key), kept=KEPT_STEPS)
         return estimate
+
+    def _reaching_click(self, find: Estimate) -> Estimate:
+        """Grow a find to a click on tissue beside it. One that lies far from the click is not what the user meant."""
+        click = self.marks.click
+        if not (len(click) and (away_mm := find.distance_mm(click[0]))):
+            return find
+        is_on_tissue = self.scan.voxels[self.scan.index_of(click[0])] > AERATED_HU
+        near_mm = _NEAR_PIXELS * self.scan.pixel_mm + self.scan.spacing_mm[0] / 2
+        if away_mm > near_mm + is_on_tissue * _NEAR_SHARE * find.diameter_mm:
+            find = replace(find, presence=-np.inf)
+        return replace(self, marks=replace(self.marks, include=click))._grown(find) if is_on_tissue else find
 
     def _grown(self, last: Estimate) -> Estimate:
         view = self._showing_marks(last.view)

@@ -15,6 +15,7 @@ from lungseg.ct.segment import segment_lungs
 from lungseg.errors import InputError
 from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
+from lungseg.memo import Memo
 from lungseg.nodules.channels import Marks
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.measure import check_type, result_of, with_side
@@ -40,27 +41,29 @@ def outline_lesion(
     nodule_type: str | None = None,
     lungs: LungResult | Callable[[Progress], LungResult | None] | None = None,
     anatomy: AnatomyResult | None = None,
+    memo: Memo | None = None,
     progress: Progress | None = None,
 ) -> NoduleResult:
     """Do the work of ``lungseg.segment_nodule``, without the lobe.
 
     A function for ``lungs`` is called only if the find may be a mass, so that its owner can keep them.
+    With the scan's ``memo``, neither a further point nor another mass repeats any work.
     """
     _check_choices(method, looseness)
     check_type(nodule_type)
     report = span(progress)
     report(0.0, "Finding the lesion")
     hu_image, warnings = check_ct(image)
-    given = None if callable(lungs) else lungs
-    find_lungs = lungs if callable(lungs) else partial(lungs_of, image)
+    given, memo = None if callable(lungs) else lungs, memo or Memo()
+    find_lungs = lungs if callable(lungs) else partial(memo.call, lungs_of, image)
     scan = UprightScan.of(hu_image)
     marks = _marks(scan, point_lps, include, exclude, diameter)
 
     def find_chest() -> TissueMap | None:
         known = given or find_lungs(span(progress, 0.2, 0.4))
-        return tissue_map(scan, known, anatomy, span(progress, 0.4, 0.7)) if known else None
+        return tissue_map(scan, known, memo, anatomy, span(progress, 0.4, 0.7)) if known else None
 
-    found = find_lesion(scan, marks, shipped_outline_model(), find_chest)
+    found = find_lesion(scan, marks, shipped_outline_model(), find_chest, memo)
     report(0.7, "Drawing the border")
     outline = draw_outline(found, method, looseness)
     report(0.9, "Measuring")
@@ -72,7 +75,7 @@ def outline_lesion(
 def lungs_of(image: sitk.Image, progress: Progress | None = None) -> LungResult | None:
     """Return the segmented lungs, or None for a crop that holds no whole lung."""
     with suppress(InputError):
-        return segment_lungs(image, progress=progress)
+        return replace(segment_lungs(image, progress=progress), corrector=None)
     return None
 
 

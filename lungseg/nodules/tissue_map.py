@@ -1,22 +1,22 @@
 """What lies around a lesion: the lungs, the organs and the masses of the whole chest, on voxels of about 2 mm."""
 
-import zlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntFlag
 
 import numpy as np
 
 from lungseg.anatomy.result import AnatomyResult
-from lungseg.anatomy.segment import segment_anatomy
+from lungseg.anatomy.segment import coarse_anatomy
 from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
-from lungseg.imaging.box_mask import read_masks
+from lungseg.imaging.box_mask import BoxMask, read_masks
 from lungseg.imaging.grid import Box
 from lungseg.imaging.resample import resample
+from lungseg.memo import Memo
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.view import View
-from lungseg.progress import Progress
+from lungseg.progress import Progress, span
 
 
 class Tissue(IntFlag):
@@ -42,7 +42,6 @@ _OF_ANATOMY = {
     Tissue.VESSEL: ("pulmonary_artery", "pulmonary_veins"),
 }
 _VOXEL_MM = 2.0
-_KEPT_MAPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,27 +102,31 @@ def chest_channels(tissues: np.ndarray, view: View, corner_mm: np.ndarray, spaci
     return channels
 
 
-_latest: dict[object, TissueMap | None] = {}
-
-
 def tissue_map(
-    scan: UprightScan, lungs: LungResult, anatomy: AnatomyResult | None = None, progress: Progress | None = None
+    scan: UprightScan,
+    lungs: LungResult,
+    memo: Memo,
+    anatomy: AnatomyResult | None = None,
+    progress: Progress | None = None,
 ) -> TissueMap | None:
-    """Return the map of a scan with these lungs, or None if it is no human chest. Without ``anatomy`` that is found.
+    """Return the map of a scan with these lungs, or None if it is no human chest. Without ``anatomy`` that is found."""
+    organs = anatomy and tuple(mask.digest for mask in anatomy.masks.values())
+    return memo.call(_mapped, scan, lungs, memo, anatomy, span(progress), key=(lungs.digest, organs))
 
-    Finding it takes several times as long as an outline, so the last few maps are kept. They are known by the voxels
-    of the scan and of the masks, and so cannot go stale.
-    """
-    masks = {**lungs.masks, **(anatomy.masks if anatomy else {})}
-    voxels = zlib.crc32(scan.voxels[_sparse(scan)].tobytes())
-    key = voxels, scan.grid.corners_lps.tobytes(), *((name, mask.digest) for name, mask in masks.items())
-    if (found := _latest.pop(key, None)) is None:
-        with suppress(InputError):
-            found = TissueMap.of(scan, lungs, anatomy or segment_anatomy(scan.image, lungs, progress=progress))
-    _latest[key] = found
-    for old in list(_latest)[:-_KEPT_MAPS]:
-        _latest.pop(old, None)
-    return found
+
+def _mapped(
+    scan: UprightScan, lungs: LungResult, memo: Memo, anatomy: AnatomyResult | None, report: Progress
+) -> TissueMap | None:
+    if anatomy:
+        return TissueMap.of(scan, lungs, anatomy)
+    with suppress(InputError):
+        coarse, grid = coarse_anatomy(scan.image, lungs, memo, report), scan.grid.cropped(_sparse(scan))
+        # Drawing the organs on the map's voxels alone takes a tenth of the time and memory.
+        whole = tuple(slice(0, size) for size in grid.shape)
+        masks = {key: BoxMask(read_masks([mask], lungs.grid, grid), whole) for key, mask in lungs.masks.items()}
+        sparse = replace(lungs, grid=grid, masks=masks)
+        return TissueMap.of(scan, sparse, coarse.drawn(sparse))
+    return None
 
 
 def _sparse(scan: UprightScan) -> Box:

@@ -6,7 +6,7 @@ A study file stores these classes field by field, through ``lungseg.study.record
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import SimpleITK as sitk
 
@@ -23,6 +23,7 @@ from lungseg.guidelines import Assessment, NoduleFacts, Patient
 from lungseg.guidelines.resection import LungFunction, SurgicalPlan
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Point, as_point, value_at
+from lungseg.memo import Memo
 from lungseg.nodules.detection.result import LIKELY_FROM, Candidate
 from lungseg.nodules.result import NoduleResult
 from lungseg.planning.margins import Margins
@@ -356,11 +357,13 @@ class StudyState:
         return replace(self, search=replace(self.search, candidates=tuple(records.values())))
 
 
-class Snapshot(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Snapshot:
     """A scan, and its study's state at one moment."""
 
     image: sitk.Image
     state: StudyState
+    memo: Memo = field(default_factory=Memo)
 
     def with_state(self, state: StudyState) -> "Snapshot":
-        return Snapshot(self.image, state)
+        return replace(self, state=state)

@@ -27,6 +27,7 @@ from lungseg.guidelines.resection import SurgicalPlan
 from lungseg.imaging.grid import Grid, as_point
 from lungseg.imaging.hounsfield import stored_offset
 from lungseg.imaging.visit import header_of, is_uid
+from lungseg.memo import Memo
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY
 from lungseg.nodules.result import NoduleResult
 from lungseg.planning.bronchial_tree import CENTRAL_WITHIN_MM, TREE
@@ -90,7 +91,7 @@ class Study:
 
     def __init__(self, image: sitk.Image) -> None:
         stored_offset(image)
-        self.image, self._state = image, StudyState()
+        self.image, self._state, self._memo = image, StudyState(), Memo()
         self.header = header_of(image)
         """For ``compare``: the DICOM date and hashes of the identity. It is never saved."""
         self._saved_work: set[str] = set()
@@ -98,7 +99,7 @@ class Study:
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Study":
         study = cls(snapshot.image)
-        study.state = snapshot.state
+        study.state, study._memo = snapshot.state, snapshot.memo
         return study
 
     @classmethod
@@ -129,7 +130,7 @@ class Study:
 
     @property
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.image, self._state)
+        return Snapshot(self.image, self._state, self._memo)
 
     def refresh(self, *parts: Part, progress: Progress | None = None) -> None:
         """Compute again those of these parts, or of all, that were asked for and have gone stale."""

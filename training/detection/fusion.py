@@ -12,11 +12,14 @@ from scipy.special import expit
 from lungseg.ct.segment import segment_lungs
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.read import read_image
+from lungseg.memo import Memo
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.detection.detect import looks_in
 from lungseg.nodules.detection.evidence import Fusion
+from lungseg.nodules.detection.second_look import SecondLook
 from lungseg.nodules.detection.volume import standard_volume
 from lungseg.nodules.model import OutlineModel
+from lungseg.nodules.tissue_map import tissue_map
 from lungseg.progress import Progress
 from training.detection.blend import Graft, blend
 from training.detection.data import read_donors
@@ -66,8 +69,9 @@ def judged_rows(
     file: HostFile, image: sitk.Image, reference: Reference, model: OutlineModel, is_blended: bool = False
 ) -> Iterator[Row]:
     """Yield the false candidates, and the best one of each lesion."""
-    scan, found = UprightScan.of(image), set[int]()
-    for look in sorted(looks_in(image, segment_lungs(image), model, FIRST_FUSION), key=lambda each: -each.odds):
+    scan, lungs, found = UprightScan.of(image), segment_lungs(image), set[int]()
+    judge = SecondLook(scan, model, FIRST_FUSION, tissue_map(scan, lungs, Memo()))
+    for look in sorted(looks_in(judge, lungs), key=lambda each: -each.odds):
         verdict = reference.judge(scan.to_lps(look.point_mm))
         if verdict == FALSE or (verdict >= 0 and verdict not in found):
             found.add(verdict)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.ct.result import LungResult
 from lungseg.errors import NoLesionError
 from lungseg.imaging.hounsfield import clean_hu
 from lungseg.nodules.channels import Marks
@@ -14,7 +13,7 @@ from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.model import OutlineModel
 from lungseg.nodules.outline import draw_outline, find_lesion
-from lungseg.nodules.tissue_map import tissue_map
+from lungseg.nodules.tissue_map import TissueMap
 from training.nodules.data import Case
 from training.nodules.synthetic import shifted
 
@@ -43,10 +42,10 @@ def altered(scan: UprightScan, how: str, rng: np.random.Generator) -> tuple[Upri
 
 
 def outline_or_none(
-    scan: UprightScan, marks: Marks, model: OutlineModel, lungs: LungResult | None = None
+    scan: UprightScan, marks: Marks, model: OutlineModel, chest: TissueMap | None = None
 ) -> Lesion | None:
     try:
-        return draw_outline(find_lesion(scan, marks, model, lambda: tissue_map(scan, lungs) if lungs else None)).lesion
+        return draw_outline(find_lesion(scan, marks, model, lambda: chest)).lesion
     except NoLesionError:
         return None
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
+from lungseg.anatomy.result import AnatomyResult
 from lungseg.ct.from_labels import LungsChoice, plain_lungs
 from lungseg.ct.opacities import find_opacities
 from lungseg.ct.presegment import presegment
@@ -15,9 +16,10 @@ from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.imaging.masks import connected_to
+from lungseg.memo import Memo
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.detection.candidates import mass_spots, propose
-from lungseg.nodules.detection.evidence import Fusion, shipped_fusion
+from lungseg.nodules.detection.evidence import shipped_fusion
 from lungseg.nodules.detection.features import coarse_features, describe
 from lungseg.nodules.detection.listing import listed
 from lungseg.nodules.detection.merge import lesions
@@ -29,7 +31,7 @@ from lungseg.nodules.detection.result import Candidate, Detection, score_cutoff
 from lungseg.nodules.detection.second_look import Look, SecondLook
 from lungseg.nodules.detection.volume import Volume, standard_volume
 from lungseg.nodules.location import side_at
-from lungseg.nodules.model import OutlineModel, shipped_outline_model
+from lungseg.nodules.model import shipped_outline_model
 from lungseg.nodules.result import check_method
 from lungseg.nodules.tissue_map import Tissue, tissue_map
 from lungseg.notices import Notice
@@ -43,7 +45,13 @@ _MASS_SCORE = 0.6
 
 @one_blas_thread()
 def detect_nodules(
-    image: sitk.Image, lungs: LungsChoice | None = None, method: str = "auto", *, progress: Progress | None = None
+    image: sitk.Image,
+    lungs: LungsChoice | None = None,
+    method: str = "auto",
+    *,
+    anatomy: AnatomyResult | None = None,
+    memo: Memo | None = None,
+    progress: Progress | None = None,
 ) -> Detection:
     """Find candidates for nodules and masses.
 
@@ -56,6 +64,8 @@ def detect_nodules(
     method
         "auto", or one of the papers' own pipelines in ``METHODS``. Those use no U-Net, and find far less. Without
         ``lungs`` they take the lungs from a threshold.
+    anatomy, memo
+        A ``Study`` passes what it already knows of the scan. With None, the search finds the anatomy itself.
     progress
         Gets the fraction done and the step's name, and may raise ``Cancelled``.
 
@@ -76,8 +86,10 @@ def detect_nodules(
     given = plain_lungs(image, lungs)
     report(0.0, "Resampling the lungs")
     if method == "auto":
-        looks = looks_in(hu_image, given, shipped_outline_model(), shipped_fusion(), span(report, 0.0, 0.95))
-        found, diffuse = listed(UprightScan.of(hu_image), looks, find_opacities(hu_image, given))
+        scan, memo = UprightScan.of(hu_image), memo or Memo()
+        chest = tissue_map(scan, given, memo, anatomy, span(report, 0.0, 0.3))
+        looks = looks_in(SecondLook(scan, shipped_outline_model(), shipped_fusion(), chest), given, span(report, 0.3))
+        found, diffuse = listed(scan, looks, find_opacities(hu_image, given, memo=memo))
         warnings, name = warnings + diffuse, shipped_detector().provenance["name"]
     else:
         volume = standard_volume(hu_image, _both_lungs(given))
@@ -89,20 +101,17 @@ def detect_nodules(
     return Detection(candidates, tuple(dict.fromkeys(warnings)), name)
 
 
-def looks_in(
-    image: sitk.Image, lungs: LungResult, model: OutlineModel, fusion: Fusion, progress: Progress | None = None
-) -> list[Look]:
+def looks_in(judge: SecondLook, lungs: LungResult, progress: Progress | None = None) -> list[Look]:
     """Return the second look at the masses that reach into the lungs, and at the best of the screened candidates."""
-    scan, spots = UprightScan.of(image), list[Candidate]()
-    chest = tissue_map(scan, lungs, progress=span(progress, 0.0, 0.25))
-    volume = standard_volume(image, _both_lungs(lungs))
+    scan, chest, spots = judge.scan, judge.chest, list[Candidate]()
+    volume = standard_volume(scan.image, _both_lungs(lungs))
     if chest:
         own = replace(scan.grid, shape=chest.tissues.shape, spacing_mm=chest.spacing_mm)
         inside = volume.grid.halved().read_mask(chest.tissues & np.uint8(Tissue.MASS) > 0, own)
         masses = mass_spots(connected_to(inside, inside & volume.lungs))
         spots = _candidates(volume, zip(masses.centres, masses.radii_mm, [_MASS_SCORE] * len(masses), strict=True))
-    spots += screen(volume, shipped_detector(), span(progress, 0.35, 0.65))
-    return SecondLook(scan, model, fusion, chest).at(spots, span(progress, 0.65))
+    spots += screen(volume, shipped_detector(), span(progress, 0.1, 0.5))
+    return judge.at(spots, span(progress, 0.5))
 
 
 def screen(volume: Volume, detector: Detector, progress: Progress | None = None) -> list[Candidate]:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from lungseg.anatomy.network import NETWORK_NAME
 from lungseg.anatomy.result import NAMES, AnatomyResult
-from lungseg.anatomy.segment import segment_anatomy
+from lungseg.anatomy.segment import anatomy_with
 from lungseg.progress import Progress
 from lungseg.study.contribution import Contribution
 from lungseg.study.part import OrganPart
@@ -22,7 +22,7 @@ class Anatomy(OrganPart):
     def compute(self, study: Snapshot, progress: Progress) -> StudyState:
         if study.state.lungs is None:
             return study.state
-        return self.with_result(study, segment_anatomy(study.image, study.state.lungs, progress=progress))
+        return self.with_result(study, anatomy_with(study.image, study.state.lungs, study.memo, progress))
 
     def contribution(self, study: Snapshot) -> Contribution:
         if (anatomy := study.state.anatomy) is None:

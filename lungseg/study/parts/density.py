@@ -51,7 +51,9 @@ class Density(Part):
             study.image, regions, state.thresholds, without=without, keep_masses=state.keep_masses
         )
         assert state.lungs is not None
-        found = find_opacities(check_ct(study.image)[0], state.lungs, [each.mask for each in _listed(state)])
+        found = find_opacities(
+            check_ct(study.image)[0], state.lungs, [each.mask for each in _listed(state)], study.memo
+        )
         masks = {**state.lungs.masks, **regions.masks}
         extents = {
             key: found.extent_in(masks[key], regions.grid) if key in masks else found.extent() for key in density

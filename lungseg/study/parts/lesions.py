@@ -87,7 +87,9 @@ def outlined(
 ) -> NoduleResult:
     """Return the outline of a prompt. Without lungs in the study, what may be a mass calls ``find_lungs``."""
     known: dict[str, Any] = {"lungs": study.state.lungs or find_lungs, "anatomy": study.state.anatomy}
-    return outline_lesion(study.image, **vars(prompt), nodule_type=nodule_type, **known, progress=progress)
+    return outline_lesion(
+        study.image, **vars(prompt), nodule_type=nodule_type, **known, memo=study.memo, progress=progress
+    )
 
 
 def measured(study: Snapshot, mask: sitk.Image, nodule_type: str | None = None) -> NoduleResult:

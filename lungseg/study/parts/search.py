@@ -19,6 +19,7 @@ from lungseg.study.part import Part
 from lungseg.study.parts.lesions import outlined, put
 from lungseg.study.parts.lungs import LUNGS
 from lungseg.study.state import CandidateRecord, LesionRecord, Prompt, SearchRecord, Snapshot, StudyState
+from lungseg.threads import side_by_side, thread_count
 
 LUNGS_CHANGED = Notice(
     "The lungs have changed since the search for nodules, so parts of them may not have been searched. Search again.",
@@ -46,8 +47,10 @@ class Search(Part):
 
     def searched(self, study: Snapshot, method: str, progress: Progress) -> StudyState:
         """Return the state with new candidates. Decisions carry over, and unreviewed outlines of others go."""
-        detection, state = detect_nodules(study.image, study.state.lungs, method, progress=progress), study.state
-        records = []
+        state, records = study.state, []
+        detection = detect_nodules(
+            study.image, state.lungs, method, anatomy=state.anatomy, memo=study.memo, progress=progress
+        )
         for found in detection:
             same = (e for e in state.candidates.values() if is_same_place(e.candidate, found))
             records.append(replace(next(same, CandidateRecord(found)), candidate=found))
@@ -111,20 +114,30 @@ def with_candidates_outlined(study: Snapshot, sensitivity: float, progress: Prog
     """Return the state in which each open candidate down to a sensitivity is an unreviewed lesion."""
     state, candidates = study.state, listed(study.state, sensitivity)
     assert state.search is not None
-    method, records = state.search.method, list(candidates.values())
-    places = KDTree(np.reshape([each.candidate.point_lps for each in records], (-1, 3)))
-    for done, (rank, each) in enumerate(candidates.items()):
-        progress(done / len(candidates), "Outlining candidates")
-        if not is_open(state, each):
-            continue
-        found, number = each.candidate, state.last_number + 1
-        result, prompt = outline_of(study, found, method), Prompt(found.point_lps, method)
-        lesion = LesionRecord(number, result, prompt, is_reviewed=False, is_automatic=True, score=found.score)
-        near = places.query_ball_point(found.point_lps, result.measurements.longest_diameter_mm if result else 0)
-        better = [other.candidate for index in near if index < done and not (other := records[index]).is_rejected]
-        if any(2 * other.diameter_mm > found.diameter_mm and lesion.holds(other.point_lps) for other in better):
-            continue  # Its outline has run into a likelier lesion of its size, which must not be listed twice.
-        state = put(state, lesion).with_decision(rank, lesion_number=number)
+    method, ranks, step = state.search.method, list(candidates), 2 * thread_count()
+    places = KDTree(np.reshape([each.candidate.point_lps for each in candidates.values()], (-1, 3)))
+
+    def is_repeat(lesion: LesionRecord, rank: int) -> bool:
+        """Tell whether an outline has run into a likelier lesion of its size, which must not be listed twice."""
+        own, reach_mm = (
+            candidates[rank].candidate,
+            lesion.result.measurements.longest_diameter_mm if lesion.result else 0,
+        )
+        near = (ranks[index] for index in places.query_ball_point(own.point_lps, reach_mm))
+        better = (candidates[each].candidate for each in near if each < rank and not candidates[each].is_rejected)
+        return any(2 * other.diameter_mm > own.diameter_mm and lesion.holds(other.point_lps) for other in better)
+
+    for start in range(0, len(ranks), step):
+        progress(start / len(ranks), "Outlining candidates")
+        batch = {
+            rank: candidates[rank].candidate for rank in ranks[start : start + step] if is_open(state, candidates[rank])
+        }
+        results = side_by_side(lambda found: outline_of(study, found, method), batch.values())
+        for (rank, found), result in zip(batch.items(), results, strict=True):
+            number, prompt = state.last_number + 1, Prompt(found.point_lps, method)
+            lesion = LesionRecord(number, result, prompt, is_reviewed=False, is_automatic=True, score=found.score)
+            if is_open(state, candidates[rank]) and not is_repeat(lesion, rank):
+                state = put(state, lesion).with_decision(rank, lesion_number=number)
     return state
 
 
