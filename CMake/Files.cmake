@@ -561,6 +561,7 @@ set(manual_RESOURCES
   docs/developing-modules.md
   docs/file-formats.md
   docs/follow-up.md
+  docs/glossary.md
   docs/guidelines.md
   docs/inputs.md
   docs/lobes.md
