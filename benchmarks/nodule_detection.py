@@ -18,13 +18,11 @@ from scipy.special import expit
 
 from lungseg.imaging.grid import Grid, as_point
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.detection.detect import screen
 from lungseg.nodules.detection.evidence import shipped_fusion
-from lungseg.nodules.detection.model import Detector
 from lungseg.nodules.detection.papers.classes import DENSE_CLASS
-from lungseg.nodules.detection.papers.model import shipped_paper_classifiers
-from lungseg.nodules.detection.papers.pipeline import paper_candidates
+from lungseg.nodules.detection.papers.pipeline import paper_candidates, shipped_paper_classifiers
 from lungseg.nodules.detection.result import Candidate, score_cutoff
+from lungseg.nodules.detection.screen import Detector, screen
 from lungseg.nodules.detection.second_look import SecondLook
 from lungseg.nodules.detection.volume import Volume, standard_volume
 from lungseg.nodules.model import shipped_outline_model

@@ -16,9 +16,8 @@ import lungseg
 from lungseg.nodules.detection.result import LIKELY_FROM, SURE_FROM
 from lungseg.nodules.model import shipped_outline_model
 from lungseg.progress import span
-from training.detection.data import read_donors
+from training.detection.data import FALSE, Reference, read_donors
 from training.detection.fusion import FIRST_FUSION, GRAFTS, Row, fit_fusion, gather_rows, with_nodules
-from training.detection.reference import FALSE, Reference
 from training.nodules.data import is_held_out
 from training.nodules.hosts import HostFile, host_files
 

@@ -20,7 +20,7 @@ from lungseg.imaging.metrics import dice, ruma
 from lungseg.memo import Memo
 from lungseg.nodules.channels import Marks
 from lungseg.nodules.lesion import Lesion
-from lungseg.nodules.methods.cut import cut_attachments
+from lungseg.nodules.methods.classes import cut_attachments
 from lungseg.nodules.model import OutlineModel, shipped_outline_model
 from lungseg.nodules.outline import DOUBTFUL, draw_outline, find_lesion
 from lungseg.nodules.result import METHODS

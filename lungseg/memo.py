@@ -32,7 +32,7 @@ class Memo:
         """
         with self._lock:
             entries = self._entries.setdefault(function, {})
-            entry = entries[key] = entries.pop(key, None) or _Entry()
+            entry = entries[key] = entries.pop(key, _Entry())
             for old in list(entries)[:-kept]:
                 del entries[old]
         with entry.lock:

@@ -5,7 +5,7 @@ from slicer.i18n import tr as _
 
 from lungseg.mrml.scene import add_node, link, link_part
 from lungseg.mrml.tables import write_table
-from lungseg.nodules.histogram_fit import HistogramFit
+from lungseg.nodules.methods.mixture import HistogramFit
 
 CHART, TABLE, SERIES = "LungSeg.HistogramChart", "LungSeg.HistogramTable", "LungSeg.HistogramSeries{number}"
 GREY, BLACK = (0.6, 0.6, 0.6), (0.0, 0.0, 0.0)

@@ -15,9 +15,8 @@ from lungseg.ct.phantom import MASS_CENTRE
 from lungseg.imaging.labels import image_like
 from lungseg.imaging.resample import blur
 from lungseg.nodules.detection.candidates import Spots
-from lungseg.nodules.detection.merge import lesions
-from lungseg.nodules.detection.model import Detector
 from lungseg.nodules.detection.result import score_cutoff
+from lungseg.nodules.detection.screen import Detector, lesions
 from training.detection.blend import add_tissue
 from training.detection.donors import lift
 from training.detection.examples import Examples

@@ -7,14 +7,11 @@ from hypothesis import strategies as st
 from scipy import ndimage, stats
 
 from lungseg.nodules.methods import flicm
-from lungseg.nodules.methods.classes import Sample
-from lungseg.nodules.methods.dsem import fit_dsem
-from lungseg.nodules.methods.dsem_improved import fit_improved
-from lungseg.nodules.methods.families import LOG_DENSITIES
-from lungseg.nodules.methods.mixture import LEVELS, ZERO_HU, Mixture, histogram
+from lungseg.nodules.methods.apso import fit_swarm
+from lungseg.nodules.methods.classes import Sample, neighbour_sum, neighbour_weights
+from lungseg.nodules.methods.dsem import fit_dsem, fit_improved
+from lungseg.nodules.methods.mixture import LEVELS, LOG_DENSITIES, ZERO_HU, Mixture, histogram
 from lungseg.nodules.methods.neighbourhood import fit_neighbourhood
-from lungseg.nodules.methods.neighbours import neighbour_sum, neighbour_weights
-from lungseg.nodules.methods.swarm import fit_swarm
 from lungseg.nodules.outline import CLASSIFIERS
 
 FAMILIES = {

@@ -11,9 +11,12 @@ from lungseg.cli import main
 from lungseg.imaging.grid import Grid
 from lungseg.learning.unet import UNet
 from lungseg.nodules.detection.papers.classes import DENSE_CLASS, median_filtered
-from lungseg.nodules.detection.papers.model import PaperClassifiers, shipped_paper_classifiers
-from lungseg.nodules.detection.papers.pipeline import paper_candidates
-from lungseg.nodules.detection.papers.regions import Regions
+from lungseg.nodules.detection.papers.pipeline import (
+    PaperClassifiers,
+    Regions,
+    paper_candidates,
+    shipped_paper_classifiers,
+)
 from lungseg.nodules.detection.volume import Volume
 from training.detection.papers import fit_paper_classifiers
 

@@ -17,7 +17,7 @@ from lungseg.export.study import study_findings
 from lungseg.imaging.grid import Grid, value_at
 from lungseg.memo import Memo
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.detection.listing import listed
+from lungseg.nodules.detection.detect import listed
 from lungseg.nodules.detection.result import LIKELY_FROM, Candidate
 from lungseg.nodules.detection.second_look import Look, SecondLook
 from lungseg.nodules.model import OutlineModel, shipped_outline_model

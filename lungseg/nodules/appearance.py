@@ -11,8 +11,8 @@ from lungseg.nodules.density import lung_level_hu
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.result import Measurements
 
-_RAYS = 48
-_RIM_MM = (1.5, 5.0)
+_RAYS = 48  # They resolve the border's waves well beyond those of lobulation.
+_RIM_MM = (1.5, 5.0)  # The lung at these distances lies beyond the border's blur, and holds the spicules.
 
 
 def appearance(lesion: Lesion, measured: Measurements) -> dict[str, float]:

@@ -11,10 +11,9 @@ from lungseg.imaging.masks import dilate
 from lungseg.imaging.resample import blur
 from lungseg.nodules.view import LESION_RADIUS, POSITIONS, View
 
-LARGE_MM = 16.0
-OUTSIDE_LOGIT = -8.0
-DOUBTED_BELOW = 1.0
-"""Of the log odds that there is a lesion."""
+LARGE_MM = 16.0  # A larger find may be a part of a mass, and may hold several candidates.
+OUTSIDE_LOGIT = -8.0  # These are the log odds of a cell that is surely no lesion.
+DOUBTED_BELOW = 1.0  # A find with lower log odds of being a lesion gets a warning.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +42,15 @@ class Estimate:
         """The lesion's rough size, once the view has settled."""
         return 2 * LESION_RADIUS * self.view.scale_mm
 
-    @property
+    @cached_property
+    def near(self) -> np.ndarray:
+        """The lesion with two more cells around it, which hold its blurred border."""
+        return dilate(self.part, 2)
+
+    @cached_property
     def attached_share(self) -> float:
         """The share of the lesion's surroundings that is tissue and not lung."""
-        rim = dilate(self.part, 3) & ~dilate(self.part, 2)
+        rim = dilate(self.near) & ~self.near
         return float(np.mean(self.hu[rim] > SOLID_HU)) if rim.any() else 1.0
 
     @property
@@ -56,7 +60,7 @@ class Estimate:
 
     def logit_in(self, view: View) -> np.ndarray:
         """Return the log odds at the cells of another view. What this one does not show is no lesion."""
-        if view is self.view:
+        if view.scale_mm == self.view.scale_mm and (view.centre_mm == self.view.centre_mm).all():
             return self.logit
         framed = np.pad(self.logit[1:-1, 1:-1, 1:-1], 1, constant_values=OUTSIDE_LOGIT)
         return self.view.spread(framed, list(view.axes_mm))

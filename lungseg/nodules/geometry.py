@@ -1,30 +1,31 @@
 """The size and shape of a mask, finer than its voxels. Arrays are (z, y, x), and positions are mm from voxel 0."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, spatial
 
 from lungseg.imaging.grid import bounding_box
 
-_SMOOTHING_VOXELS = 0.75
-_RIM_SMOOTHING_VOXELS = 0.6
-"""More would blunt the tips that end a diameter."""
-_MARGIN = 3
-_CHORDS = 41
+_SMOOTHING_VOXELS = 0.75  # It takes the steps of the voxels out of a border.
+_RIM_SMOOTHING_VOXELS = 0.6  # More would blunt the tips that end a diameter.
+_MARGIN = 3  # The padding must be wider than the smoothing reaches.
+_CHORDS = 41  # The short axis is the longest of this many chords across the long axis.
 
 
-@dataclass(frozen=True)
-class Diameters:
-    """Each is its two ends."""
+class Diameters(NamedTuple):
+    """Each diameter is given by its two ends."""
 
     longest: np.ndarray
     long_axis: np.ndarray
     short_axis: np.ndarray
 
+    @property
+    def lengths_mm(self) -> tuple[float, float, float]:
+        return length(self.longest), length(self.long_axis), length(self.short_axis)
 
-@dataclass(frozen=True)
-class Section:
+
+class Section(NamedTuple):
     area_mm2: float
     perimeter_mm: float
     eccentricity: float
@@ -64,7 +65,7 @@ def sphericity(mask: np.ndarray, spacing_mm: np.ndarray) -> float:
 
 
 def border_size(mask: np.ndarray, spacing_mm: np.ndarray) -> float:
-    """Perimeter in 2D and surface area in 3D: each voxel face counts by how squarely the smooth border meets it."""
+    """Return the perimeter or the surface area. A voxel's face counts by how squarely the smooth border meets it."""
     padded, _ = _padded(mask)
     gradients = np.stack(np.gradient(_smoothed(padded, tuple(range(mask.ndim))), *spacing_mm), axis=-1)
     total = 0.0

@@ -12,7 +12,7 @@ from lungseg.imaging.masks import dilate
 from lungseg.imaging.resample import blur
 from lungseg.nodules.crop import UprightScan
 
-_SURROUND_MM = 12.0
+_SURROUND_MM = 12.0  # The margin's features and the test for pleural contact read this far.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +51,18 @@ class Lesion:
 
     @cached_property
     def radius_mm(self) -> float:
-        """Of the ball with the same volume."""
+        """The radius of the ball with the same volume."""
         return float((3 * self.volume_mm3 / (4 * np.pi)) ** (1 / 3))
 
     @cached_property
     def centre_mm(self) -> np.ndarray:
-        """From the first voxel of the box."""
+        """The centre of mass, from the first voxel of the box."""
         counts = [np.count_nonzero(self.mask, axis=others) for others in ((1, 2), (0, 2), (0, 1))]
         return np.array([count @ np.arange(len(count)) / count.sum() for count in counts]) * self.spacing_mm
 
     @cached_property
     def smooth_hu(self) -> np.ndarray:
-        """With less noise; slices are not mixed."""
+        """The grey values with less noise. Slices are not mixed."""
         return ndimage.gaussian_filter(self.hu, 0.7, axes=(1, 2), radius=1)
 
     @cached_property

@@ -1,34 +1,26 @@
 """Where a lesion lies: its side, and whether it touches the pleura."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import SimpleITK as sitk
 
 from lungseg.ct.result import LUNG_KEYS, LungResult
 from lungseg.imaging.anatomy import LEFT, RIGHT, SIDE_NAMES, is_small_animal
 from lungseg.imaging.box_mask import BoxMask
-from lungseg.imaging.grid import Grid, Point
+from lungseg.imaging.grid import Point
 from lungseg.imaging.hounsfield import SOLID_HU, clean_hu
 from lungseg.imaging.masks import connected_to, dilate, erode, fill_holes, largest_component
 from lungseg.nodules.lesion import Lesion
 
-_SECTION_PIXELS = 160
-_NARROWEST_CHEST_MM = 180.0
-_THINNEST_WALL_MM = 8.0
-_CONTACT_MM = 1.4
-_RIM_VOXELS = 3
-_POINT_MM = 8.0
+_SECTION_PIXELS = 160  # The section is thinned to about this width, which shows the body and the lungs well enough.
+_NARROWEST_CHEST_MM = 180.0  # A narrower section is a crop, which does not tell the side.
+_THINNEST_WALL_MM = 8.0  # Thinner tissue may be a vessel or a fissure.
+_CONTACT_MM = 1.4  # An outline stops up to about two pixels short of the wall.
+_RIM_VOXELS = 3  # A user's lungs may leave the lesion out, so its rim counts too.
+_POINT_MM = 4.0  # A candidate on the pleura lies within this distance of its lung.
 
 
-@dataclass(frozen=True)
-class Location:
-    side: str | None
-    human_sized: bool
-
-
-def locate_in_chest(lesion: Lesion) -> Location:
-    """Tell the side and the size of the body from the axial section through the lesion."""
+def locate_in_chest(lesion: Lesion) -> tuple[str | None, bool]:
+    """Return the side, and whether the body is of human size, from the axial section through the lesion."""
     scan = lesion.scan
     centre = np.rint((lesion.centre_mm + scan.corner_mm(lesion.box)) / scan.spacing_mm).astype(int)
     step = max(1, max(scan.voxels.shape[1:]) // _SECTION_PIXELS)
@@ -43,7 +35,7 @@ def locate_in_chest(lesion: Lesion) -> Location:
     if is_animal or width_mm >= _NARROWEST_CHEST_MM:
         reach = round(lesion.radius_mm / (step * scan.pixel_mm)) + 2
         side = _side_in_section(body, air, centre[1:] // step, reach)
-    return Location(side, not is_animal)
+    return side, not is_animal
 
 
 def touches_pleura(lesion: Lesion, scale: float = 1.0) -> bool:
@@ -57,7 +49,17 @@ def touches_pleura(lesion: Lesion, scale: float = 1.0) -> bool:
 def side_in_lungs(mask: sitk.Image, lungs: LungResult) -> str | None:
     """Return the side of the lung that holds most of a lesion and its rim, or None if neither does."""
     placed = BoxMask.of(sitk.ConstantPad(mask, [_RIM_VOXELS] * 3, [_RIM_VOXELS] * 3), lungs.grid)
-    near = BoxMask(dilate(placed.voxels, _RIM_VOXELS), placed.box)
+    return _side_of(BoxMask(dilate(placed.voxels, _RIM_VOXELS), placed.box), lungs)
+
+
+def side_at(point_lps: Point, lungs: LungResult) -> str | None:
+    """Return the side of the lung in or beside which a point lies, or None if there is none."""
+    reach = np.rint(_POINT_MM / lungs.grid.spacing_mm).astype(int) + _RIM_VOXELS
+    first = np.rint(lungs.grid.to_indices(point_lps)).astype(int) - reach
+    return _side_of(BoxMask(np.ones(2 * reach + 1, bool), tuple(map(slice, first, first + 2 * reach + 1))), lungs)
+
+
+def _side_of(near: BoxMask, lungs: LungResult) -> str | None:
     right, left = (
         np.count_nonzero(np.logical_and(*near.overlap(lungs.masks[key]))) if key in lungs.masks else 0
         for key in LUNG_KEYS.values()
@@ -65,15 +67,8 @@ def side_in_lungs(mask: sitk.Image, lungs: LungResult) -> str | None:
     return None if right == left else SIDE_NAMES[RIGHT if right > left else LEFT]
 
 
-def side_at(point_lps: Point, lungs: LungResult) -> str | None:
-    """Return the side of the lung in or beside which a point lies, or None if there is none."""
-    return side_in_lungs(
-        Grid.isotropic((1, 1, 1), np.array(point_lps), _POINT_MM).to_image(np.ones((1, 1, 1), np.uint8)), lungs
-    )
-
-
 def _side_in_section(body: np.ndarray, air: np.ndarray, centre: np.ndarray, reach: int) -> str:
-    """By the lung around the lesion, since a lung can reach across the midline; if the lungs touch, by the lesion."""
+    """Go by the lung around the lesion, which may reach across the midline. If the lungs touch, go by the lesion."""
     midline = np.nonzero(body)[1].mean()
     near = np.zeros_like(body)
     near[tuple(centre)] = True

@@ -12,30 +12,23 @@ from lungseg.imaging.grid import Point, bounding_box, within
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.nodules import density, geometry
 from lungseg.nodules.appearance import appearance
-from lungseg.nodules.cavity import cavity_of, wall_thickness_mm
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.location import locate_in_chest, side_in_lungs, touches_pleura
-from lungseg.nodules.measurements import Line
-from lungseg.nodules.methods.mixture import histogram
+from lungseg.nodules.methods.mixture import HistogramFit, histogram
 from lungseg.nodules.model import MODEL_NAME, shipped_outline_model, shipped_suspicion_model, shipped_texture_model
-from lungseg.nodules.result import EDITED, NODULE_TYPES, HistogramFit, Measurements, NoduleResult
+from lungseg.nodules.result import EDITED, NODULE_TYPES, Line, Measurements, NoduleResult
 from lungseg.nodules.spiculation import margin_features, shipped_spiculation_model
 from lungseg.nodules.texture import seen_texture, texture_features, types_of
 from lungseg.notices import Notice
 
-THICKEST_SLICES_MM = 2.5
-_ANIMAL_SCALE = 0.15
-_RIM_RADII = 0.35
-_WIDEST_RIM_MM = 5.0
+THICKEST_SLICES_MM = 2.5  # Lung-RADS asks for slices no thicker than this.
+_ANIMAL_SCALE = 0.15  # A rat's chest wall and vessels are about this much thinner than a person's.
+_RIM_RADII, _WIDEST_RIM_MM = 0.35, 5.0  # Such a rim gives the histogram about as much lung as lesion.
 
 
 def measure_outline(
-    image: sitk.Image,
-    mask: sitk.Image,
-    *,
-    nodule_type: str | None = None,
-    use_network: bool = True,
+    image: sitk.Image, mask: sitk.Image, *, nodule_type: str | None = None, use_network: bool = True
 ) -> NoduleResult:
     """Do the work of ``lungseg.measure_nodule``, without the lobe."""
     check_type(nodule_type)
@@ -73,25 +66,22 @@ def result_of(
 
 
 def measure(lesion: Lesion, nodule_type: str | None = None, use_network: bool = True) -> Measurements:
-    cavity, other_type = cavity_of(lesion), None
+    cavity, other_type = density.cavity_of(lesion), None
     if nodule_type is None:
         seen = seen_texture(lesion, shipped_outline_model().networks) if use_network else None
         nodule_type, other_type = types_of(shipped_texture_model().rate(texture_features(lesion, cavity), seen))
     whole = geometry.diameters(lesion.mask, lesion.spacing_mm)
-    section = geometry.largest_section(lesion.mask, lesion.spacing_mm)
     solid_volume_mm3, solid = _solid_sizes(lesion, nodule_type, whole)
     dense = _solid_sizes(lesion, other_type or GROUND_GLASS, whole)[1]
     calcification, calcified_fraction = density.calcification(lesion)
-    location = locate_in_chest(lesion)
+    side, human_sized = locate_in_chest(lesion)
     values = lesion.values_hu
     return Measurements(
         nodule_type=nodule_type,
         volume_mm3=lesion.volume_mm3,
         **_lengths(whole),
         equivalent_diameter_mm=2 * lesion.radius_mm,
-        area_mm2=section.area_mm2,
-        perimeter_mm=section.perimeter_mm,
-        eccentricity=section.eccentricity,
+        **geometry.largest_section(lesion.mask, lesion.spacing_mm)._asdict(),
         sphericity=geometry.sphericity(lesion.mask, lesion.spacing_mm),
         mean_hu=float(values.mean()),
         median_hu=float(np.median(values)),
@@ -102,23 +92,19 @@ def measure(lesion: Lesion, nodule_type: str | None = None, use_network: bool = 
         **{f"solid_{name}": min(size, _lengths(whole)[name]) for name, size in _lengths(solid).items()},
         calcification=calcification,
         calcified_fraction=calcified_fraction,
-        side=location.side,
-        pleural_contact=touches_pleura(lesion, 1.0 if location.human_sized else _ANIMAL_SCALE),
+        side=side,
+        pleural_contact=touches_pleura(lesion, 1.0 if human_sized else _ANIMAL_SCALE),
         slice_spacing_mm=float(lesion.spacing_mm.max()),
-        human_sized=location.human_sized,
+        human_sized=human_sized,
         centre_lps=_point(lesion, lesion.centre_mm),
         longest_diameter_lps=_line(lesion, whole.longest),
         long_axis_lps=_line(lesion, whole.long_axis),
         short_axis_lps=_line(lesion, whole.short_axis),
         other_type=other_type,
-        dense_part_mm=(
-            geometry.length(dense.longest),
-            geometry.length(dense.long_axis),
-            geometry.length(dense.short_axis),
-        ),
+        dense_part_mm=dense.lengths_mm,
         cavity_volume_mm3=int(np.count_nonzero(cavity)) * lesion.scan.grid.voxel_mm3,
         fat_volume_mm3=density.fat_volume_mm3(lesion),
-        wall_thickness_mm=wall_thickness_mm(lesion, cavity),
+        wall_thickness_mm=density.wall_thickness_mm(lesion, cavity),
     )
 
 
@@ -132,9 +118,9 @@ def _solid_sizes(lesion: Lesion, nodule_type: str, whole: geometry.Diameters) ->
 
 
 def _lengths(diameters: geometry.Diameters) -> dict:
-    long_mm, short_mm = geometry.length(diameters.long_axis), geometry.length(diameters.short_axis)
+    longest_mm, long_mm, short_mm = diameters.lengths_mm
     return {
-        "longest_diameter_mm": geometry.length(diameters.longest),
+        "longest_diameter_mm": longest_mm,
         "long_axis_mm": long_mm,
         "short_axis_mm": short_mm,
         "mean_diameter_mm": (long_mm + short_mm) / 2,

@@ -1,7 +1,9 @@
 """The steps from the user's marks to an outline: find the lesion, decide that it is one, and draw its border."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,29 +14,26 @@ from lungseg.memo import Memo
 from lungseg.nodules.channels import Marks
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.estimate import DOUBTED_BELOW
-from lungseg.nodules.histogram_fit import HistogramFit
 from lungseg.nodules.lesion import Lesion
-from lungseg.nodules.mass import ON_WALL_SHARE, may_be_mass, reconsidered
-from lungseg.nodules.methods import apso_gamma, apso_gmm, dsem, dsem_improved, flicm, neighbourhood
-from lungseg.nodules.methods.classes import Classes, Sample
-from lungseg.nodules.methods.cut import cut_attachments, sample_of
+from lungseg.nodules.methods import apso, dsem, flicm, neighbourhood
+from lungseg.nodules.methods.classes import Classes, Sample, by_grey, cut_attachments
+from lungseg.nodules.methods.mixture import HistogramFit
 from lungseg.nodules.model import OutlineModel
 from lungseg.nodules.region import Region
-from lungseg.nodules.search import KEPT_STEPS, Search
+from lungseg.nodules.search import KEPT_STEPS, ON_WALL_SHARE, Search, may_be_mass, reconsidered
 from lungseg.nodules.tissue_map import Tissue, TissueMap
 from lungseg.notices import Notice
 
 CLASSIFIERS: dict[str, Callable[[Sample], Classes]] = {
-    "apso-gmm": apso_gmm.classify,
-    "apso-gamma": apso_gamma.classify,
-    "dsem": dsem.classify,
-    "dsem-improved": dsem_improved.classify,
+    "apso-gmm": partial(by_grey, partial(apso.fit_swarm, family="gaussian")),
+    "apso-gamma": partial(by_grey, partial(apso.fit_swarm, family="gamma")),
+    "dsem": partial(by_grey, dsem.fit_dsem),
+    "dsem-improved": partial(by_grey, dsem.fit_improved),
     "neighbourhood": neighbourhood.classify,
     "flicm": flicm.classify,
 }
-_REFUSED_BELOW = -4.0
-"""Of the log odds that there is a lesion. One that is buried in tissue has no border to be seen, and needs more."""
-_BURIED_SHARE = 0.8
+_REFUSED_BELOW = -4.0  # A plain click is refused below these log odds that there is a lesion.
+_BURIED_SHARE = 0.8  # A find with more tissue around it has no visible border, and must be likelier to be accepted.
 NOTHING_HERE = (
     "No nodule or mass was found at this point. Click inside the lesion, draw its diameter, or outline it by hand."
 )
@@ -50,16 +49,14 @@ ON_THE_WALL = Notice(
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Found:
+class Found(NamedTuple):
     region: Region
     marks: Marks
     """The user's marks, with the click among the include points unless it lies in the air beside the lesion."""
     warnings: tuple[str, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class Outline:
+class Outline(NamedTuple):
     lesion: Lesion
     fit: HistogramFit | None
 
@@ -95,12 +92,12 @@ def find_lesion(
 
 
 def draw_outline(found: Found, method: str = "auto", looseness: float = 0.0) -> Outline:
-    region = found.region
+    region, fit = found.region, None
     if method in CLASSIFIERS:
-        classes = CLASSIFIERS[method](sample_of(region))
-        score, fit = cut_attachments(region, classes.membership), classes.fit
+        membership, fit = CLASSIFIERS[method](Sample.of(region))
+        score = cut_attachments(region, membership)
     else:
-        score, fit = region.score, None
+        score = region.score
     lesion = region.lesion(score, found.marks, looseness) if (score > 0).any() else None
     if lesion is None:
         raise NoLesionError(NOTHING_HERE if method == "auto" else f"'{method}' finds no lesion here. Try 'auto'.")

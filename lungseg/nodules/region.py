@@ -18,19 +18,15 @@ from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.tissue_map import Tissue, TissueMap
 from lungseg.nodules.view import POSITIONS, continued
 
-_MARGIN, _RIM, _FINEST_STEP = 4.0, 2.8, 0.4
-"""In units of the view's scale: around the lesion, in the methods' window, and the finest detail that is used."""
-_BEND = 1.5
-"""How far a point that the network did not heed bends the outline, in units of the scale."""
-_HEEDED_LOGIT = 1.5
-_BARRED_SHARE, _BARRED_LOGIT = 0.4, 8.0
-"""The outline stops a little short of the organ's border, since the map's voxels are coarser than the scan's."""
-_ASKED_MM = 12.0
-"""A mark inside an organ opens it for about this far."""
+# These lengths are in units of the view's scale, in which a lesion's radius is 9.
+_MARGIN, _RIM = 4.0, 2.8  # The region leaves room for a looser outline. The methods' window takes in a rim of lung.
+_FINEST_STEP = 0.4  # The network resolves no finer detail, so finer voxels are averaged.
+_BEND, _HEEDED_LOGIT = 1.5, 1.5  # A point that the network did not heed bends the outline this far, to these log odds.
+_BARRED_SHARE, _BARRED_LOGIT = 0.4, 8.0  # The outline stops a little short of an organ, since the map is coarse.
+_ASKED_MM = 12.0  # A mark inside an organ opens it for about this far.
 _FAINTEST = 0.03
 """A probability this near to 0 or 1 counts as that, since more voxels lie just outside a border than just inside."""
-VOLUME_FACTOR = 1.8
-"""By which a looseness of 1 grows the volume, and one of -1 shrinks it."""
+VOLUME_FACTOR = 1.8  # A looseness of 1 grows the volume by this factor, and one of -1 shrinks it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +81,8 @@ class Region:
         changes smoothly instead.
         """
         probability = self.estimate.view.spread(self.estimate.probability, self.positions_mm)[self.real]
-        return _cut_to(
-            self.logit, self.real, float(np.clip((probability - _FAINTEST) / (1 - 2 * _FAINTEST), 0, 1).sum())
-        )
+        voxels = float(np.clip((probability - _FAINTEST) / (1 - 2 * _FAINTEST), 0, 1).sum())
+        return _cut_to(self.logit, self.real, voxels)
 
     @cached_property
     def in_scan(self) -> np.ndarray:
@@ -115,7 +110,7 @@ class Region:
         return aerated_level_hu(around if around.size else self.hu)
 
     def grown(self, mask: np.ndarray, distance: float) -> np.ndarray:
-        """Widened by about ``distance`` in units of the view's scale, and by at least a voxel."""
+        """Return a mask widened by about ``distance`` in units of the view's scale, and by at least a voxel."""
         slices, pixels = np.maximum(1, np.rint(distance * self.scale_mm / self.spacing_mm[:2])).astype(int)
         both = min(slices, pixels)
         return dilate(dilate(dilate(mask, both), pixels - both, (1, 2)), slices - both, (0,))
@@ -128,12 +123,8 @@ class Region:
         score = self._whole(score, marks)
         if looseness and (score > 0).any():
             score = self._whole(self._loosened(score, looseness), marks)
-        indices = [
-            (np.arange(side.start, side.stop) * native - positions[0]) / step
-            for side, native, positions, step in zip(
-                self.box, self.scan.spacing_mm, self.positions_mm, self.spacing_mm, strict=True
-            )
-        ]
+        axes = zip(self.box, self.scan.spacing_mm, self.positions_mm, self.spacing_mm, strict=True)
+        indices = [(np.arange(side.start, side.stop) * native - own[0]) / step for side, native, own, step in axes]
         mask, first = resample(score, indices) > 0, np.array([side.start for side in self.box])
         for points_mm, is_inside in ((marks.include, True), (marks.exclude, False)):
             for index in (each - first for point_mm in points_mm for each in self.scan.indices_at(point_mm)):

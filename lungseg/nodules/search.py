@@ -1,47 +1,44 @@
-"""From the user's marks to the lesion's own centre and scale, and what the prompt network sees there."""
+"""From the user's marks to the lesion's own centre and scale, and what the prompt and mass networks see there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
+from lungseg.guidelines.nodule import LARGEST_NODULE_MM
 from lungseg.imaging.hounsfield import AERATED_HU
 from lungseg.imaging.masks import dilate
 from lungseg.learning.unet import UNet
 from lungseg.memo import Memo
 from lungseg.nodules.channels import MIDDLE, Marks, input_channels, view_context
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.estimate import LARGE_MM, OUTSIDE_LOGIT, Estimate
-from lungseg.nodules.tissue_map import TissueMap
+from lungseg.nodules.estimate import DOUBTED_BELOW, LARGE_MM, OUTSIDE_LOGIT, Estimate
+from lungseg.nodules.tissue_map import Tissue, TissueMap
 from lungseg.nodules.view import POSITIONS, VOLUMES, View
 from lungseg.threads import side_by_side
 
-_FIRST_SCALE_PIXELS = 1.6
-_COARSEST_SCALE_MM = 10.0
-_LEAST_AERATED_SHARE = 0.2
-_INNER = (slice(4, -4),) * 3
-"""The cells in which the first view must show that share of lung."""
-_MOST_PASSES = 6
-_SETTLED_SHIFT = 1.2
-"""In units of the scale."""
-_SETTLED_ZOOM = 0.15
-_FARTHEST_MARK = 16.0
-"""From the centre along any axis, in units of the scale."""
-_LARGER = 1.25
-_SURE_PRESENCE, _CLEAR_PRESENCE = 6.0, 2.5
-"""Log odds. The second try must find something clear, or every click on a vessel would get two chances."""
-_CLOSER = 0.55
-_POINT_REACH = 1.6
-"""How far a further point acts, in radii of the lesion."""
+_FIRST_SCALE_PIXELS = 1.6  # The first view suits a lesion of about 30 pixels across, midway between speck and mass.
+_COARSEST_SCALE_MM = 10.0  # At this scale a view holds a whole lung.
+_LEAST_AERATED_SHARE, _INNER = 0.2, (slice(4, -4),) * 3  # A first view with less lung in these cells shows no border.
+_MOST_PASSES = 6  # This ends a search that swings between two views.
+_SETTLED_SHIFT, _SETTLED_ZOOM = 1.2, 0.15  # A view that would move less, in cells and in log scale, already fits.
+_FARTHEST_MARK = 16.0  # A mark within this many units of the scale from the centre lies well inside the view.
+_LARGER = 1.25  # An include point that grows the lesion by more than this factor needs a wider view.
+_CLOSER = 0.55  # The second try zooms in by this factor.
+_SURE_PRESENCE = 6.0  # Below these log odds a click is tried again.
+_CLEAR_PRESENCE = 2.5  # The second try must reach these log odds, or else a vessel would get two chances.
+_POINT_REACH = 1.6  # A further point acts over this many radii, so that the far side of the lesion stays as it is.
 _NEAR_PIXELS, _NEAR_SHARE = 4.0, 0.2
-"""How far beside a lesion a click still means it: in pixels and, for a click on tissue, also in its diameters."""
-_MIRRORS = ((), (0, 1, 2), (0,), (1, 2))
-_VOTES = 2
-_SURE_LOGIT = 6.0
-KEPT_STEPS = 16
-"""A memo keeps this many estimates of each kind of step. Each takes half a megabyte."""
+"""A click still means a lesion this many pixels away and, if it lies on tissue, this share of its diameter more."""
+_MIRRORS, _VOTES = ((), (0, 1, 2), (0,), (1, 2)), 2  # Four votes are hardly steadier than two, at twice the cost.
+_SURE_LOGIT = 6.0  # Log odds are capped at this, so that one point can overturn them.
+KEPT_STEPS = 16  # A memo keeps this many estimates of each kind of step, at half a megabyte each.
+ON_WALL_SHARE, _EMBEDDED_SHARE = 0.12, 0.3
+"""Vessels alone fill less than the first share of a lesion's surroundings. A part of a mass has over the second."""
+_FIRST_RADII_MM = (20.0, 40.0)  # The mass network has learned to start from a view of a lesion of about this size.
+_RIM_SHARE = 0.08  # The outline of an organ takes in up to this share of lung.
 
 
 def _nearness(point_mm: np.ndarray, lesion: Estimate, view: View) -> np.ndarray:
@@ -81,7 +78,8 @@ class Search:
         An include point can only add to the outline and an exclude point only take away, so none undoes another.
         The memo keeps each step, so one more point costs one more step.
         """
-        steps, grown = [(Search._reaching_click, marks.first)], replace(marks.first, include=marks.include)
+        steps: list[tuple[Callable[[Search, Estimate], Estimate], Marks]] = [(Search._reaching_click, marks.first)]
+        grown = replace(marks.first, include=marks.include)
         steps += [(Search._grown, replace(grown, include=marks.include[: n + 1])) for n in range(len(marks.include))]
         steps += [(Search._trimmed, replace(grown, exclude=marks.exclude[: n + 1])) for n in range(len(marks.exclude))]
         for step, some in steps:
@@ -141,9 +139,8 @@ class Search:
 
         def vote(turn: int) -> np.ndarray:
             network, mirror = self.networks[turn % len(self.networks)], _MIRRORS[turn % len(_MIRRORS)]
-            return np.flip(
-                network.logits(np.ascontiguousarray(np.flip(volume[..., : len(network.inputs)], mirror))), mirror
-            )
+            mirrored = np.ascontiguousarray(np.flip(volume[..., : len(network.inputs)], mirror))
+            return np.flip(network.logits(mirrored), mirror)
 
         logits = np.mean(side_by_side(vote, range(first, first + votes)), axis=0)
         presence, texture = logits[*MIDDLE, 1:].mean(axis=(0, 1, 2)).tolist()
@@ -153,16 +150,15 @@ class Search:
         return max(map(estimate.distance_mm, self.marks.inside))
 
     def _marked_parts(self, logit: np.ndarray, view: View) -> np.ndarray:
+        """Return the log odds without the components that no mark lies nearest to."""
         probability = expit(logit)
-        labels, count = ndimage.label(probability >= probability.max() / 2)
+        parts = found = probability >= probability.max() / 2
+        labels, count = ndimage.label(found)
         if count > 1:
-            found = labels > 0
             offsets = POSITIONS[found][:, None] - (self.marks.inside - view.centre_mm) / view.scale_mm
             pulls = 1 / (1 + np.einsum("cmi,cmi->mc", offsets, offsets) ** 2)
             parts = np.isin(labels, [np.bincount(labels[found], pull).argmax() for pull in pulls])
-        else:
-            parts = labels > 0
-        near = dilate(parts, 3) & (parts | (labels == 0))
+        near = dilate(parts, 3) & (parts | ~found)
         return np.where(near, logit, np.minimum(logit, OUTSIDE_LOGIT))
 
     def _first_view(self) -> View:
@@ -185,8 +181,31 @@ class Search:
 
     def _showing_marks(self, view: View) -> View:
         farthest_mm = float(np.abs(self.marks.inside - view.centre_mm).max())
-        return (
-            view
-            if farthest_mm <= _FARTHEST_MARK * view.scale_mm
-            else View(view.centre_mm, farthest_mm / _FARTHEST_MARK)
-        )
+        return View(view.centre_mm, max(view.scale_mm, farthest_mm / _FARTHEST_MARK))
+
+
+def may_be_mass(find: Estimate) -> bool:
+    """Tell whether a find needs the map: a mass that meets other tissue, or what could be a part of one."""
+    if find.diameter_mm > LARGEST_NODULE_MM:
+        return find.attached_share > ON_WALL_SHARE
+    return find.attached_share > _EMBEDDED_SHARE and (find.diameter_mm > LARGE_MM or find.presence < DOUBTED_BELOW)
+
+
+def reconsidered(search: Search, find: Estimate, chest: TissueMap, network: UNet | None) -> tuple[Search, Estimate]:
+    """Return the mass that a find is or is part of, or else the find, with the search that is to correct it.
+
+    The mass network takes in collapse where a prompt network stops short, so the two draw together.
+    Whether there is a lesion follows from the prompt networks and from the map.
+    """
+    inside_mm = search.marks.inside[0]
+    is_in_mass = bool(chest.has(Tissue.MASS, inside_mm))
+    if not is_in_mass and chest.has(Tissue.LUNG | Tissue.MASS, find.points_mm).mean() < _RIM_SHARE:
+        find = replace(find, presence=-np.inf)
+    if network is None or not (is_in_mass or find.diameter_mm > LARGEST_NODULE_MM):
+        return search, find
+    with_map = replace(search, networks=(network, search.networks[0]), chest=chest)
+    ball = View.of_ball(inside_mm, float(np.clip(find.diameter_mm / 2, *_FIRST_RADII_MM)), search.scan.pixel_mm)
+    mass = with_map.first_find(find.view if len(search.marks.diameter) else ball)
+    if max(mass.diameter_mm, find.diameter_mm) <= LARGEST_NODULE_MM:
+        return search, find
+    return with_map, replace(mass, presence=find.presence, texture=find.texture)

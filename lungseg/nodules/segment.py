@@ -26,7 +26,7 @@ from lungseg.nodules.tissue_map import TissueMap, tissue_map
 from lungseg.progress import Progress, span
 
 Points = Sequence[Sequence[float]]
-_LARGEST_LESION_MM = 300.0
+_LARGEST_LESION_MM = 300.0  # No lesion is longer than a lung.
 
 
 def outline_lesion(
@@ -49,8 +49,10 @@ def outline_lesion(
     A function for ``lungs`` is called only if the find may be a mass, so that its owner can keep them.
     With the scan's ``memo``, neither a further point nor another mass repeats any work.
     """
-    _check_choices(method, looseness)
+    check_method(method)
     check_type(nodule_type)
+    if not -1 <= looseness <= 1:
+        raise InputError(f"The looseness is {looseness}, and must lie between -1 (tight) and 1 (loose).")
     report = span(progress)
     report(0.0, "Finding the lesion")
     hu_image, warnings = check_ct(image)
@@ -77,12 +79,6 @@ def lungs_of(image: sitk.Image, progress: Progress | None = None) -> LungResult 
     with suppress(InputError):
         return replace(segment_lungs(image, progress=progress), corrector=None)
     return None
-
-
-def _check_choices(method: str, looseness: float) -> None:
-    check_method(method)
-    if not -1 <= looseness <= 1:
-        raise InputError(f"The looseness is {looseness}, and must lie between -1 (tight) and 1 (loose).")
 
 
 def _marks(

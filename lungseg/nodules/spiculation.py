@@ -19,10 +19,11 @@ from lungseg.nodules.lesion import Lesion
 
 SPICULATION_FILE = "spiculation.npz"
 _KIND = "nodule spiculation"
-_RAYS, _STEP_MM, _MOST_SLICES = 96, 0.3, 6
-_AWAY_MM = np.array([-1, 0, 1, 2, 3, 4.5, 6])
-_BLUR_MM, _WIDEST_SPICULE_MM = 0.4, 5.0
-_DENSEST_HU, _DENSEST_LUNG_HU, _FAINTEST_SPICULE_HU = 100, -400, 50
+_RAYS, _STEP_MM, _MOST_SLICES = 96, 0.3, 6  # The rays are about a pixel apart on a nodule of 20 mm.
+_AWAY_MM = np.array([-1, 0, 1, 2, 3, 4.5, 6])  # The lung is read at these distances from the border.
+_BLUR_MM, _WIDEST_SPICULE_MM = 0.4, 5.0  # What is wider than a spicule counts as background.
+_CAPPED_HU, _WALL_HU = 100, -400  # Bone counts as tissue, and a ray that meets tissue shows no spicule.
+_FAINTEST_SPICULE_HU = 50  # A fainter strand may be noise.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +58,11 @@ def margin_features(lesion: Lesion) -> dict[str, float]:
         _unrolled(lesion.hu[z], lesion.mask[z], lesion.spacing_mm[1:])
         for z in layers[:: max(1, len(layers) // _MOST_SLICES)]
     ]
-    hu = np.clip([rim for rim, _ in sections], AIR_HU, _DENSEST_HU)
+    hu = np.clip([rim for rim, _ in sections], AIR_HU, _CAPPED_HU)
     radius_mm = float(np.mean([radius for _, radius in sections]))
     half_width = int(np.clip(_WIDEST_SPICULE_MM / (radius_mm + 2) * _RAYS / (4 * np.pi), 2, 8))
     background = ndimage.grey_opening(hu, size=(1, 2 * half_width + 1, 1), mode="wrap")
-    strands, is_aerated = hu - background, background[..., 3:5].max(axis=-1) < _DENSEST_LUNG_HU
+    strands, is_aerated = hu - background, background[..., 3:5].max(axis=-1) < _WALL_HU
 
     def mean(values: np.ndarray) -> float:
         return float(np.average(values, weights=is_aerated + 1e-3))

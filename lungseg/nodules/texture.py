@@ -24,12 +24,12 @@ from lungseg.nodules.view import View
 TYPES = (GROUND_GLASS, PART_SOLID, SOLID)
 BOUNDS = (2.4, 3.6)
 """The mean ratings, from 1 (ground glass) to 5 (solid), at which the next type begins."""
-NEAR_BOUND = 0.25
-_LEVELS_HU = (-700, -550, -400, -250, -100)
-_SOFTNESS_HU = 55.0
-_DENSEST_HU = 100.0
-_MOST_VOXELS_IN_RADIUS = 14
-_MOST_POINTS, _VOTES = 20_000, 2
+NEAR_BOUND = 0.25  # Readers could as well give the other type to a rating this near to a bound.
+_LEVELS_HU = (-700, -550, -400, -250, -100)  # They span the way from ground glass to solid.
+_SOFTNESS_HU = 55.0  # A threshold is soft over about the noise of a scan.
+_CAPPED_HU = 100.0  # Calcium must not make a nodule look more solid than tissue does.
+_MOST_VOXELS_IN_RADIUS = 14  # A larger lesion is thinned out, which bounds the work.
+_MOST_POINTS, _VOTES = 20_000, 2  # So many voxels fix the view, and both networks vote in it.
 
 
 def types_of(rating: float) -> tuple[str, str | None]:
@@ -57,7 +57,7 @@ def texture_features(lesion: Lesion, cavity: np.ndarray) -> dict[str, float]:
         return apply_matrices(values, list(map(gaussian_matrix, values.shape, sigmas)))
 
     mask = (lesion.mask & ~cavity)[box]
-    hu = smoothed(np.minimum(lesion.hu[box], 2 * _DENSEST_HU), pixel_mm, 0.0).clip(max=_DENSEST_HU)
+    hu = smoothed(np.minimum(lesion.hu[box], 2 * _CAPPED_HU), pixel_mm, 0.0).clip(max=_CAPPED_HU)
     depth = smoothed(mask, max(0.3 * radius_mm, pixel_mm)) * mask
     areas = mask.sum(axis=(1, 2), keepdims=True)
     weights = {

@@ -41,7 +41,7 @@ _OF_ANATOMY = {
     Tissue.OTHER_ORGAN: ("vena_cava", "oesophagus", "ribs", "liver", "azygos_vein", "pleural_fluid"),
     Tissue.VESSEL: ("pulmonary_artery", "pulmonary_veins"),
 }
-_VOXEL_MM = 2.0
+_VOXEL_MM = 2.0  # The anatomy network resolves no finer detail.
 
 
 @dataclass(frozen=True, eq=False)

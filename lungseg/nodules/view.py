@@ -14,12 +14,10 @@ from lungseg.imaging.resample import resample
 from lungseg.nodules.crop import UprightScan
 
 SIDE = 32
-LESION_RADIUS = 9.0
-"""In units of the scale."""
-
-_FINEST_SCALE_PIXELS = 0.5
-_FADE_PIXELS = 3.0
-_WALL_PIXELS = 17
+LESION_RADIUS = 9.0  # In units of the scale. A lesion then fills half of the view's side.
+_FINEST_SCALE_PIXELS = 0.5  # A closer view would show no more.
+_FADE_PIXELS = 3.0  # Beyond the end of a scan, small things fade over this distance.
+_WALL_PIXELS = 17  # What is wider is a wall, and goes on.
 _STEPS = np.arange(-SIDE, 2 * SIDE) - (SIDE - 1) / 2
 _FAR_OFFSETS = _STEPS * (1 + 0.55 * (2 * _STEPS / (SIDE - 1)) ** 2)
 """The distances of the cells from the centre, in units of the scale, continued for a side's length either way."""

@@ -12,8 +12,7 @@ from lungseg.ct.result import Points
 from lungseg.guidelines import NoduleFacts
 from lungseg.imaging.grid import Grid
 from lungseg.nodules.measure import measure_outline
-from lungseg.nodules.measurements import LobePlace
-from lungseg.nodules.result import Measurements, NoduleResult
+from lungseg.nodules.result import LobePlace, Measurements, NoduleResult
 from lungseg.nodules.segment import outline_lesion
 from lungseg.progress import Progress
 from lungseg.study.parts.lesions import put

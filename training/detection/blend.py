@@ -18,11 +18,11 @@ from training.detection.donors import Donor
 
 PLACES = {"free": 0.5, "vessel": 0.3, "pleura": 0.2}
 """Shares for nodules that did not lie on the pleura. Those that did go back onto it."""
-_SATURATED_HU = 20
-_EDGE_HU = -400
-_VESSEL_HU = -650
-_CROWDED_HU = -450
-_APART_MM = 14
+_SATURATED_HU = 20  # A nodule on a vessel gets no denser than tissue.
+_EDGE_HU = -400  # The wall begins here.
+_VESSEL_HU = -650  # A brighter voxel of 2 mm in the lung holds a vessel.
+_CROWDED_HU = -450  # A nodule would not show in denser surroundings.
+_APART_MM = 14  # Nodules lie this far apart, so that each is judged alone.
 _TRIES = 40
 _MARCH_MM = np.arange(0, 14, 0.5)
 
@@ -44,13 +44,12 @@ class Graft:
 class Planted:
     graft: Graft
     centre: np.ndarray
-    place: str
 
 
 def blend(
     volume: Volume, grafts: Sequence[Graft], taken: np.ndarray, rng: np.random.Generator
 ) -> tuple[Volume, list[Planted]]:
-    """A copy with those grafts that find room. ``taken`` has a row (z, y, x, radius) for each ball to keep clear of."""
+    """Return a copy with the grafts that find room. ``taken`` has a row (z, y, x, radius) for each ball to avoid."""
     sites, hu, planted = _Sites(volume, rng), volume.hu.copy(), []
     for graft in sorted(grafts, key=lambda each: -each.radius_mm):
         place = "pleura" if graft.donor.to_wall_mm is not None else str(rng.choice([*PLACES], p=[*PLACES.values()]))
@@ -62,7 +61,7 @@ def blend(
             if np.all(np.linalg.norm(taken[:, :3] - centre, axis=1) > taken[:, 3] + graft.radius_mm + _APART_MM):
                 add_tissue(hu, graft.density * graft.donor.standard_tissue(graft.scale), centre, turn)
                 taken = np.vstack([taken, [*centre, graft.radius_mm]])
-                planted.append(Planted(graft, centre, place))
+                planted.append(Planted(graft, centre))
                 break
     return replace(volume, hu=hu), planted
 
@@ -119,11 +118,11 @@ class _Sites:
         return (centre, turn) if self._has_air(centre - 0.5 * graft.radius_mm * outwards, graft) else None
 
     def _upright_turn(self) -> Rotation:
-        """Any turn within the slices, and a slight tilt."""
+        """Return any turn within the slices, and a slight tilt."""
         return Rotation.from_euler("xyz", [self.rng.uniform(0, 2 * np.pi), *self.rng.normal(0, 0.25, 2)])
 
     def _has_air(self, centre: np.ndarray, graft: Graft) -> bool:
-        """Whether a nodule would show here, and not drown in a large vessel or the wall."""
+        """Tell whether a nodule would show here, and not drown in a large vessel or the wall."""
         reach = max(round(0.6 * graft.radius_mm), 1)
         starts = np.rint(centre).astype(int) - reach
         if starts.min() < 0 or np.any(starts + 2 * reach >= self.hu.shape):

@@ -7,16 +7,15 @@ import numpy as np
 from scipy import ndimage
 
 from lungseg.imaging.grid import bounding_box
-from lungseg.imaging.hounsfield import LUNG_HU, clean_hu
+from lungseg.imaging.hounsfield import AERATED_HU, LUNG_HU, SOLID_HU, clean_hu
 from lungseg.imaging.masks import dilate, erode
 from lungseg.imaging.resample import blur
 from lungseg.nodules.detection.volume import to_standard_resolution
 
-_WHOLE_MM, _FADED_MM = 1.3, 4.0
-_WALL_HU = -300
-_WALL_MM = 2.5
-_LEAST_CONTACT = 0.1
-_BEYOND_CROP = 0.25
+_WHOLE_MM, _FADED_MM = 1.3, 4.0  # The halo is taken whole up to the first distance, and fades until the second.
+_WALL_MM = 2.5  # Tissue that survives an erosion by this much is wall, and no vessel.
+_LEAST_CONTACT = 0.1  # A nodule lies on the pleura if this share of its rim is wall.
+_BEYOND_CROP = 0.25  # The slice beyond a patch gets this share of its last one.
 
 
 @dataclass(frozen=True)
@@ -50,11 +49,11 @@ class Donor:
 
 
 def lift(patient: str, voxels: np.ndarray, inside: np.ndarray, spacing: np.ndarray) -> Donor:
-    """The nodule with its halo and the roots of its spicules and vessels, but without any wall that it touches."""
+    """Return a nodule with its halo and the roots of its spicules and vessels, but without a wall that it touches."""
     hu = clean_hu(voxels)
     distance_mm = ndimage.distance_transform_edt(~inside, spacing)
     steps = round(_WALL_MM / spacing[1])
-    wall = dilate(erode((hu > _WALL_HU) & ~inside, steps, axes=(1, 2)), steps + 2, axes=(1, 2)) & ~inside
+    wall = dilate(erode((hu > SOLID_HU) & ~inside, steps, axes=(1, 2)), steps + 2, axes=(1, 2)) & ~inside
     weight = np.clip((_FADED_MM - distance_mm) / (_FADED_MM - _WHOLE_MM), 0, 1) * ~wall
     weight = ndimage.gaussian_filter(weight, (0, 0.7, 0.7))
     lung_hu = _lung_hu(hu[(distance_mm > _WHOLE_MM) & (distance_mm < 3 * _FADED_MM)])
@@ -63,7 +62,7 @@ def lift(patient: str, voxels: np.ndarray, inside: np.ndarray, spacing: np.ndarr
     corner_mm = (np.array([axis.start for axis in box]) - 2) * spacing
     centre_mm = np.argwhere(inside).mean(axis=0) * spacing
     rim = dilate(inside, 1, axes=(1, 2)) & ~inside
-    base = rim & wall & (hu > _WALL_HU)
+    base = rim & wall & (hu > SOLID_HU)
     on_wall = base.sum() > _LEAST_CONTACT * rim.sum()
     return Donor(
         patient, tissue, np.pad(inside[box], 2), spacing, centre_mm - corner_mm,
@@ -73,12 +72,12 @@ def lift(patient: str, voxels: np.ndarray, inside: np.ndarray, spacing: np.ndarr
 
 
 def _lung_hu(around: np.ndarray) -> float:
-    aerated = around[around < -500]
+    aerated = around[around < AERATED_HU]
     return float(np.median(aerated)) if aerated.size else LUNG_HU
 
 
 def _with_border(tissue: np.ndarray) -> np.ndarray:
-    """Two more voxels on each side. Patches often end with the outline's last slice, where the nodule does not."""
+    """Add two voxels on each side. Patches often end with the outline's last slice, where the nodule does not."""
     padded = np.pad(tissue, 2).astype(np.float32)
     padded[[1, -2]] = _BEYOND_CROP * padded[[2, -3]]
     return padded

@@ -14,7 +14,7 @@ from lungseg.imaging.resample import halve
 from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.nodules.detection.candidates import Spots, propose
 from lungseg.nodules.detection.features import coarse_features, describe
-from lungseg.nodules.detection.pyramid import Pyramid
+from lungseg.nodules.detection.rays import Pyramid
 from lungseg.nodules.detection.volume import (
     SIGMA_PER_VOXEL,
     STANDARD_BLUR_MM,
@@ -28,17 +28,13 @@ from training.detection.data import Cube, MarkedScan, marked_files, read_cubes, 
 from training.detection.donors import Donor
 from training.detection.scanner import rescan
 
-_HOST_ROUNDS, _CUBE_ROUNDS = 4, 8
-_GRAFTS = 130
-_HARD_NEGATIVES = 1100
-_EASY_SHARE = 0.04
-_BODY_SCALES = (0.75, 1.2)
-_FADED_SHARE = 0.15
-_LEAST_FADED_RADIUS_MM = 3.0
-_MASSES = 3
-_MASS_RADII_MM = (14, 30)
-_LEAST_MASS_DONOR_MM = 8
-_CUBE_RIM_MM = 8
+_HOST_ROUNDS, _CUBE_ROUNDS = 4, 8  # Each scan and cube is altered anew so many times.
+_GRAFTS = 130  # About so many nodules find room in one scan.
+_HARD_NEGATIVES, _EASY_SHARE = 1100, 0.04  # The machine needs the hard negatives, and the gate some easy ones too.
+_BODY_SCALES = (0.75, 1.2)  # Scaling a scan imitates other patients.
+_FADED_SHARE, _LEAST_FADED_RADIUS_MM = 0.15, 3.0  # Few donors are ground glass, so some larger ones are thinned.
+_MASSES, _MASS_RADII_MM, _LEAST_MASS_DONOR_MM = 3, (14, 30), 8  # No donor is a mass, so some large ones are enlarged.
+_CUBE_RIM_MM = 8  # The rays of a spot nearer to a cube's face would leave the cube.
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ def gather_examples(
 def host_examples(
     host: MarkedScan, donors: Sequence[Donor], rounds: int, rng: np.random.Generator
 ) -> Iterator[Examples]:
-    """One scan, altered anew in each round. It mostly keeps the negatives that the coarse pass lets through."""
+    """Yield one scan, altered anew in each round, mostly with the negatives that a gate would let through."""
     pilot: Perceptron | None = None
     for _ in range(rounds):
         volume, nodules, unsure = altered_scan(host, donors, rng)
@@ -91,7 +87,7 @@ def host_examples(
 
 
 def cube_examples(cube: Cube, rounds: int, rng: np.random.Generator) -> Iterator[Examples]:
-    """A nodule that was not blended, and the vessels of one more patient."""
+    """Yield a nodule that was not blended, and the vessels of one more patient."""
     for _ in range(rounds):
         volume, nodule = cube_volume(cube, rng.uniform(0.8, 1.1))
         volume = replace(volume, hu=rescan(volume.hu, rng))
@@ -104,7 +100,7 @@ def cube_examples(cube: Cube, rounds: int, rng: np.random.Generator) -> Iterator
 
 
 def cube_volume(cube: Cube, scale: float = 1.0) -> tuple[Volume, np.ndarray]:
-    """A cube as a small scan, and its nodule as one row (z, y, x, radius)."""
+    """Return a cube as a small scan, and its nodule as one row (z, y, x, radius)."""
     voxels, inside = sitk.GetArrayViewFromImage(cube.image), sitk.GetArrayViewFromImage(cube.mask) > 0
     # Cubes were interpolated from their slices. That blurred them, so they pass for slices of the standard thickness.
     stretch = np.array([STANDARD_BLUR_MM[0] / SIGMA_PER_VOXEL, scale, scale])
@@ -122,7 +118,7 @@ def balls_in(volume: Volume, balls_lps: np.ndarray) -> np.ndarray:
 def altered_scan(
     host: MarkedScan, donors: Sequence[Donor], rng: np.random.Generator
 ) -> tuple[Volume, np.ndarray, np.ndarray]:
-    """The volume, its nodules, and the balls within which a candidate is no sure negative."""
+    """Return the volume, its nodules, and the balls within which a candidate is no sure negative."""
     scales = rng.uniform(*_BODY_SCALES) * rng.uniform(0.93, 1.07, 3)
     volume = standard_volume(_scaled(host.image, scales), _scaled(host.lungs, scales))
     own = balls_in(volume, np.column_stack([host.nodules[:, :3], host.ball_radii_mm]) * [*scales, scales.mean()])
@@ -134,7 +130,7 @@ def altered_scan(
 
 
 def _scaled(image: sitk.Image, scales: np.ndarray) -> sitk.Image:
-    """The same voxels in a space stretched along x, y and z. The image's axes are the patient's."""
+    """Return the same voxels in a space stretched along x, y and z. The image's axes are the patient's."""
     result = sitk.Image(image)
     result.SetSpacing((scales * image.GetSpacing()).tolist())
     result.SetOrigin((scales * image.GetOrigin()).tolist())
@@ -142,7 +138,7 @@ def _scaled(image: sitk.Image, scales: np.ndarray) -> sitk.Image:
 
 
 def _grafts(donors: Sequence[Donor], rng: np.random.Generator) -> list[Graft]:
-    """Donors at random, some thinned to ground glass, and a few of the largest as masses."""
+    """Return donors at random, some thinned to ground glass, and a few of the largest as masses."""
     grafts = [Graft(donors[index], rng.uniform(0.8, 1.2)) for index in rng.permutation(len(donors))[:_GRAFTS]]
     for index, graft in enumerate(grafts):
         if graft.radius_mm > _LEAST_FADED_RADIUS_MM and rng.random() < _FADED_SHARE:
@@ -153,7 +149,7 @@ def _grafts(donors: Sequence[Donor], rng: np.random.Generator) -> list[Graft]:
 
 
 def _labelled(spots: Spots, nodules: np.ndarray, unsure: np.ndarray) -> tuple[Spots, np.ndarray]:
-    """The spots that match a nodule in place and size, with its number, and those clear of every finding, with -1."""
+    """Return the spots that match a nodule in place and size, with its number, and those clear of all, with -1."""
     radii_mm, ratios = nodules[:, 3], spots.radii_mm[:, None] / nodules[:, 3]
     matches = (cdist(spots.centres, nodules[:, :3]) < 0.5 * radii_mm + 0.7) & (ratios > 0.52) & (ratios < 1.45)
     is_clear = (cdist(spots.centres, unsure[:, :3]) > unsure[:, 3] + 1 + 0.5 * spots.radii_mm[:, None]).all(axis=1)

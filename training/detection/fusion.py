@@ -22,10 +22,9 @@ from lungseg.nodules.model import OutlineModel
 from lungseg.nodules.tissue_map import tissue_map
 from lungseg.progress import Progress
 from training.detection.blend import Graft, blend
-from training.detection.data import read_donors
+from training.detection.data import FALSE, Reference, read_donors
 from training.detection.donors import Donor
 from training.detection.examples import balls_in
-from training.detection.reference import FALSE, Reference
 from training.nodules.data import is_held_out
 from training.nodules.hosts import HostFile, host_files
 
@@ -82,7 +81,7 @@ def with_nodules(
     image: sitk.Image, reference: Reference, donors: Sequence[Donor], rng: np.random.Generator, count: int = GRAFTS
 ) -> tuple[sitk.Image, Reference]:
     """Return a scan with real nodules blended into its own voxels, and where they are."""
-    volume = standard_volume(image, segment_lungs(image).labels)
+    volume = standard_volume(image, segment_lungs(image))
     taken = balls_in(volume, np.vstack([reference.lesions, reference.ignored]))
     blended, planted = blend(volume, [Graft(donors[each]) for each in rng.permutation(len(donors))[:count]], taken, rng)
     grid = Grid.of(image)

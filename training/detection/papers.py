@@ -9,15 +9,15 @@ from scipy.special import logit
 from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.learning.svm import Svm, standardised
 from lungseg.nodules.detection.papers.classes import DENSE_CLASS
-from lungseg.nodules.detection.papers.model import PaperClassifiers, features_of
-from lungseg.nodules.detection.papers.regions import Regions
+from lungseg.nodules.detection.papers.pipeline import PaperClassifiers, Regions, features_of
 from lungseg.nodules.detection.result import score_cutoff
 from training.detection.data import MarkedScan
 from training.detection.donors import Donor
 from training.detection.examples import altered_scan
+from training.detection.fit import svm_of
 
-_MOST_NEGATIVES = 6000
-_KERNEL_WIDTH = 0.4
+_MOST_NEGATIVES = 6000  # The time of the fit grows with the square of their number.
+_KERNEL_WIDTH = 0.4  # It scales the standardised features for the Gaussian kernel.
 _FALSE_REGIONS = {0.5: 6, 1.0: 80}
 """How many false regions of a training scan pass the cut-off of two sensitivities."""
 
@@ -55,11 +55,7 @@ def fit_paper_classifiers(scans: Sequence[Mapping[str, Rows]]) -> PaperClassifie
 
 
 def _fit_svm(features: np.ndarray, is_nodule: np.ndarray) -> Svm:
-    from sklearn.svm import SVC
-
     centre, spread = features.mean(axis=0), features.std(axis=0) + np.float32(1e-6)
     kept = is_nodule | (np.random.default_rng(0).random(len(features)) < _MOST_NEGATIVES / len(features))
     projection = np.eye(features.shape[1], dtype=np.float32) * np.float32(_KERNEL_WIDTH)
-    machine = SVC(gamma=1.0).fit(standardised(features[kept], centre, spread) @ projection, is_nodule[kept])
-    vectors, dual = machine.support_vectors_.astype(np.float16), machine.dual_coef_[0].astype(np.float32)
-    return Svm(centre, spread, projection, vectors, dual, machine.intercept_)
+    return svm_of(standardised(features[kept], centre, spread), is_nodule[kept], (centre, spread, projection))

@@ -11,8 +11,8 @@ import numpy as np
 from lungseg.errors import InputError
 from lungseg.modelfile import SHIPPED
 from lungseg.nodules.detection.evidence import FUSION_FILE
-from lungseg.nodules.detection.model import DETECTOR_FILE, DETECTOR_NAME
-from lungseg.nodules.detection.papers.model import PAPERS_FILE
+from lungseg.nodules.detection.papers.pipeline import PAPERS_FILE
+from lungseg.nodules.detection.screen import DETECTOR_FILE, DETECTOR_NAME
 from lungseg.nodules.model import OUTLINE_FILE, SUSPICION_FILE, TEXTURE_FILE, OutlineModel
 from lungseg.nodules.spiculation import SPICULATION_FILE
 from lungseg.progress import Progress

@@ -10,8 +10,8 @@ import SimpleITK as sitk
 
 from lungseg.nodules.detection.candidates import Spots, propose
 from lungseg.nodules.detection.features import coarse_features, describe
-from lungseg.nodules.detection.model import shipped_detector
-from lungseg.nodules.detection.pyramid import Pyramid
+from lungseg.nodules.detection.rays import Pyramid
+from lungseg.nodules.detection.screen import shipped_detector
 from lungseg.nodules.detection.volume import Volume, standard_volume
 from training.detection.data import Cube, read_cubes
 from training.detection.donors import Donor

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from lungseg.learning.perceptron import Perceptron
-from lungseg.nodules.cavity import cavity_of
+from lungseg.nodules.density import cavity_of
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.model import TextureModel
 from lungseg.nodules.texture import BOUNDS, texture_features

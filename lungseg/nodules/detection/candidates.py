@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from lungseg.imaging.grid import widened
+from lungseg.imaging.grid import bounding_box, widened
 from lungseg.imaging.hounsfield import SOFT_TISSUE_HU, SOLID_HU
 from lungseg.imaging.masks import closed, erode, fill_holes, signed_distance
 from lungseg.imaging.resample import blur, halve
@@ -14,15 +14,16 @@ from lungseg.nodules.detection.volume import Volume
 from lungseg.progress import Progress, span
 from lungseg.threads import side_by_side
 
-LEVELS = 4
+PYRAMID_LEVELS = 4
 _SIGMAS = (1.2, 1.7)
 """In voxels of each level. With four levels they match balls of 4 to 47 mm."""
 _RADIUS_PER_SIGMA = np.sqrt(3)
 _LEAST_RESPONSE_HU = (14.0, 8.0)
 """For the finest scale, where noise is strongest, and for the others."""
-_MOST_PER_SCALE = 2500
-_LEAST_CORE_MM = 6.0
+_MOST_PER_SCALE = 2500  # It bounds the work in a noisy or diseased lung.
+_LEAST_CORE_MM = 6.0  # A thinner core is a vessel, or a nodule that the blobs find.
 _SLAB, _VOXELS_IN_CACHE = 28, 2**17
+_SLAB_MARGIN = 8  # The wider Gaussian reaches six voxels, and the differences and the neighbours one each.
 _NEIGHBOURS = np.array([offset for offset in np.ndindex(3, 3, 3) if offset != (1, 1, 1)]) - 1
 
 
@@ -41,15 +42,13 @@ class Spots:
 
 
 def propose(volume: Volume, progress: Progress | None = None) -> Spots:
-    """Blobs and bumps at eight scales, and the cores of dense tissue inside the lungs."""
+    """Return blobs and bumps at eight scales, and the cores of dense tissue inside the lungs."""
     report, region = span(progress), volume.search_region()
-    level, found = volume.hu.clip(np.float32(-np.inf), np.float32(SOFT_TISSUE_HU)), []
-    for depth in range(LEVELS):
-        for step, sigma in enumerate(_SIGMAS):
-            report(1 - 0.4 ** (2 * depth + step), "Looking for round shapes")
-            least_hu = _LEAST_RESPONSE_HU[depth + step > 0]
-            found.append(_blobs(level, sigma, 2**depth, least_hu, region))
-        level = halve(level)
+    level, found = volume.hu, list[Spots]()
+    for depth in range(PYRAMID_LEVELS):
+        report(1 - 0.15**depth, "Looking for round shapes")
+        found += _blobs(level, depth, region)
+        level = np.concatenate(side_by_side(_halved, np.split(level, range(_SLAB, len(level), _SLAB))))
         if depth == 0:
             found.append(_cores((level > SOLID_HU) & volume.lungs))
     return Spots(np.vstack([s.centres for s in found]), np.concatenate([s.radii_mm for s in found]))
@@ -61,32 +60,47 @@ def mass_spots(masses: np.ndarray) -> Spots:
     return spots[np.argsort(-spots.radii_mm, kind="stable")]
 
 
-def _blobs(level: np.ndarray, sigma: float, voxel_mm: int, least_hu: float, region: np.ndarray) -> Spots:
-    """Peaks of the weakest of the three curvatures, which is near zero along a vessel and on a flat wall.
+def _capped(hu: np.ndarray) -> np.ndarray:
+    """Bone and contrast agent count as soft tissue, so that their edges draw no blobs."""
+    return hu.clip(np.float32(-np.inf), np.float32(SOFT_TISSUE_HU))
+
+
+def _halved(hu: np.ndarray) -> np.ndarray:
+    return halve(_capped(hu))
+
+
+def _blobs(level: np.ndarray, depth: int, region: np.ndarray) -> Iterator[Spots]:
+    """Yield for each sigma the peaks of the weakest curvature, which is near zero along a vessel and on a flat wall.
 
     It is positive only where the shape index says "cap", as it does on a bump of the pleura.
     """
+    voxel_mm, leasts_hu = 2**depth, (_LEAST_RESPONSE_HU[depth > 0], _LEAST_RESPONSE_HU[1])
     z, y, x = (
         np.minimum((2 * np.arange(size) + 1) * voxel_mm // 4, coarse - 1)
         for size, coarse in zip(level.shape, region.shape, strict=True)
     )
 
-    def peaks_from(start: int) -> tuple[np.ndarray, np.ndarray]:
-        near = slice(max(start - 2, 0), start + _SLAB + 2)
-        allowed = region.take(z[near], 0).take(y, 1).take(x, 2)
-        own = slice(start - near.start, start - near.start + _SLAB)
-        responses, voxels = _peaks(blur(level, sigma, near), sigma, least_hu, allowed, own)
-        return responses, voxels + np.array([near.start, 0, 0])
+    def peaks_from(start: int) -> list[np.ndarray]:
+        """Only the box of the lungs in a slab is smoothed."""
+        first, near = max(start - _SLAB_MARGIN, 0), slice(max(start - 2, 0), start + _SLAB + 2)
+        if not (shadow := region[z[near]].any(axis=0).take(y, 0).take(x, 1)).any():
+            return [np.empty((0, 4))] * len(_SIGMAS)
+        rows, columns = bounding_box(shadow, _SLAB_MARGIN)
+        hu = _capped(level[first : start + _SLAB + _SLAB_MARGIN, rows, columns])
+        allowed = region.take(z[near], 0).take(y[rows], 1).take(x[columns], 2)
+        inner, own = slice(near.start - first, near.stop - first), slice(start - near.start, start - near.start + _SLAB)
+        corner = np.array([near.start, rows.start, columns.start, 0])
+        scales = zip(_SIGMAS, leasts_hu, strict=True)
+        return [_peaks(blur(hu, sigma, inner), sigma, least_hu, allowed, own) + corner for sigma, least_hu in scales]
 
-    responses, voxels = map(np.concatenate, zip(*side_by_side(peaks_from, range(0, len(level), _SLAB)), strict=True))
-    centres = (voxels[np.argsort(-responses, kind="stable")[:_MOST_PER_SCALE]] + 0.5) * voxel_mm - 0.5
-    return Spots(centres, np.full(len(centres), _RADIUS_PER_SIGMA * sigma * voxel_mm))
+    for sigma, *slabs in zip(_SIGMAS, *side_by_side(peaks_from, range(0, len(level), _SLAB)), strict=True):
+        peaks = np.vstack(slabs)
+        centres = (peaks[np.argsort(-peaks[:, 3], kind="stable")[:_MOST_PER_SCALE], :3] + 0.5) * voxel_mm - 0.5
+        yield Spots(centres, np.full(len(centres), _RADIUS_PER_SIGMA * sigma * voxel_mm))
 
 
-def _peaks(
-    smooth: np.ndarray, sigma: float, least_hu: float, allowed: np.ndarray, slices: slice
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the response and the fractional indices of each peak in some slices."""
+def _peaks(smooth: np.ndarray, sigma: float, least_hu: float, allowed: np.ndarray, slices: slice) -> np.ndarray:
+    """Return a row for each peak in some slices, with its fractional indices and its response."""
     flat, strides = smooth.ravel(), np.array([smooth[0].size, smooth.shape[2], 1])
     allowed[:, [0, -1]] = allowed[:, :, [0, -1]] = False
     response, strong = np.zeros(flat.shape, np.float32), [np.empty(0, np.intp)]
@@ -99,7 +113,7 @@ def _peaks(
         at = at[response[at] >= response[at + offset]]
     weights = np.maximum(response[at[:, None] + _NEIGHBOURS @ strides] / response[at, None] - 0.3, 0)
     shifts = weights @ _NEIGHBOURS / (weights.sum(axis=1, keepdims=True) + 0.7)
-    return response[at], np.column_stack(np.unravel_index(at, smooth.shape)) + shifts
+    return np.column_stack([np.column_stack(np.unravel_index(at, smooth.shape)) + shifts, response[at]])
 
 
 def _curved_on_all_axes(
@@ -116,7 +130,7 @@ def _curved_on_all_axes(
 
 
 def _hessian(flat: np.ndarray, at: np.ndarray, strides: np.ndarray) -> list[np.ndarray]:
-    """zz, yy, xx, zy, zx and yx."""
+    """Return zz, yy, xx, zy, zx and yx."""
     z, y, x = strides.tolist()
     corner, twice = at - (z + y), 2 * flat.take(at)
 

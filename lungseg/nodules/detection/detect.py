@@ -1,36 +1,32 @@
-"""Finding the nodules of a chest CT."""
+"""Finding the nodules of a chest CT. In diffuse disease only what stands out from it is likely."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
+from scipy.special import expit
 
 from lungseg.anatomy.result import AnatomyResult
 from lungseg.ct.from_labels import LungsChoice, plain_lungs
-from lungseg.ct.opacities import find_opacities
+from lungseg.ct.opacities import Opacities, find_opacities
 from lungseg.ct.presegment import presegment
 from lungseg.ct.result import LungResult
 from lungseg.ct.segment import segment_lungs
-from lungseg.imaging.box_mask import BoxMask
+from lungseg.guidelines.nodule import LARGEST_NODULE_MM
 from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.imaging.masks import connected_to
 from lungseg.memo import Memo
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.detection.candidates import mass_spots, propose
+from lungseg.nodules.detection.candidates import mass_spots
 from lungseg.nodules.detection.evidence import shipped_fusion
-from lungseg.nodules.detection.features import coarse_features, describe
-from lungseg.nodules.detection.listing import listed
-from lungseg.nodules.detection.merge import lesions
-from lungseg.nodules.detection.model import Detector, shipped_detector
-from lungseg.nodules.detection.papers.model import shipped_paper_classifiers
-from lungseg.nodules.detection.papers.pipeline import paper_candidates
-from lungseg.nodules.detection.pyramid import Pyramid
-from lungseg.nodules.detection.result import Candidate, Detection, score_cutoff
+from lungseg.nodules.detection.papers.pipeline import paper_candidates, shipped_paper_classifiers
+from lungseg.nodules.detection.result import LIKELY_FROM, Candidate, Detection, score_cutoff
+from lungseg.nodules.detection.screen import candidates_at, screen, shipped_detector
 from lungseg.nodules.detection.second_look import Look, SecondLook
-from lungseg.nodules.detection.volume import Volume, standard_volume
+from lungseg.nodules.detection.volume import standard_volume
 from lungseg.nodules.location import side_at
+from lungseg.nodules.measure import THICKEST_SLICES_MM
 from lungseg.nodules.model import shipped_outline_model
 from lungseg.nodules.result import check_method
 from lungseg.nodules.tissue_map import Tissue, tissue_map
@@ -38,9 +34,11 @@ from lungseg.notices import Notice
 from lungseg.progress import Progress, span
 from lungseg.threads import one_blas_thread
 
-THICKEST_SLICE_MM = 2.5
-_MASS_SCORE = 0.6
-"""It stands for the screen's score of what the tissue map takes for a mass, which may be hollow or calcified."""
+_MASS_SCORE = 0.6  # It stands for the screen's score of a mass in the tissue map, which may be hollow or calcified.
+_SIZES_MM, _SUREST = (6.0, 60.0), (0.95, 1.0)
+"""The highest score grows a little with size, so that among sure lesions a mass comes before a speck."""
+_MASS_SHARE, _SOLID_TEXTURE = 0.4, 4.0  # One network's word makes a mass, and LIDC's rating of 4 a solid nodule.
+_AROUND_MM, _CLEAR_PERCENT = (3.0, 15.0), 10.0  # A nodule stands out if less of the lung at these distances is opaque.
 
 
 @one_blas_thread()
@@ -92,56 +90,55 @@ def detect_nodules(
         found, diffuse = listed(scan, looks, find_opacities(hu_image, given, memo=memo))
         warnings, name = warnings + diffuse, shipped_detector().provenance["name"]
     else:
-        volume = standard_volume(hu_image, _both_lungs(given))
+        volume = standard_volume(hu_image, given)
         report(0.15, "Classifying the lungs' grey values")
         found, name = list(paper_candidates(volume, method, shipped_paper_classifiers())), "LIDC-IDRI classifiers"
     candidates = tuple(replace(each, side=side_at(each.point_lps, given)) for each in found)
     report(1.0, "Done")
-    warnings += given.warnings + _thickness_warnings(max(image.GetSpacing()))
+    warnings += given.warnings
+    if round(spacing_mm := max(image.GetSpacing()), 2) > THICKEST_SLICES_MM:
+        text = (
+            f"The slices are {spacing_mm:.3g} mm apart. Above {THICKEST_SLICES_MM} mm the search misses more small "
+            "nodules and takes more vessels for nodules. Use a thinner series if there is one."
+        )
+        warnings += (Notice(text, "thick-slices"),)
     return Detection(candidates, tuple(dict.fromkeys(warnings)), name)
 
 
 def looks_in(judge: SecondLook, lungs: LungResult, progress: Progress | None = None) -> list[Look]:
     """Return the second look at the masses that reach into the lungs, and at the best of the screened candidates."""
     scan, chest, spots = judge.scan, judge.chest, list[Candidate]()
-    volume = standard_volume(scan.image, _both_lungs(lungs))
+    volume = standard_volume(scan.image, lungs)
     if chest:
         own = replace(scan.grid, shape=chest.tissues.shape, spacing_mm=chest.spacing_mm)
         inside = volume.grid.halved().read_mask(chest.tissues & np.uint8(Tissue.MASS) > 0, own)
         masses = mass_spots(connected_to(inside, inside & volume.lungs))
-        spots = _candidates(volume, zip(masses.centres, masses.radii_mm, [_MASS_SCORE] * len(masses), strict=True))
+        spots = candidates_at(volume, zip(masses.centres, masses.radii_mm, [_MASS_SCORE] * len(masses), strict=True))
     spots += screen(volume, shipped_detector(), span(progress, 0.1, 0.5))
     return judge.at(spots, span(progress, 0.5))
 
 
-def screen(volume: Volume, detector: Detector, progress: Progress | None = None) -> list[Candidate]:
-    """Return the candidates as the support vector machine scores them, best first."""
-    spots, pyramid = propose(volume, span(progress, 0.0, 0.6)), Pyramid(volume.hu)
-    spots = spots[detector.passed(coarse_features(pyramid, spots))]
-    if not spots:
-        return []
-    scores = detector.scores(describe(pyramid, spots, span(progress, 0.7, 1.0)))
-    kept = scores >= score_cutoff(1.0) / 4
-    return _candidates(volume, lesions(volume.hu, spots[kept], scores[kept]))
+def listed(scan: UprightScan, looks: list[Look], opacities: Opacities) -> tuple[list[Candidate], tuple[str, ...]]:
+    """Return the candidates, best first, and a warning if some were taken for parts of a diffuse disease."""
+    extent, found, in_pattern = opacities.extent(), [], 0
+    for look in looks:
+        point_lps = scan.to_lps(look.point_mm)
+        score = expit(look.odds) * np.interp(np.log(look.diameter_mm), np.log(_SIZES_MM), _SUREST)
+        if extent.is_diffuse and not _stands_out(look, point_lps, opacities):
+            in_pattern += score >= LIKELY_FROM
+            score *= LIKELY_FROM / 2
+        if score >= score_cutoff(1.0):
+            found.append(Candidate(as_point(point_lps), float(score), look.diameter_mm))
+    text = f"Ground glass and consolidation fill {extent.percent:.0f}% of the lungs, and can hide a nodule."
+    advice = f"Candidates that do not stand out from them count as weak: {in_pattern}."
+    warnings = (Notice(f"{text} {advice}" if in_pattern else text, "diffuse-disease", brief=text),)
+    return sorted(found, key=lambda each: -each.score), warnings if extent.is_diffuse else ()
 
 
-def _both_lungs(lungs: LungResult) -> sitk.Image:
-    """Return the lungs on their own box, which takes less memory than the label map of the whole scan."""
-    return BoxMask.union(lungs.lung_masks).to_image(lungs.grid)
-
-
-def _candidates(volume: Volume, balls: Iterable[tuple[np.ndarray, float, float]]) -> list[Candidate]:
-    return [
-        Candidate(as_point(volume.grid.to_lps(centre)), float(score), 2 * float(radius_mm))
-        for centre, radius_mm, score in balls
-    ]
-
-
-def _thickness_warnings(spacing_mm: float) -> tuple[str, ...]:
-    if round(spacing_mm, 2) <= THICKEST_SLICE_MM:
-        return ()
-    text = (
-        f"The slices are {spacing_mm:.3g} mm apart. Above {THICKEST_SLICE_MM} mm the search misses more small nodules "
-        "and takes more vessels for nodules. Use a thinner series if there is one."
-    )
-    return (Notice(text, "thick-slices"),)
+def _stands_out(look: Look, point_lps: np.ndarray, opacities: Opacities) -> bool:
+    """Tell whether a find is a mass in the tissue map, or a solid nodule in clear lung."""
+    if look.evidence["mass"] > _MASS_SHARE:
+        return True
+    if look.diameter_mm > LARGEST_NODULE_MM or look.estimate.texture < _SOLID_TEXTURE:
+        return False
+    return opacities.extent_around(point_lps, *np.add(_AROUND_MM, look.diameter_mm / 2)).percent < _CLEAR_PERCENT

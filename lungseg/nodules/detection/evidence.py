@@ -17,8 +17,7 @@ from lungseg.nodules.tissue_map import Tissue, TissueMap
 from lungseg.nodules.view import POSITIONS
 
 FUSION_FILE, _KIND = "fusion.npz", "candidate fusion"
-_MOST_ODDS = 9.0
-"""Log odds beyond this say no more."""
+_MOST_ODDS = 9.0  # Log odds beyond this say no more.
 
 
 def evidence_of(screen_score: float, find: Estimate, chest: TissueMap | None) -> dict[str, float]:
@@ -27,7 +26,7 @@ def evidence_of(screen_score: float, find: Estimate, chest: TissueMap | None) ->
     def share(tissue: Tissue) -> float:
         return float(chest.has(tissue, find.points_mm).mean()) if chest else 0.0
 
-    around = find.hu[dilate(find.part, 5) & ~dilate(find.part, 2) & (find.hu < SOLID_HU)]
+    around = find.hu[dilate(dilate(find.near), 2) & ~find.near & (find.hu < SOLID_HU)]
     spreads = np.sqrt(np.linalg.eigvalsh(np.cov(POSITIONS[dilate(find.part)].T)) + 0.1)
     size = float(np.log2(find.diameter_mm / LARGE_MM))
     masses = share(Tissue.LUNGS_MASS), share(Tissue.ANATOMYS_MASS)

@@ -10,18 +10,17 @@ import numpy as np
 
 from lungseg.imaging.hounsfield import CALCIUM_HU, SOFT_TISSUE_HU
 from lungseg.nodules.detection.candidates import Spots
-from lungseg.nodules.detection.pyramid import Pyramid
-from lungseg.nodules.detection.sphere import DIRECTIONS, FEW, OPPOSITE, widen, without_narrow_peaks
+from lungseg.nodules.detection.rays import DIRECTIONS, FEW, OPPOSITE, Pyramid, widen, without_narrow_peaks
 from lungseg.progress import Progress, span
 from lungseg.threads import side_by_side
 
 SHELLS = np.array([0.25, 0.55, 0.8, 1.05, 1.3, 1.6, 1.95, 2.35, 2.8, 3.3, 3.9, 4.6], np.float32)
 """Distances from the centre, in radii of the candidate."""
-_CONTEXT_MM = np.array([12, 20], np.float32)
+_CONTEXT_MM = np.array([12, 20], np.float32)  # These distances tell the hilum from the periphery.
 _COARSE_SHELLS = np.array([0.4, 0.9, 1.4, 2.1], np.float32)
-_LEAST_CONTRAST_HU = 50
+_LEAST_CONTRAST_HU = 50  # Dividing by less would turn noise into shape.
 _FAT_RANGE_HU, _WALL_HU = (-200, -40), -400
-_BATCH = 128
+_BATCH = 128  # The rays of so many spots stay in the processor's cache.
 _OUTER = np.einsum("di,dj->dij", DIRECTIONS, DIRECTIONS).reshape(-1, 9)
 
 Columns = Iterator[np.ndarray]
@@ -78,7 +77,7 @@ def _shell_profile(grey: np.ndarray) -> Columns:
 
 
 def _moments(grey: np.ndarray) -> Columns:
-    """How lopsided, long or flat each layer is, and whether the layers agree."""
+    """Describe how lopsided, long or flat each layer is, and whether the layers agree."""
     previous = None
     for layer in (grey[1:3], grey[3:5], grey[5:7], grey[7:10]):
         values = layer.mean(axis=0)
@@ -126,7 +125,7 @@ def _outline(grey: np.ndarray) -> Columns:
 
 
 def _edges(grey: np.ndarray) -> Columns:
-    """How steep the border is, how squarely it faces the centre, and whether the grey rises again beyond it."""
+    """Describe how steep the border is, how squarely it faces the centre, and whether the grey rises again."""
     falls = (grey[:7] - grey[1:8]) / np.diff(SHELLS[:8])[:, None, None]
     yield from _quantiles(falls.max(axis=0), 0.1, 0.3, 0.6, 0.9)
     for shell in (2, 3, 4, 5):

@@ -19,8 +19,7 @@ NOTHING_FOUND: str = Notice(
     "nothing-found",
     OPERATOR,
 )
-_STRICTEST_ODDS = 4.0
-_LAXEST_ODDS = 0.0025
+_STRICTEST_ODDS, _LAXEST_ODDS = 4.0, 0.0025  # The sensitivity runs between these odds on a log scale.
 
 
 def score_cutoff(sensitivity: float = DEFAULT_SENSITIVITY) -> float:

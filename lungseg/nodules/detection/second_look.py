@@ -11,9 +11,8 @@ from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.detection.evidence import Fusion, evidence_of
 from lungseg.nodules.detection.result import Candidate
 from lungseg.nodules.estimate import LARGE_MM, Estimate
-from lungseg.nodules.mass import may_be_mass, reconsidered
 from lungseg.nodules.model import OutlineModel
-from lungseg.nodules.search import Search
+from lungseg.nodules.search import Search, may_be_mass, reconsidered
 from lungseg.nodules.tissue_map import Tissue, TissueMap
 from lungseg.nodules.view import View
 from lungseg.progress import Progress, span
@@ -21,11 +20,10 @@ from lungseg.threads import side_by_side
 
 _PATIENCE = 24
 """The looking ends after so many candidates in a row that were no lesion. So there is no limit to their number."""
-_LOOKS_AT_ONCE = 4
-_LOOK_RADII = 1.5
-"""The radius that the view is made for, over the spot's."""
-_GROWS = 1.3
-_NORMAL_PRESENCE = -4.0
+_LOOKS_AT_ONCE = 4  # It is fixed, so that the result does not depend on the number of cores.
+_LOOK_RADII = 1.5  # The screen's radius is that of a lesion's core, so the first view is wider.
+_GROWS = 1.3  # A find that needs a view this much wider is more than the spot.
+_NORMAL_PRESENCE = -4.0  # Below these log odds a spot is plainly normal, and gets no second view.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +43,7 @@ class Look:
         is_near = np.abs(point_mm - self.point_mm).max() < 1.5 * self.estimate.diameter_mm
         return bool(is_near) and not self.estimate.distance_mm(point_mm)
 
-    def takes_in(self, other: "Look") -> bool:
+    def is_same_lesion(self, other: "Look") -> bool:
         """Tell whether another look shows the same lesion. A doubtful find does not hide a likelier one inside it."""
         if self.is_large and other.is_large and other.diameter_mm < 2 * self.diameter_mm and other.holds(self.point_mm):
             return True
@@ -72,7 +70,7 @@ class SecondLook:
             last_found = done if any(each and each.odds > 0 for each in new) else min(last_found, done)
         kept: list[Look] = []
         for look in sorted(looks, key=lambda each: (not each.is_large, -each.odds)):
-            if not any(other.takes_in(look) for other in kept):
+            if not any(other.is_same_lesion(look) for other in kept):
                 kept.append(look)
         return kept
 

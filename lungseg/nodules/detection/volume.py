@@ -5,21 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
+from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
+from lungseg.imaging.box_mask import read_masks
 from lungseg.imaging.grid import Grid, bounding_box
 from lungseg.imaging.hounsfield import clean_hu
 from lungseg.imaging.masks import closed, dilate
 from lungseg.imaging.resample import apply_matrices, gaussian_matrix
 from lungseg.nodules.crop import UprightScan
 
-BRIGHTEST_HU = 400.0
+BRIGHTEST_HU = 400.0  # Bone and metal are capped, so that their blur does not outshine a nodule.
 STANDARD_BLUR_MM = (1.1, 0.65, 0.65)
 """Along z, y and x: the sigma of 2.5 mm slices with a soft kernel. Sharper scans are smoothed to it."""
-SIGMA_PER_VOXEL = 0.42
-_MARGIN = 8
+SIGMA_PER_VOXEL = 0.42  # A voxel's own blur has about this sigma, in units of its size.
+_MARGIN = 8  # In voxels of 2 mm. The rays of a pleural nodule reach this far into the wall.
 _TIE_BREAK_MM = 1e-4
 """A sample midway between two voxels of the mask takes the same one, however the mask orders its axes."""
-_LEAST_LUNG_ML = 50
+_LEAST_LUNG_ML = 50  # Smaller lungs are an animal's or a crop's.
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,18 @@ class Volume:
         return dilate(closed(self.lungs, 4), 1)
 
 
-def standard_volume(image: sitk.Image, lungs: sitk.Image) -> Volume:
-    """Return the box around ``lungs``, a label map on any grid, from a CT in HU."""
+def standard_volume(image: sitk.Image, lungs: LungResult | sitk.Image) -> Volume:
+    """Return the box around ``lungs``, which may be a label map on any grid, from a CT in HU."""
     scan = UprightScan.of(image)
     shape = np.maximum(scan.spacing_mm * scan.grid.shape // 2, 1).astype(int)
     first_mm = ((np.array(scan.grid.shape) - 1) * scan.spacing_mm - 2 * (shape - 1)) / 2
-    mask = (
-        Grid(tuple(shape), scan.to_lps(first_mm + _TIE_BREAK_MM), np.full(3, 2.0), scan.grid.axes_lps).read(lungs) > 0
-    )
-    _check_size(np.count_nonzero(mask) * 8 / 1000)
+    coarse = Grid(tuple(shape), scan.to_lps(first_mm + _TIE_BREAK_MM), np.full(3, 2.0), scan.grid.axes_lps)
+    mask = read_masks(lungs.lung_masks, lungs.grid, coarse) if isinstance(lungs, LungResult) else coarse.read(lungs) > 0
+    if (lungs_ml := np.count_nonzero(mask) * coarse.voxel_mm3 / 1000) < _LEAST_LUNG_ML:
+        raise InputError(
+            f"These lungs hold {lungs_ml:.1f} ml, and the nodule search is trained on human lungs. "
+            "Outline each nodule from a point with 'lungseg nodule' (segment_nodule)."
+        )
     box = bounding_box(mask, _MARGIN)
     positions_mm = [
         first - 0.5 + np.arange(2 * axis.start, 2 * axis.stop) for first, axis in zip(first_mm, box, strict=True)
@@ -57,7 +62,7 @@ def standard_volume(image: sitk.Image, lungs: sitk.Image) -> Volume:
 
 
 def to_standard_resolution(voxels: np.ndarray, spacing_zyx: np.ndarray, positions_mm: list[np.ndarray]) -> np.ndarray:
-    """HU at the standard resolution, at positions along each axis that count from the first voxel."""
+    """Return the HU at the standard resolution, at positions along each axis that count from the first voxel."""
     matrices = list(map(_resampling_matrix, voxels.shape, spacing_zyx, positions_mm, STANDARD_BLUR_MM))
     hu = apply_matrices(voxels, matrices, clean_hu)
     return np.minimum(hu, BRIGHTEST_HU, out=hu)
@@ -71,11 +76,3 @@ def _resampling_matrix(size: int, spacing_mm: float, positions_mm: np.ndarray, b
     weights = cubic @ gaussian_matrix(size, sigma)
     weights[np.abs(weights) < 1e-6] = 0
     return weights / weights.sum(axis=1, keepdims=True)
-
-
-def _check_size(lungs_ml: float) -> None:
-    if lungs_ml < _LEAST_LUNG_ML:
-        raise InputError(
-            f"These lungs hold {lungs_ml:.1f} ml, and the nodule search is trained on human lungs. "
-            "Outline each nodule from a point with 'lungseg nodule' (segment_nodule)."
-        )

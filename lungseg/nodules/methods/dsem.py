@@ -1,25 +1,22 @@
-"""``dsem``: dictionary-based stochastic EM, in which each component picks its own family."""
+"""``dsem`` and ``dsem-improved``: dictionary-based stochastic EM, in which each component picks its own family."""
 
 from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 
-from lungseg.nodules.methods.classes import SEED, Classes, Sample
 from lungseg.nodules.methods.mixture import LEVELS, Mixture, quantiles
 
-COMPONENTS = 4
-STEPS = 200
-_LEAST_WEIGHT = 0.02
+COMPONENTS = 4  # They suffice for lung, the blurred border, ground glass and solid tissue.
+STEPS = 200  # The chain never converges, so the best of this many steps is kept.
+_LEAST_WEIGHT = 0.02  # A lighter component has too few voxels for its moments.
+_K_MEANS_STEPS = 20
+_LEAST_GAIN, _PATIENCE = 2e-4, 8  # The paper gives no stopping rule. Ours is so many steps without this gain.
 
 
-def classify(sample: Sample) -> Classes:
-    return Classes.by_grey(sample, fit_dsem(sample.counts))
-
-
-def fit_dsem(counts: np.ndarray, components: int = COMPONENTS, seed: int = SEED) -> Mixture:
+def fit_dsem(counts: np.ndarray, components: int = COMPONENTS) -> Mixture:
     """From a random start, take a fixed number of steps and keep the best mixture met."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     low, high = quantiles(counts, np.array([0.02, 0.98]))
     centres = low + (np.arange(components) + rng.random(components)) / components * (high - low)
     chain = stochastic_steps(counts, nearest_classes(counts, centres), rng)
@@ -27,7 +24,7 @@ def fit_dsem(counts: np.ndarray, components: int = COMPONENTS, seed: int = SEED)
 
 
 def nearest_classes(counts: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The counts split among the centres, a row for each."""
+    """Return the counts split among the centres, a row for each."""
     return counts * (np.abs(LEVELS - centres[:, None]).argmin(axis=0) == np.arange(len(centres))[:, None])
 
 
@@ -40,3 +37,29 @@ def stochastic_steps(counts: np.ndarray, classes: np.ndarray, rng: np.random.Gen
         mixture = Mixture.of_classes(classes[classes.sum(axis=1) >= _LEAST_WEIGHT * counts.sum()])
         yield mixture
         classes = rng.multinomial(counts, mixture.posteriors().T).T
+
+
+def fit_improved(counts: np.ndarray, components: int = COMPONENTS) -> Mixture:
+    """Start from k-means, and stop when the likelihood no longer gains."""
+    chain = stochastic_steps(counts, k_means(counts, components), np.random.default_rng(0))
+    best, stalled = next(chain), 0
+    least = best.cost(counts)
+    for mixture in islice(chain, STEPS):
+        cost = mixture.cost(counts)
+        stalled = 0 if cost < least - _LEAST_GAIN else stalled + 1
+        if cost < least:
+            best, least = mixture, cost
+        if stalled == _PATIENCE:
+            break
+    return best
+
+
+def k_means(counts: np.ndarray, components: int) -> np.ndarray:
+    """Return the counts split into classes, a row for each."""
+    low, high = quantiles(counts, np.array([0.05, 0.95]))
+    centres = np.linspace(low, high, components)
+    for _ in range(_K_MEANS_STEPS):
+        classes = nearest_classes(counts, centres)
+        classes = classes[classes.any(axis=1)]
+        centres = classes @ LEVELS / classes.sum(axis=1)
+    return classes

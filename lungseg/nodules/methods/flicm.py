@@ -3,20 +3,17 @@
 import numpy as np
 from scipy import ndimage
 
-from lungseg.nodules.methods.classes import Classes, Sample
-from lungseg.nodules.methods.neighbours import neighbour_sum, neighbour_weights
+from lungseg.nodules.methods.classes import Classes, Sample, neighbour_sum, neighbour_weights
 
-CLUSTERS = 5
-_MOST_STEPS = 15
-_TOLERANCE_HU = 2.0
-_DENSEST_HU = 150.0
+CLUSTERS = 5  # They start evenly spaced from the lung's grey value to the lesion's.
+_MOST_STEPS, _TOLERANCE_HU = 15, 2.0  # A smaller move of the prototypes lies far below the noise.
+_CAPPED_HU = 150.0  # Bone and calcium are capped, so that they take no cluster.
 _NEIGHBOURS_WEIGHT = 3.66
 """What the paper's 8 neighbours weigh together. The 26 of a volume would weigh 11, and erase a small nodule."""
 
 
 def classify(sample: Sample) -> Classes:
-    """Bone and calcium are capped, so that they take no cluster."""
-    hu = wiener(np.minimum(sample.hu, min(sample.lesion_hu + 150, _DENSEST_HU)))
+    hu = wiener(np.minimum(sample.hu, min(sample.lesion_hu + 150, _CAPPED_HU)))
     start = np.linspace(sample.lung_hu, sample.lesion_hu, CLUSTERS)
     prototypes, memberships = fit_flicm(hu, sample.spacing_mm, sample.window, start)
     return Classes(np.tensordot(sample.lesion_shares(prototypes), memberships, 1))

@@ -1,19 +1,54 @@
-"""Histograms, and finite mixtures over them. Grey levels are HU above ``ZERO_HU``, since most families need x > 0."""
+"""Histograms, and finite mixtures over them. Grey levels are HU above ``ZERO_HU``, since most families need x > 0.
 
-from dataclasses import dataclass
+Each family of the dictionary is a log density that is set by its mean and standard deviation. All arguments broadcast.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import gammaln
 
-from lungseg.nodules.histogram_fit import FittedComponent, HistogramFit
-from lungseg.nodules.methods.families import LOG_DENSITIES
+Values = np.ndarray | float
 
+_SHAPES = np.geomspace(400, 0.3, 300)
+_VARIATIONS = np.sqrt(np.expm1(gammaln(1 + 2 / _SHAPES) - 2 * gammaln(1 + 1 / _SHAPES)))
+"""The coefficient of variation of a Weibull distribution with each of ``_SHAPES``."""
 ZERO_HU = -1100.0
-BIN_HU = 12.0
+BIN_HU = 12.0  # Narrower bins would stay empty in a small nodule.
 LEVELS = np.arange(76.0, 1600.0, BIN_HU)
 """The bins' centres, from air to 500 HU. What is denser counts in the last bin."""
-LEAST_SD = 0.6 * BIN_HU
+LEAST_SD = 0.6 * BIN_HU  # No component may collapse into one bin.
 _MOST_INDEPENDENT_VOXELS = 1500
-_LEAST_LOG = -200.0
+_LEAST_LOG = -200.0  # It keeps every posterior defined.
+
+
+def gaussian(x: Values, mean: Values, sd: Values) -> np.ndarray:
+    return -0.5 * ((x - mean) / sd) ** 2 - np.log(np.sqrt(2 * np.pi) * sd)
+
+
+def gamma(x: Values, mean: Values, sd: Values) -> np.ndarray:
+    shape, rate = (mean / sd) ** 2, mean / sd**2
+    return shape * np.log(rate) - gammaln(shape) + (shape - 1) * np.log(x) - rate * x
+
+
+def log_normal(x: Values, mean: Values, sd: Values) -> np.ndarray:
+    variance = np.log1p((sd / mean) ** 2)
+    return gaussian(np.log(x), np.log(mean) - variance / 2, np.sqrt(variance)) - np.log(x)
+
+
+def weibull(x: Values, mean: Values, sd: Values) -> np.ndarray:
+    shape = np.interp(sd / mean, _VARIATIONS, _SHAPES)
+    power = np.minimum(shape * (np.log(x / mean) + gammaln(1 + 1 / shape)), 30)
+    return np.log(shape / x) + power - np.exp(power)
+
+
+LOG_DENSITIES: dict[str, Callable[[Values, Values, Values], np.ndarray]] = {
+    "gaussian": gaussian,
+    "gamma": gamma,
+    "log-normal": log_normal,
+    "weibull": weibull,
+}
 
 
 def bins_of(hu: np.ndarray) -> np.ndarray:
@@ -38,6 +73,30 @@ def description_length(counts: np.ndarray, log_density: np.ndarray, components: 
 
 
 @dataclass(frozen=True, eq=False)
+class FittedComponent:
+    family: str
+    weight: float
+    mean_hu: float
+    sd_hu: float
+    density: np.ndarray = field(repr=False)
+    """Its share of the fitted density, per HU."""
+
+
+@dataclass(frozen=True, eq=False)
+class HistogramFit:
+    """The grey values in and around a lesion, and the mixture fitted to them. Densities are per HU."""
+
+    hu: np.ndarray = field(repr=False)
+    observed: np.ndarray = field(repr=False)
+    fitted: np.ndarray = field(repr=False)
+    components: tuple[FittedComponent, ...]
+    ks: float
+    """The Kolmogorov-Smirnov distance between the observed and fitted distributions; 0 is best."""
+    correlation: float
+    """Between the observed and fitted densities; 1 is best."""
+
+
+@dataclass(frozen=True, eq=False)
 class Mixture:
     families: tuple[str, ...]
     weights: np.ndarray
@@ -46,7 +105,7 @@ class Mixture:
 
     @classmethod
     def of_classes(cls, counts: np.ndarray) -> "Mixture":
-        """A component for each row of bin counts: their moments, and the family under which they are most likely."""
+        """Make a component of each row of bin counts, with their moments and the family that fits them best."""
         sizes = counts.sum(axis=1)
         means = counts @ LEVELS / sizes
         sds = np.maximum(np.sqrt((counts * (LEVELS - means[:, None]) ** 2).sum(axis=1) / sizes), LEAST_SD)

@@ -4,16 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from lungseg.nodules.methods.classes import Classes, Sample
-from lungseg.nodules.methods.dsem_improved import k_means
+from lungseg.nodules.methods.classes import Classes, Sample, neighbour_sum, neighbour_weights
+from lungseg.nodules.methods.dsem import COMPONENTS, k_means
 from lungseg.nodules.methods.mixture import LEAST_SD, LEVELS, Mixture, bins_of
-from lungseg.nodules.methods.neighbours import neighbour_sum, neighbour_weights
 
-COMPONENTS = 4
-_STRENGTH = 2.0
-_STEPS = 8
-_RATE = 0.7
-_NUDGE = 0.01
+_STRENGTH = 2.0  # The paper gives no prior. This is the coupling of our mean-field Potts prior.
+_STEPS, _RATE = 8, 0.7  # The start from k-means is close, so a few long steps suffice.
+_NUDGE = 0.01  # This is the step of the numerical gradient, in standard deviations.
 
 
 def classify(sample: Sample) -> Classes:

@@ -11,13 +11,14 @@ from scipy.spatial import KDTree
 from lungseg.ct.lobes.location import is_on_fissure, lobe_of
 from lungseg.ct.result import LungResult
 from lungseg.nodules.measure import measure_outline, with_side
-from lungseg.nodules.measurements import LobePlace
-from lungseg.nodules.result import EDITED, SUSPICION_NOTE, NoduleResult
+from lungseg.nodules.result import EDITED, SUSPICION_NOTE, LobePlace, NoduleResult
+from lungseg.nodules.search import KEPT_STEPS
 from lungseg.nodules.segment import outline_lesion
 from lungseg.notices import OPERATOR, Notice
 from lungseg.progress import Progress
 from lungseg.study.contribution import AlgorithmType, Contribution, Row, Segment
 from lungseg.study.part import Part
+from lungseg.study.parts.anatomy import ANATOMY
 from lungseg.study.parts.lobes import LOBES
 from lungseg.study.parts.lungs import LUNGS
 from lungseg.study.state import LesionRecord, Prompt, Snapshot, StudyState
@@ -82,14 +83,22 @@ def outlined(
     study: Snapshot,
     prompt: Prompt,
     nodule_type: str | None = None,
-    find_lungs: Callable[[Progress], LungResult | None] = lambda _progress: None,
+    find_lungs: Callable[[Progress], LungResult | None] | None = None,
     progress: Progress | None = None,
 ) -> NoduleResult:
-    """Return the outline of a prompt. Without lungs in the study, what may be a mass calls ``find_lungs``."""
-    known: dict[str, Any] = {"lungs": study.state.lungs or find_lungs, "anatomy": study.state.anatomy}
-    return outline_lesion(
-        study.image, **vars(prompt), nodule_type=nodule_type, **known, memo=study.memo, progress=progress
-    )
+    """Return the outline of a prompt. Without lungs in the study, what may be a mass calls ``find_lungs``.
+
+    The last outlines are kept, so accepting a candidate does not draw its preview again.
+    """
+    lungs, anatomy = study.state.lungs, study.state.anatomy
+    key = prompt, nodule_type, lungs.digest if lungs else bool(find_lungs), ANATOMY.digest(study.state)
+    known = {"lungs": lungs or find_lungs or (lambda _progress: None), "anatomy": anatomy, "progress": progress}
+    options = vars(prompt) | known | {"nodule_type": nodule_type, "memo": study.memo}
+    return study.memo.call(_outline, study.image, options, key=repr(key), kept=KEPT_STEPS)
+
+
+def _outline(image: sitk.Image, options: dict[str, Any]) -> NoduleResult:
+    return outline_lesion(image, **options)
 
 
 def measured(study: Snapshot, mask: sitk.Image, nodule_type: str | None = None) -> NoduleResult:

@@ -26,10 +26,10 @@ LUNGS_CHANGED = Notice(
     "stale-search",
     brief="The lungs were changed after the search for nodules, so parts of them may not have been searched.",
 )
-_SAME_CANDIDATE_MM = 3.0
+_SAME_CANDIDATE_MM = 3.0  # A repeated search moves a candidate by less than this.
 
 
-class Search(Part):
+class NoduleSearch(Part):
     """It takes seconds and asks for a review, so it is only repeated on request. Until then a stale one says so."""
 
     name = "search"
@@ -90,7 +90,7 @@ class Search(Part):
         )
 
 
-SEARCH = Search()
+SEARCH = NoduleSearch()
 
 
 def listed(state: StudyState, sensitivity: float) -> dict[int, CandidateRecord]:

@@ -7,13 +7,12 @@ import numpy as np
 
 from lungseg.imaging.hounsfield import SOFT_TISSUE_HU
 from lungseg.nodules.methods import flicm, neighbourhood
+from lungseg.nodules.methods.apso import fit_swarm
 from lungseg.nodules.methods.classes import Sample
-from lungseg.nodules.methods.dsem import fit_dsem
-from lungseg.nodules.methods.dsem_improved import fit_improved
+from lungseg.nodules.methods.dsem import fit_dsem, fit_improved
 from lungseg.nodules.methods.mixture import LEVELS, Mixture, bins_of, histogram
-from lungseg.nodules.methods.swarm import fit_swarm
 
-_FLICM_CLUSTERS = 3
+_FLICM_CLUSTERS = 3  # They stand for lung, blurred borders and tissue.
 _LEARNT_SLICES = 9
 """The methods with neighbours learn their classes on this many slices, spread over the lungs."""
 _SLAB, _OVERLAP, _SWEEPS = 12, 1, 2

@@ -1,20 +1,107 @@
-"""From the classified regions of the slices to candidates, each with the outline that its class gives it."""
+"""From a grey class to candidates: its regions in each slice, the papers' features of those, and their classifiers."""
 
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import expit
 
 from lungseg.imaging.grid import Grid, as_point
-from lungseg.nodules.detection.papers.model import PaperClassifiers
-from lungseg.nodules.detection.papers.regions import SPACING_MM, Regions
+from lungseg.imaging.masks import erode
+from lungseg.learning.perceptron import Perceptron
+from lungseg.learning.svm import Svm
+from lungseg.modelfile import SHIPPED, load_model, prefixed, save_model
+from lungseg.nodules.detection.papers.classes import DENSE_CLASS
 from lungseg.nodules.detection.result import Candidate, score_cutoff
 from lungseg.nodules.detection.volume import Volume
 
-_MOST_REGIONS = 200
+FEATURES = ("area", "perimeter", "eccentricity", "circularity", "mean grey", "grey spread")
+"""The FLICM paper names the first three. The mixture paper names none, and gets all."""
+SPACING_MM = np.array([2.0, 1.0, 1.0])
+_LEAST_AREA_MM2 = 7  # This is the section of a nodule of 3 mm.
+_IN_SLICE = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
+PAPERS_FILE = "papers.npz"
+_KIND, _VERSION = "the papers' nodule classifiers", 1
+_MOST_REGIONS = 200  # It bounds the work where the classifier passes many vessels.
 _LARGEST_NEIGHBOUR, _MOST_SLICES = 4.0, 20
 """A region in the next slice continues a nodule if it is at most this many times the area of the last one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    labels: np.ndarray
+    """On every second slice of the volume. Region n has the label n + 1."""
+    centres: np.ndarray
+    """As indices of the volume."""
+    features: np.ndarray
+
+    @classmethod
+    def of(cls, volume: Volume, method: str) -> "Regions":
+        hu = (volume.hu[0:-1:2] + volume.hu[1::2]) / 2
+        lungs = volume.lungs.repeat(2, axis=1).repeat(2, axis=2)[: len(hu), : hu.shape[1], : hu.shape[2]]
+        dense = DENSE_CLASS[method](hu, erode(lungs, 1, (1, 2)), SPACING_MM)
+        labels, count = ndimage.label(dense, _IN_SLICE)
+        is_kept = np.bincount(labels[dense], minlength=count + 1) >= _LEAST_AREA_MM2
+        labels = (np.cumsum(is_kept, dtype=np.int32) * is_kept).take(labels)
+        where = np.nonzero(labels)
+        owners, grey = labels[where] - 1, hu[where].astype(float)
+        area = np.bincount(owners)
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            return np.bincount(owners, values) / area
+
+        z, y, x = map(mean, where)
+        down, right = where[1] - y[owners], where[2] - x[owners]
+        yy, xx, yx = mean(down**2) + 1 / 12, mean(right**2) + 1 / 12, mean(down * right)
+        major = (yy + xx) / 2 + np.hypot((yy - xx) / 2, yx)
+        perimeter = np.maximum(np.bincount(owners, ~erode(dense, 1, (1, 2))[where]), 1)
+        eccentricity = np.sqrt(np.maximum(2 - (yy + xx) / major, 0))
+        spread = np.sqrt(np.maximum(mean(grey**2) - mean(grey) ** 2, 0))
+        columns = np.log(area), np.log(perimeter), eccentricity, np.log(area / perimeter**2), mean(grey), spread
+        return cls(labels, np.column_stack([2 * z + 0.5, y, x]), np.column_stack(columns).astype(np.float32))
+
+
+def features_of(method: str) -> tuple[str, ...]:
+    return FEATURES[:3] if method == "flicm" else FEATURES
+
+
+@dataclass(frozen=True)
+class PaperClassifiers:
+    classifiers: Mapping[str, Svm | Perceptron]
+    calibrations: Mapping[str, np.ndarray]
+    """For each method, the gradient and intercept from its classifier's output to the log odds of the score."""
+
+    def outputs(self, method: str, features: np.ndarray) -> np.ndarray:
+        classifier, rows = self.classifiers[method], features[:, : len(features_of(method))]
+        return classifier.margin(rows) if isinstance(classifier, Svm) else classifier.logit(rows)
+
+    def scores(self, method: str, features: np.ndarray) -> np.ndarray:
+        return expit(np.polyval(self.calibrations[method], self.outputs(method, features)))
+
+    def save(self, path: str | os.PathLike[str], provenance: Mapping[str, Any]) -> None:
+        arrays: dict[str, np.ndarray] = {}
+        for method, classifier in self.classifiers.items():
+            arrays |= prefixed(method, classifier.to_arrays(features_of(method)) | {"line": self.calibrations[method]})
+        save_model(path, _KIND, arrays, provenance, _VERSION)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "PaperClassifiers":
+        arrays, _ = load_model(path, _KIND, _VERSION)
+        classifiers: dict[str, Svm | Perceptron] = {
+            method: (Perceptron if method == "flicm" else Svm).from_arrays(arrays.part(method), features_of(method))
+            for method in DENSE_CLASS
+        }
+        return cls(classifiers, {method: arrays.part(method)["line"] for method in DENSE_CLASS})
+
+
+@cache
+def shipped_paper_classifiers() -> PaperClassifiers:
+    return PaperClassifiers.load(SHIPPED / PAPERS_FILE)
 
 
 def paper_candidates(volume: Volume, method: str, classifiers: PaperClassifiers) -> Iterator[Candidate]:

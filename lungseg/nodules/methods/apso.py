@@ -1,25 +1,19 @@
-"""Adaptive particle swarm optimisation of a mixture's parameters together with its number of components."""
+"""``apso-gmm`` and ``apso-gamma``: an adaptive particle swarm fits a mixture and its number of components."""
 
 import numpy as np
 
-from lungseg.nodules.methods.classes import SEED
-from lungseg.nodules.methods.families import LOG_DENSITIES
-from lungseg.nodules.methods.mixture import LEAST_SD, LEVELS, Mixture, description_length, quantiles
+from lungseg.nodules.methods.mixture import LEAST_SD, LEVELS, LOG_DENSITIES, Mixture, description_length, quantiles
 
-FEWEST, MOST = 2, 5
-_PARTICLES = 48
-_STEPS = 130
-_PULL = 1.5
-_INERTIA = (0.4, 0.85)
-_FASTEST = 0.2
-_WIDEST_SD = 400.0
-_WEIGHT_RANGE = 4.0
+FEWEST, MOST = 2, 5  # These bound the number of components.
+_PARTICLES, _STEPS = 48, 130  # Each number of components gets twelve particles.
+_PULL, _INERTIA, _FASTEST = 1.5, (0.4, 0.85), 0.2  # These are usual values for a swarm in the unit cube.
+_WIDEST_SD, _WEIGHT_RANGE = 400.0, 4.0  # They bound a component's spread in HU, and the log ratio of two weights.
 _COUNT = 3 * MOST
 """A particle is in the unit cube: ``MOST`` means, spreads and weights, and at this index how many are in use."""
 
 
-def fit_swarm(counts: np.ndarray, family: str, seed: int = SEED) -> Mixture:
-    rng = np.random.default_rng(seed)
+def fit_swarm(counts: np.ndarray, family: str) -> Mixture:
+    rng = np.random.default_rng(0)
     places = _first_places(counts, rng)
     speeds = np.zeros_like(places)
     costs = _costs(places, counts, family)
