@@ -260,7 +260,6 @@ set(lungseg_SCRIPTS
   lungseg/mrml/whole_study.py
   lungseg/nodules/__init__.py
   lungseg/nodules/appearance.py
-  lungseg/nodules/cavity.py
   lungseg/nodules/channels.py
   lungseg/nodules/crop.py
   lungseg/nodules/density.py
@@ -269,43 +268,28 @@ set(lungseg_SCRIPTS
   lungseg/nodules/detection/detect.py
   lungseg/nodules/detection/evidence.py
   lungseg/nodules/detection/features.py
-  lungseg/nodules/detection/listing.py
-  lungseg/nodules/detection/merge.py
-  lungseg/nodules/detection/model.py
   lungseg/nodules/detection/papers/__init__.py
   lungseg/nodules/detection/papers/classes.py
-  lungseg/nodules/detection/papers/model.py
   lungseg/nodules/detection/papers/pipeline.py
-  lungseg/nodules/detection/papers/regions.py
-  lungseg/nodules/detection/pyramid.py
+  lungseg/nodules/detection/rays.py
   lungseg/nodules/detection/result.py
+  lungseg/nodules/detection/screen.py
   lungseg/nodules/detection/second_look.py
-  lungseg/nodules/detection/sphere.py
   lungseg/nodules/detection/volume.py
   lungseg/nodules/estimate.py
   lungseg/nodules/geometry.py
-  lungseg/nodules/histogram_fit.py
   lungseg/nodules/lesion.py
   lungseg/nodules/location.py
-  lungseg/nodules/mass.py
   lungseg/nodules/measure.py
-  lungseg/nodules/measurements.py
   lungseg/nodules/methods/__init__.py
-  lungseg/nodules/methods/apso_gamma.py
-  lungseg/nodules/methods/apso_gmm.py
+  lungseg/nodules/methods/apso.py
   lungseg/nodules/methods/classes.py
-  lungseg/nodules/methods/cut.py
   lungseg/nodules/methods/dsem.py
-  lungseg/nodules/methods/dsem_improved.py
-  lungseg/nodules/methods/families.py
   lungseg/nodules/methods/flicm.py
   lungseg/nodules/methods/mixture.py
   lungseg/nodules/methods/neighbourhood.py
-  lungseg/nodules/methods/neighbours.py
-  lungseg/nodules/methods/swarm.py
   lungseg/nodules/model.py
   lungseg/nodules/outline.py
-  lungseg/nodules/patterns.py
   lungseg/nodules/region.py
   lungseg/nodules/result.py
   lungseg/nodules/search.py
