@@ -13,6 +13,7 @@ import slicer
 import vtk
 from host import hierarchy
 from host.other_modules import context_menu
+from host.transforms import put_under_matrix
 
 from lungseg.mrml import module, segments
 from lungseg.mrml.points import points_lps
@@ -118,6 +119,17 @@ def test_undo_goes_back_through_each_apply_and_keeps_later_edits(user, lungs, se
     user.click(lungs.ui.undoButton)
     assert not slicer.util.getNodes("chest lung*")
     assert not lungs.ui.undoButton.enabled
+
+
+def test_undo_follows_a_ct_that_was_moved(user, lungs, segmentation):
+    first = voxels(segmentation, "right_lung")
+    user.click(lungs.ui.recoverCheck)
+    user.click(lungs.ui.applyButton)
+    assert not np.array_equal(voxels(segmentation, "right_lung"), first)
+    transform = put_under_matrix(lungs.volume, [[0.8, -0.6, 0, 30], [0.6, 0.8, 0, -20], [0, 0, 1, 50], [0, 0, 0, 1]])
+    segmentation.SetAndObserveTransformNodeID(transform.GetID())
+    user.click(lungs.ui.undoButton)
+    assert np.array_equal(voxels(segmentation, "right_lung"), first)
 
 
 def test_undo_honours_a_point_that_was_placed_since(user, lungs, segmentation, remove_mass):

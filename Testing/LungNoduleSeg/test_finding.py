@@ -8,6 +8,7 @@ import slicer
 from host import gui
 
 from lungseg.nodules.detection.result import NOTHING_FOUND, Candidate, Detection
+from lungseg.study.parts import lesions
 
 
 def decisions(reader):
@@ -38,6 +39,15 @@ def test_an_accepted_nodule_takes_one_row_however_often_it_was_found(reader, vol
     reader.press(reader.find.ui.findButton)
     reader.press(reader.find.ui.acceptButton)
     assert decisions(reader) == ["✓ Nodule 1", "To review"]
+
+
+def test_accept_takes_the_outline_that_was_previewed(reader, searched, monkeypatch):
+    assert slicer.util.getNode("Outline of the candidate").GetDisplayVisibility()
+    clicks, outline = [], lesions.outline_lesion
+    monkeypatch.setattr(lesions, "outline_lesion", lambda *a, **k: clicks.append(k["point_lps"]) or outline(*a, **k))
+    reader.press(reader.find.ui.acceptButton)
+    assert decisions(reader)[0] == "✓ Nodule 1"
+    assert clicks == [reader.find.candidates[1].pointLps], "only the next candidate is outlined"
 
 
 def test_one_key_decides(reader, searched):

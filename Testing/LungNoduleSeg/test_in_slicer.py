@@ -9,8 +9,10 @@ import slicer
 import vtk
 from host import hierarchy
 from host.other_modules import context_menu
+from host.transforms import put_under_matrix, put_under_slice_shifts
 
 from lungseg.mrml import segments
+from lungseg.mrml.points import swap_ras_lps
 
 
 def types(reader):
@@ -115,6 +117,40 @@ def test_undo_goes_back_through_each_new_outline_and_asks_about_later_edits(read
         assert (reader.voxel_count(nodule), ui.loosenessValue.text) == (count, looseness)
     assert reader.nodules.selected.record.facts.entered() == {"lobe": "right-upper"}
     assert not ui.undoButton.enabled
+
+
+@pytest.mark.parametrize("is_hardened", [False, True])
+def test_undo_follows_a_ct_that_was_moved(reader, volume, nodule, centres, is_hardened):
+    ui, first = reader.nodules.ui, reader.voxel_count(nodule)
+    reader.press(ui.looserButton)
+    other = reader.click_at(centres[1])
+    reader.press(ui.deleteButton)
+    turn = np.array([[0.8, -0.6, 0, 30], [0.6, 0.8, 0, -20], [0, 0, 1, 50], [0, 0, 0, 1]])
+    put_under_matrix(volume, turn)
+    reader.settle()
+    for each in (reader.study.node, volume) if is_hardened else ():
+        each.HardenTransform()
+    reader.enter(lobe="right-upper")
+    reader.press(ui.undoButton)
+    reader.press(ui.undoButton)
+    back = reader.study.nodules()
+    assert [each.key for each in back] == [nodule.key, other.key]
+    for now, old, centre in zip(back, (nodule, other), centres, strict=False):
+        moved = swap_ras_lps((turn @ [*swap_ras_lps(centre), 1])[:3])
+        assert now.holds(moved) and now.record.prompt.point_lps == pytest.approx(moved, abs=0.01)
+        assert now.result.measurements.centre_lps == pytest.approx(moved, abs=1) and not now.isEdited
+        assert now.result.measurements.volume_mm3 == pytest.approx(old.result.measurements.volume_mm3)
+    assert reader.voxel_count(back[0]) == first and back[0].record.facts.lobe == "right-upper"
+
+
+def test_undo_is_refused_while_the_ct_is_warped(reader, volume, nodule):
+    reader.press(reader.nodules.ui.looserButton)
+    put_under_slice_shifts(volume, -200, 200, [0, 6, -4, 9, 0])
+    reader.press(reader.nodules.ui.undoButton)
+    assert "warped" in reader.nodules.status.text
+    volume.SetAndObserveTransformNodeID(None)
+    reader.press(reader.nodules.ui.undoButton)
+    assert reader.nodules.ui.loosenessValue.text == "0"
 
 
 @pytest.mark.parametrize("victim", ["CT", "CT nodules", "Nodule 1"])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import qt
+import SimpleITK as sitk
 import slicer
 from slicer.i18n import tr as _
 
@@ -19,9 +20,10 @@ from lungseg.mrml.waiting import Result, in_thread
 from lungseg.progress import Progress
 from lungseg.study.state import StudyState
 from lungseg.study.study import Study
-from lungseg.study.undo import for_undo
+from lungseg.study.undo import following_scan, for_undo
 
 MOST_STEPS = 20
+SAMPLED = (slice(None, None, 16),) * 3  # These voxels are enough to tell a moved CT from a resampled one.
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,25 @@ class Change:
     """A study's states before and after an action. It holds no CT, so it keeps none alive."""
 
     grid: Grid
+    sample: bytes
     before: StudyState
     after: StudyState
 
     @classmethod
     def of(cls, before: StudyState, study: Study) -> "Change":
-        return cls(Grid.of(study.image), for_undo(before), for_undo(study.state))
+        return cls(Grid.of(study.image), _sample(study.image), for_undo(before), for_undo(study.state))
 
     def revert(self, study: Study) -> None:
-        if not self.grid.matches(Grid.of(study.image)):
-            raise InputError(_("The CT has been moved since. Put it back where it was to undo this."))
-        study.undo(self.before, self.after)
+        if self.grid.matches(Grid.of(study.image)):
+            study.undo(self.before, self.after)
+        elif self.sample == _sample(study.image):
+            study.undo(*following_scan(study.snapshot, self.grid, self.before, self.after))
+        else:
+            raise InputError(_("The CT has been warped since. Put it back as it was to undo this."))
+
+
+def _sample(image: sitk.Image) -> bytes:
+    return sitk.GetArrayViewFromImage(image)[SAMPLED].tobytes()
 
 
 class UndoHistory:

@@ -3,12 +3,17 @@
 from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
+import SimpleITK as sitk
+
 from lungseg.guidelines import NoduleFacts, Patient
+from lungseg.imaging.grid import Grid, as_point
 from lungseg.nodules.result import NoduleResult
 from lungseg.study.parts import ORGANS
 from lungseg.study.parts.lesions import LESIONS, measured
 from lungseg.study.parts.search import is_same_place
 from lungseg.study.reading import Reading
+from lungseg.study.records import with_points_moved
 from lungseg.study.state import CandidateRecord, LesionRecord, SearchRecord, Snapshot, StudyState
 
 _BY_FIELD = (StudyState, LesionRecord, NoduleFacts, Patient, Reading, SearchRecord, CandidateRecord)
@@ -38,6 +43,35 @@ def undone(study: Snapshot, before: StudyState, after: StudyState) -> StudyState
             state = replace(state, lost=tuple(each for each in state.lost if each.number != number))
         state = state.with_lesion(lesion)
     return replace(state, bases={**state.bases, LESIONS.name: ""})
+
+
+def following_scan(study: Snapshot, old: Grid, before: StudyState, after: StudyState) -> tuple[StudyState, StudyState]:
+    """Return both states with whatever differs between them moved as the scan's voxels have moved from ``old``."""
+    grid = Grid.of(study.image)
+    names = (each.name for each in fields(before))
+    same = {name: getattr(before, name) for name in names if _is_same(getattr(before, name), getattr(after, name))}
+    before, after = (
+        replace(with_points_moved(each, lambda at: as_point(grid.to_lps(old.to_indices(at)))), **same)
+        for each in (before, after)
+    )
+
+    def placed(mask: sitk.Image) -> sitk.Image:
+        origin, *next_voxels = grid.to_lps(old.to_indices(Grid.of(mask).to_lps(np.eye(4, 3, -1))))
+        spacing_mm = np.linalg.norm(steps := next_voxels - origin, axis=1)
+        return Grid(mask.GetSize()[::-1], origin, spacing_mm, steps / spacing_mm[:, None]).place(sitk.Image(mask))
+
+    # A lesion that comes back is measured again, since a turn of the scan changes the sizes in an axial plane.
+    for lesion in before.lesions:
+        if lesion.result and not any(_is_same(lesion.result, each) for each in after.outlines.values()):
+            new = measured(study, placed(lesion.result.mask), lesion.facts.texture)
+            result = replace(lesion.result, mask=new.mask, measurements=new.measurements)
+            before = before.with_lesion(replace(lesion, result=result))
+    if "lymph_nodes" not in same:
+        nodes = (replace(e, result=replace(e.result, mask=placed(e.result.mask))) for e in before.lymph_nodes)
+        before = replace(before, lymph_nodes=tuple(nodes))
+    if "lungs" not in same and before.lungs:
+        before = replace(before, lungs=replace(before.lungs, grid=grid, surface=None))
+    return before, after
 
 
 def _reverted(now: Any, before: Any, after: Any) -> Any:
