@@ -3,11 +3,10 @@
 Only this file and its adapters watch the scene for changes. What is stale after one, the study itself knows.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +28,6 @@ from lungseg.mrml.records import own_matrix
 from lungseg.mrml.scene import Deleted, Segmentation, Volume, all_or_nothing, link, require_present, while_present
 from lungseg.mrml.sources import technique_of
 from lungseg.mrml.study_record import ATTRIBUTE, StudyRecord
-from lungseg.mrml.waiting import Result, in_thread
 from lungseg.progress import Progress
 from lungseg.study.own_segments import OwnSegment
 from lungseg.study.part import OrganPart
@@ -156,11 +154,6 @@ class SceneStudy:
                     raise Deleted(each.name)
             working.undo(study.state, before)
         self._write(study, working.state)
-
-    def compute(self, action: Callable[[Study, Progress], Result], progress: Progress | None = None) -> Result:
-        """Call ``action(study, report)`` as ``changing`` would, in a thread, so that Cancel acts at once."""
-        with self.changing() as study:
-            return in_thread(partial(action, study), self.whilePresent(progress))
 
     @contextmanager
     def comparing(self, volume: Volume, days: float | None) -> Iterator[tuple[Study, Study]]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 import qt
 import SimpleITK as sitk
@@ -16,8 +15,6 @@ from lungseg.mrml.dialogs import confirm
 from lungseg.mrml.section import Section
 from lungseg.mrml.study import SceneStudy, scene_study
 from lungseg.mrml.tags import source_volume
-from lungseg.mrml.waiting import Result, in_thread
-from lungseg.progress import Progress
 from lungseg.study.state import StudyState
 from lungseg.study.study import Study
 from lungseg.study.undo import following_scan, for_undo
@@ -89,19 +86,6 @@ class UndoHistory:
             now.select(key)
 
         self.add(Step(node, name, revert, question))
-
-    def compute(
-        self,
-        scene: SceneStudy,
-        name: str,
-        key: str | None,
-        action: Callable[[Study, Progress], Result],
-        progress: Progress | None = None,
-        question: Callable[[], str] = str,
-    ) -> Result:
-        """Do as ``scene.compute`` does, as such a step."""
-        with self.changing(scene, name, key, question) as study:
-            return in_thread(partial(action, study), scene.whilePresent(progress))
 
     def last(self, node: slicer.vtkMRMLSegmentationNode | None) -> Step | None:
         self._steps = [step for step in self._steps if slicer.mrmlScene.IsNodePresent(step.node)]

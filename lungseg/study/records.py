@@ -16,6 +16,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.imaging.grid import Grid, Point
+from lungseg.nodules.methods.mixture import HistogramFit
 from lungseg.notices import Notice
 
 _LARGEST_INLINE_ARRAY = 64
@@ -109,5 +110,5 @@ DAMAGE = (AttributeError, KeyError, TypeError, ValueError, zlib.error)
 
 @cache
 def _stored_fields(kind: Any) -> dict[str, Any]:
-    hints = get_type_hints(kind, localns={"np": np, "sitk": sitk})
+    hints = get_type_hints(kind, localns={"np": np, "sitk": sitk, "HistogramFit": HistogramFit})
     return {each.name: hints[each.name] for each in fields(kind) if each.metadata.get("stored", True)}
