@@ -130,9 +130,9 @@ class Grid:
         result = mask.transpose(order)
         for axis, along in enumerate(indices):
             is_beyond = (along < 0) | (along >= result.shape[axis])
-            result = result[(slice(None),) * axis + (along.clip(0, result.shape[axis] - 1),)]
+            result = result.take(along, axis, mode="clip")
             np.moveaxis(result, axis, 0)[is_beyond] = False
-        return np.ascontiguousarray(result)
+        return result
 
     def to_image(self, array: np.ndarray) -> sitk.Image:
         return self.place(sitk.GetImageFromArray(array.view(np.uint8) if array.dtype == bool else array))

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from lungseg.imaging.grid import bounding_box
 from lungseg.imaging.hounsfield import AERATED_HU, CALCIUM_HU, SOLID_HU
 from lungseg.imaging.masks import connected_to, dilate, erode, largest_component
 from lungseg.nodules.lesion import Lesion
@@ -90,7 +91,8 @@ def cavity_of(lesion: Lesion) -> np.ndarray:
         return seeds
     air = dilate(largest_component(seeds), 1, _IN_PLANE)
     rim = dilate(air, 2, _IN_PLANE) & ~dilate(air, 1, _IN_PLANE)
-    wall = ndimage.maximum_filter(hu, 3, axes=_IN_PLANE)[rim]
+    near = bounding_box(air, 3)
+    wall = ndimage.maximum_filter(hu[near], 3, axes=_IN_PLANE)[rim[near]]
     air_hu = float(np.median(hu[air]))
     if not wall.size or np.percentile(wall, 30) < air_hu + _LEAST_WALL_CONTRAST_HU:
         return np.zeros_like(air)

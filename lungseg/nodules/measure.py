@@ -21,6 +21,7 @@ from lungseg.nodules.result import EDITED, NODULE_TYPES, Line, Measurements, Nod
 from lungseg.nodules.spiculation import margin_features, shipped_spiculation_model
 from lungseg.nodules.texture import seen_texture, texture_features, types_of
 from lungseg.notices import Notice
+from lungseg.threads import both
 
 THICKEST_SLICES_MM = 2.5  # Lung-RADS asks for slices no thicker than this.
 _ANIMAL_SCALE = 0.15  # A rat's chest wall and vessels are about this much thinner than a person's.
@@ -55,22 +56,24 @@ def result_of(
     fit: HistogramFit | None = None,
     use_network: bool = True,
 ) -> NoduleResult:
-    measurements = measure(lesion, nodule_type, use_network)
+    measurements, margin = both(lambda: measure(lesion, nodule_type, use_network), lambda: margin_features(lesion))
     tight = bounding_box(lesion.mask, 1)
     mask = lesion.scan.to_image(lesion.mask[tight].astype(np.uint8), within(lesion.box, tight))
     warnings += _warnings(lesion, measurements)
     suspicion = shipped_suspicion_model().rate(appearance(lesion, measurements))
     counts = histogram(lesion.hu[lesion.grown(min(_RIM_RADII * lesion.radius_mm, _WIDEST_RIM_MM))])
-    spiculation = shipped_spiculation_model().rate(margin_features(lesion))
+    spiculation = shipped_spiculation_model().rate(margin)
     return NoduleResult(mask, measurements, suspicion, method, MODEL_NAME, warnings, counts, fit, spiculation)
 
 
 def measure(lesion: Lesion, nodule_type: str | None = None, use_network: bool = True) -> Measurements:
-    cavity, other_type = density.cavity_of(lesion), None
-    if nodule_type is None:
-        seen = seen_texture(lesion, shipped_outline_model().networks) if use_network else None
-        nodule_type, other_type = types_of(shipped_texture_model().rate(texture_features(lesion, cavity), seen))
-    whole = geometry.diameters(lesion.mask, lesion.spacing_mm)
+    (cavity, nodule_type, other_type), (whole, sphericity) = both(
+        lambda: _cavity_and_types(lesion, nodule_type, use_network),
+        lambda: (
+            geometry.diameters(lesion.mask, lesion.spacing_mm),
+            geometry.sphericity(lesion.mask, lesion.spacing_mm),
+        ),
+    )
     solid_volume_mm3, solid = _solid_sizes(lesion, nodule_type, whole)
     dense = _solid_sizes(lesion, other_type or GROUND_GLASS, whole)[1]
     calcification, calcified_fraction = density.calcification(lesion)
@@ -82,7 +85,7 @@ def measure(lesion: Lesion, nodule_type: str | None = None, use_network: bool = 
         **_lengths(whole),
         equivalent_diameter_mm=2 * lesion.radius_mm,
         **geometry.largest_section(lesion.mask, lesion.spacing_mm)._asdict(),
-        sphericity=geometry.sphericity(lesion.mask, lesion.spacing_mm),
+        sphericity=sphericity,
         mean_hu=float(values.mean()),
         median_hu=float(np.median(values)),
         sd_hu=float(values.std()),
@@ -106,6 +109,14 @@ def measure(lesion: Lesion, nodule_type: str | None = None, use_network: bool = 
         fat_volume_mm3=density.fat_volume_mm3(lesion),
         wall_thickness_mm=density.wall_thickness_mm(lesion, cavity),
     )
+
+
+def _cavity_and_types(lesion: Lesion, given: str | None, use_network: bool) -> tuple[np.ndarray, str, str | None]:
+    cavity = density.cavity_of(lesion)
+    if given:
+        return cavity, given, None
+    seen = seen_texture(lesion, shipped_outline_model().networks) if use_network else None
+    return cavity, *types_of(shipped_texture_model().rate(texture_features(lesion, cavity), seen))
 
 
 def _solid_sizes(lesion: Lesion, nodule_type: str, whole: geometry.Diameters) -> tuple[float, geometry.Diameters]:

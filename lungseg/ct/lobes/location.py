@@ -14,6 +14,7 @@ _FARTHEST_FROM_LUNG_MM = 10.0
 _LEAST_SHARE_IN_LUNG = 0.5
 _CROSSING_SHARE = 0.25
 _TOUCHING_MM = 1.0
+_MOST_POINTS = 20_000  # So many voxels of a mass show whether it touches a fissure.
 _SURE_MM, _ERROR_PER_MM, _LARGEST_ERROR_MM = 4.0, 0.6, 25.0
 """An unseen part of a fissure may be off by so much, and by more with its distance from the nearest seen part."""
 
@@ -41,7 +42,8 @@ def lobe_of(mask: sitk.Image, lobes: LobeResult) -> tuple[str | None, str]:
 
 def is_on_fissure(mask: sitk.Image, lobes: LobeResult) -> bool:
     """Tell whether a lesion touches a fissure where the scan shows it."""
-    points_lps = Grid.of(mask).to_lps(np.argwhere(sitk.GetArrayViewFromImage(mask)))
+    voxels = np.argwhere(sitk.GetArrayViewFromImage(mask))
+    points_lps = Grid.of(mask).to_lps(voxels[:: 1 + len(voxels) // _MOST_POINTS])
     for fissure in lobes.fissures.values():
         gaps_mm = np.abs(fissure.height_mm(points_lps))
         node = tuple(np.rint(fissure.plane.to_indices(points_lps[gaps_mm.argmin()])[1:]).astype(int))

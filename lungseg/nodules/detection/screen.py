@@ -25,7 +25,7 @@ from lungseg.progress import Progress, span
 KIND, _VERSION = "nodule detector", 2
 _GATE_INPUTS, _SVM_INPUTS = ("short-ray features",), ("ray features",)
 DETECTOR_FILE, DETECTOR_NAME = "detector.npz", "LIDC-IDRI detector"
-_GATE_LOGIT = -4.5
+_GATE_LOGIT = -3.5
 _APART_RADII, _APART_MM = 1.3, 4.0  # Spots that lie closer than either overlap.
 _JOINED_RADII, _JOINED_MM = 2.0, 4.0  # Spots up to this far apart may be bulges of one lesion.
 _DEEPEST_DIP = 0.75

@@ -20,10 +20,12 @@ from lungseg.threads import side_by_side
 
 _PATIENCE = 24
 """The looking ends after so many candidates in a row that were no lesion. So there is no limit to their number."""
-_LOOKS_AT_ONCE = 4  # It is fixed, so that the result does not depend on the number of cores.
+_LOOKS_AT_ONCE = 4
+"""It is fixed, so that the result does not depend on the number of cores. A mass goes alone, as it holds many spots."""
 _LOOK_RADII = 1.5  # The screen's radius is that of a lesion's core, so the first view is wider.
 _GROWS = 1.3  # A find that needs a view this much wider is more than the spot.
-_NORMAL_PRESENCE = -4.0  # Below these log odds a spot is plainly normal, and gets no second view.
+_NORMAL_ODDS = -4.0
+"""Below these log odds a spot gets no second view. In the training scans, that never made one even a weak candidate."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,8 @@ class SecondLook:
         while done < (end := min(last_found + _PATIENCE, len(spots))):
             report(fraction := max(fraction, done / end), "Looking closer at candidates")
             lesions = [each for each in looks if each.odds > 0]
-            new = side_by_side(partial(self._look, lesions), spots[done : done + _LOOKS_AT_ONCE])
+            batch = spots[done : done + (1 if self._is_in_mass(spots[done]) else _LOOKS_AT_ONCE)]
+            new = side_by_side(partial(self._look, lesions), batch)
             looks += filter(None, new)
             done += len(new)
             last_found += len(new) if not all(new) else 0  # A part of a known lesion costs no patience.
@@ -84,19 +87,25 @@ class SecondLook:
         if any(each.holds(point_mm) and 2 * each.diameter_mm > diameter_mm for each in lesions):
             return None
         search = Search(self.scan, Marks(click=point_mm[None]), self.model.networks)
-        find = first = search.predict(View.of_ball(point_mm, _LOOK_RADII * diameter_mm / 2, self.scan.pixel_mm))
-        is_in_mass = bool(self.chest and self.chest.has(Tissue.MASS, point_mm))
-        if first.presence >= _NORMAL_PRESENCE or is_in_mass:
-            view = search.view_for(first)
-            if view.scale_mm < _GROWS * first.view.scale_mm and diameter_mm < LARGE_MM:
-                find = search.predict(view, first=1)
-                find = replace(find, presence=(first.presence + find.presence) / 2)
-            else:
-                search = replace(search, marks=Marks(click=(point_mm if is_in_mass else first.middle_mm)[None]))
-                find = search.first_find(view)
-                find = replace(find, presence=(first.presence + 2 * find.presence) / 3)
-                if self.chest and may_be_mass(find) and (is_in_mass or find.presence > 0):
-                    _, find = reconsidered(search, find, self.chest, self.model.mass_network)
-                point_mm, diameter_mm = find.middle_mm, find.diameter_mm
+        first = search.predict(View.of_ball(point_mm, _LOOK_RADII * diameter_mm / 2, self.scan.pixel_mm))
+        look, is_in_mass = self._judged(spot, first, point_mm, diameter_mm), self._is_in_mass(spot)
+        if look.odds < _NORMAL_ODDS and not is_in_mass:
+            return look
+        view = search.view_for(first)
+        if view.scale_mm < _GROWS * first.view.scale_mm and diameter_mm < LARGE_MM:
+            find = search.predict(view, first=1)
+            find = replace(find, presence=(first.presence + find.presence) / 2)
+            return self._judged(spot, find, point_mm, diameter_mm)
+        search = replace(search, marks=Marks(click=(point_mm if is_in_mass else first.middle_mm)[None]))
+        find = search.first_find(view)
+        find = replace(find, presence=(first.presence + 2 * find.presence) / 3)  # Each vote counts once.
+        if self.chest and may_be_mass(find) and (is_in_mass or find.presence > 0):
+            _, find = reconsidered(search, find, self.chest, self.model.mass_network)
+        return self._judged(spot, find, find.middle_mm, find.diameter_mm)
+
+    def _judged(self, spot: Candidate, find: Estimate, point_mm: np.ndarray, diameter_mm: float) -> Look:
         evidence = evidence_of(spot.score, find, self.chest)
         return Look(point_mm, diameter_mm, find, evidence, self.fusion.odds(evidence))
+
+    def _is_in_mass(self, spot: Candidate) -> bool:
+        return bool(self.chest and self.chest.has(Tissue.MASS, self.scan.from_lps(spot.point_lps)))
