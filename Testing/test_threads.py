@@ -2,9 +2,10 @@ import multiprocessing
 import os
 import threading
 import time
+import weakref
 from types import SimpleNamespace
 
-import numpy  # noqa: F401 (loads the BLAS that is limited)
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -98,3 +99,20 @@ def test_blas_is_limited_and_set_free_again_as_in_slicer_too(monkeypatch, has_th
         with one_blas_thread():
             assert counts() == [1]
         assert counts() == [2]
+
+
+def test_nested_work_is_freed_while_every_thread_is_busy(monkeypatch):
+    monkeypatch.setenv(THREADS_VARIABLE, "2")
+    both_busy = threading.Barrier(2, timeout=30)
+
+    def is_freed(_):
+        both_busy.wait()
+        array = np.zeros(2)
+        reference = weakref.ref(array)
+        side_by_side(array.item, range(2))
+        del array
+        freed = reference() is None
+        both_busy.wait()
+        return freed
+
+    assert side_by_side(is_freed, range(2)) == [True, True]

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from threading import Lock
@@ -42,16 +42,16 @@ def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], *, threa
     are cores. After an error no further item is begun, and the error of the earliest item is raised. Work too small to
     be worth a thread passes ``threaded=False``.
     """
-    tasks = list(enumerate(items))
+    tasks = [(index, partial(work, item)) for index, item in enumerate(items)]
     threads = thread_count() if threaded else 1
     if min(threads, len(tasks)) < 2:
-        return [work(item) for _, item in tasks]
+        return [task() for _, task in tasks]
     waiting, results, errors = iter(tasks), dict[int, Result](), dict[int, BaseException]()
 
-    def take_turns(turns: Iterable[tuple[int, Item]] = waiting) -> None:
-        for index, item in turns:
+    def take_turns(turns: Iterable[tuple[int, Callable[[], Result]]] = waiting) -> None:
+        for index, task in turns:
             try:
-                results[index] = work(item)
+                results[index] = task()
             except BaseException as error:
                 errors[index] = error
             if errors:

@@ -1,5 +1,6 @@
 """A 3D U-Net that runs in numpy. Volumes are indexed (z, y, x, channel); ``training.unet`` fits the weights."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,8 @@ _CONVOLUTIONS = ("conv", "residual")
 _SCALES = {"down": 0.5, "up": 2}
 _BLOCK_VALUES = 2**17
 _THREADED_VALUES = 2**18
+_SMALL_VOXELS = 2**18
+"""The kernels for a larger volume are not kept. They take four times the weights' memory, and little of its time."""
 
 
 class Layer(NamedTuple):
@@ -59,7 +62,7 @@ class UNet:
         for layer in self.layers:
             shapes[layer.name] = tuple(int(side * _SCALES.get(layer.kind, 1)) for side in shapes[layer.source])
             if layer.name not in self._passing:
-                result = self._whole(layer, shapes[layer.name], stored)
+                result = self._whole(layer, shapes[layer.name], stored, math.prod(volume.shape[:3]) <= _SMALL_VOXELS)
                 stored = {name: each for name, each in stored.items() if self._last_reader[name] != layer.name}
                 stored[layer.name] = result
         return result
@@ -82,8 +85,14 @@ class UNet:
 
     @cached_property
     def _kernels(self) -> dict[str, np.ndarray]:
-        """The transformed kernels of the layers that have needed one."""
+        """The transformed kernels that are kept from one run to the next."""
         return {}
+
+    def _kernel(self, layer: Layer, is_kept: bool) -> np.ndarray:
+        kernels = self._kernels if is_kept else {}
+        if layer.name not in kernels:
+            kernels[layer.name] = transformed_kernel(self.weights[layer.name])
+        return kernels[layer.name]
 
     @cached_property
     def _passing(self) -> dict[str, Layer]:
@@ -111,12 +120,14 @@ class UNet:
                 last[name] = max(last.get(name, reader), reader, key=order.__getitem__)
         return last
 
-    def _whole(self, layer: Layer, shape: tuple[int, ...], stored: Mapping[str, np.ndarray]) -> np.ndarray:
+    def _whole(
+        self, layer: Layer, shape: tuple[int, ...], stored: Mapping[str, np.ndarray], is_kept: bool
+    ) -> np.ndarray:
         """Return a layer's output. It is made in blocks, which then stay in the processor's cache."""
-        result = np.empty((*shape, layer.channels), np.float32)
+        result, kernel = np.empty((*shape, layer.channels), np.float32), None
         if layer.kind in _CONVOLUTIONS:
-            if max(shape) > TILE and layer.name not in self._kernels:
-                self._kernels[layer.name] = transformed_kernel(self.weights[layer.name])
+            if max(shape) > TILE:
+                kernel = self._kernel(layer, is_kept)
             depth, parts = TILE, -(-TILE * result[0].size // _BLOCK_VALUES)
             height = TILE * -(-shape[1] // (TILE * parts))
         else:
@@ -124,7 +135,7 @@ class UNet:
 
         def fill(corner: tuple[int, int]) -> None:
             slices, rows = slice(corner[0], corner[0] + depth), slice(corner[1], corner[1] + height)
-            self._block(layer, stored, slices, rows, result[slices, rows])
+            self._block(layer, stored, slices, rows, result[slices, rows], kernel)
 
         corners = product(range(0, shape[0], depth), range(0, shape[1], height))
         side_by_side(fill, corners, threaded=result.size >= _THREADED_VALUES)
@@ -137,16 +148,17 @@ class UNet:
         slices: slice,
         rows: slice = slice(None),
         out: np.ndarray | None = None,
+        kernel: np.ndarray | None = None,
     ) -> np.ndarray:
         """Return a layer's output at some slices. Only a convolution may be asked for a part of the rows."""
 
         def read(name: str, some: slice) -> np.ndarray:
             return stored[name][some] if name in stored else self._block(self._passing[name], stored, some)
 
-        if layer.kind in _CONVOLUTIONS and max(stored[layer.source].shape[:3]) <= TILE:
-            values = convolve_directly(stored[layer.source], self.weights[layer.name])[slices, rows]
+        if kernel is not None:
+            values = convolve_block(stored[layer.source], kernel, slices, rows)
         elif layer.kind in _CONVOLUTIONS:
-            values = convolve_block(stored[layer.source], self._kernels[layer.name], slices, rows)
+            values = convolve_directly(stored[layer.source], self.weights[layer.name])[slices, rows]
         else:
             scale, matrix = _SCALES.get(layer.kind, 1), self.weights[layer.name]
             part = read(layer.source, slice(int(slices.start / scale), int(slices.stop / scale)))

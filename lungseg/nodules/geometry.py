@@ -67,12 +67,11 @@ def sphericity(mask: np.ndarray, spacing_mm: np.ndarray) -> float:
 def border_size(mask: np.ndarray, spacing_mm: np.ndarray) -> float:
     """Return the perimeter or the surface area. A voxel's face counts by how squarely the smooth border meets it."""
     padded, _ = _padded(mask)
-    gradients = np.stack(np.gradient(_smoothed(padded, tuple(range(mask.ndim))), *spacing_mm), axis=-1)
-    total = 0.0
-    for axis in range(mask.ndim):
-        inside, gradient = np.moveaxis(padded, axis, 0), np.moveaxis(gradients, axis, 0)
-        faces = inside[1:] != inside[:-1]
-        normals = gradient[1:][faces] + gradient[:-1][faces]
+    smooth, total = _smoothed(padded, tuple(range(mask.ndim))).ravel(), 0.0
+    flat, strides = padded.ravel(), np.cumprod([1, *padded.shape[:0:-1]])[::-1]
+    for axis, stride in enumerate(strides):
+        faces = np.flatnonzero(flat[stride:] != flat[:-stride])[:, None]
+        normals = sum(smooth[at + strides] - smooth[at - strides] for at in (faces, faces + stride)) / spacing_mm
         squareness = (np.abs(normals[:, axis]) + 1e-9) / (np.linalg.norm(normals, axis=1) + 1e-9)
         total += squareness.sum() * spacing_mm.prod() / spacing_mm[axis]
     return float(total)

@@ -29,7 +29,7 @@ from lungseg.nodules.location import side_at
 from lungseg.nodules.measure import THICKEST_SLICES_MM
 from lungseg.nodules.model import shipped_outline_model
 from lungseg.nodules.result import check_method
-from lungseg.nodules.tissue_map import Tissue, tissue_map
+from lungseg.nodules.tissue_map import Tissue, TissueMap, tissue_map
 from lungseg.notices import Notice
 from lungseg.progress import Progress, span
 from lungseg.threads import one_blas_thread
@@ -107,15 +107,17 @@ def detect_nodules(
 
 def looks_in(judge: SecondLook, lungs: LungResult, progress: Progress | None = None) -> list[Look]:
     """Return the second look at the masses that reach into the lungs, and at the best of the screened candidates."""
-    scan, chest, spots = judge.scan, judge.chest, list[Candidate]()
-    volume = standard_volume(scan.image, lungs)
+    return judge.at(_spots(judge.scan, lungs, judge.chest, span(progress, 0.1, 0.5)), span(progress, 0.5))
+
+
+def _spots(scan: UprightScan, lungs: LungResult, chest: TissueMap | None, progress: Progress) -> list[Candidate]:
+    volume, spots = standard_volume(scan.image, lungs), list[Candidate]()
     if chest:
         own = replace(scan.grid, shape=chest.tissues.shape, spacing_mm=chest.spacing_mm)
         inside = volume.grid.halved().read_mask(chest.tissues & np.uint8(Tissue.MASS) > 0, own)
         masses = mass_spots(connected_to(inside, inside & volume.lungs))
         spots = candidates_at(volume, zip(masses.centres, masses.radii_mm, [_MASS_SCORE] * len(masses), strict=True))
-    spots += screen(volume, shipped_detector(), span(progress, 0.1, 0.5))
-    return judge.at(spots, span(progress, 0.5))
+    return spots + screen(volume, shipped_detector(), progress)
 
 
 def listed(scan: UprightScan, looks: list[Look], opacities: Opacities) -> tuple[list[Candidate], tuple[str, ...]]:
