@@ -2,8 +2,9 @@
 
 python benchmarks/speed.py DATA [PART ...] [--scratch FOLDER] [--release FOLDER]
 
-The part "peer" needs ``pip install --no-deps lungmask``. It times that tool's network with random weights, which costs
-the same as with trained ones, on one batch of slices and scales to the scan. So only time is compared, never accuracy.
+The part "peer" needs ``pip install --no-deps lungmask``, or that package on ``PYTHONPATH``. It times that tool's
+network with random weights, which cost the same as trained ones, at several batch sizes, and scales the fastest to the
+scan. So only time is compared, never accuracy.
 The parts "peer" and "reading" also time the checkout of an earlier lungseg that ``--release`` names.
 """
 
@@ -23,15 +24,19 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 from timing import SCANS, SIZE, added_memory_mb, command, full_size, memory_mb, seconds
 
 import lungseg
+from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY
+from lungseg.study.parts.search import listed
 
 CHECKOUT = Path(__file__).parent.parent
 SIZES = ((256, 256, 120), SIZE, (512, 512, 3000), (1024, 1024, 750))
 SCALED_SCAN = "LIDC-IDRI-0007"
-PEER_SLICES, TRAINING_MASKS = 20, 150
+PEER_BATCHES = (1, 2, 4, 8, 20)  # The last is lungmask's default.
+PEER_SLICES, TRAINING_MASKS = 8, 150
 READ = "image = lungseg.read_image(path)"
 TIMER = """
 import json, re, statistics, sys, time, lungseg
@@ -95,23 +100,33 @@ def in_checkout(
     return json.loads(subprocess.check_output(words, cwd=folder, env=os.environ | variables))
 
 
-def lungmask_seconds() -> tuple[float, float]:
-    """Return the clock and CPU seconds of lungmask's network alone for a whole scan."""
+def lungmask_seconds() -> dict[int, tuple[float, float]]:
+    """Return for each batch size the clock and CPU seconds of lungmask's network alone for a whole scan."""
     import torch
 
     package = importlib.util.find_spec("lungmask").submodule_search_locations[0]
     unet = runpy.run_path(f"{package}/resunet.py")["UNet"]
     network = unet(n_classes=3, padding=True, depth=5, up_mode="upsample", batch_norm=True, residual=False).eval()
+    times = {}
     with torch.inference_mode():
-        network(torch.rand(1, 1, 256, 256))
-        cpu = time.process_time()
-        wall = seconds(partial(network, torch.rand(PEER_SLICES, 1, 256, 256)), 1)
-    return wall * SIZE[2] / PEER_SLICES, (time.process_time() - cpu) * SIZE[2] / PEER_SLICES
+        for size in PEER_BATCHES:
+            run = partial(network, torch.rand(size, 1, 256, 256))
+            run()  # The first run of a shape prepares its kernels.
+            clocks = np.min([clocked(run) for _ in range(-(-PEER_SLICES // size))], axis=0)
+            times[size] = tuple((clocks * SIZE[2] / size).tolist())
+    return times
+
+
+def clocked(work: Callable[[], object]) -> tuple[float, float]:
+    """Return the clock and CPU seconds of one run."""
+    cpu = time.process_time()
+    return seconds(work, 1), time.process_time() - cpu
 
 
 def peer(places: Places) -> None:
-    wall, cpu = in_new_process(lungmask_seconds)
-    print(f"\nlungmask's network alone, scaled from {PEER_SLICES} slices: {wall:.0f} s, {cpu:.0f} s of CPU")
+    times = in_new_process(lungmask_seconds)
+    table(["lungmask's network alone, batch size", "s", "CPU s"], ([size, *each] for size, each in times.items()))
+    wall, cpu = np.min(list(times.values()), axis=0).tolist()
 
     def row(name: str) -> list[object]:
         job = (places.scan(name), "segment(image).labels", f"segment = lungseg.segment_lungs; {READ}")
@@ -123,10 +138,26 @@ def peer(places: Places) -> None:
     table(heading, map(row, SCANS))
 
 
-def finding(places: Places) -> None:
-    setup = f"find = lungseg.detect_nodules; {READ}"
-    rows = ([name, *in_checkout(CHECKOUT, places.scan(name), "find(image)", setup, 3)] for name in SCANS)
-    table(["Finding, lungs included", "s", "CPU s", "Peak MB", "Above the image"], rows)
+def study(places: Places) -> None:
+    code, setup = "lungseg.Study(image).complete()", f"lungseg.Study; {READ}"
+    rows = ([name, *in_checkout(CHECKOUT, places.scan(name), code, setup, 3)] for name in SCANS)
+    table(["Study.complete()", "s", "CPU s", "Peak MB", "Above the image"], rows)
+
+
+def clicks(places: Places) -> None:
+    """Click on each likely candidate, in a study that has its lungs, lobes and search."""
+
+    def rows(name: str) -> Iterator[list[object]]:
+        searched = lungseg.Study(lungseg.read_image(places.scan(name)))
+        searched.lobes  # noqa: B018 (finds them)
+        searched.find_candidates()
+        before = searched.state
+        for each in (each.candidate for each in listed(before, DEFAULT_SENSITIVITY).values()):
+            searched.state = before
+            times = clocked(partial(searched.add_nodule, each.point_lps))
+            yield [name, round(searched.state.lesions[0].result.measurements.longest_diameter_mm), *times]
+
+    table(["A click", "mm", "s", "CPU s"], (row for name in SCANS for row in rows(name)))
 
 
 def jobs(image: sitk.Image, scratch: Path) -> Iterator[tuple[str, Callable[[], object]]]:
@@ -146,6 +177,7 @@ def jobs(image: sitk.Image, scratch: Path) -> Iterator[tuple[str, Callable[[], o
     study.add_nodule(point)
     yield "A click on the first candidate", lambda: lungseg.segment_nodule(image, point, lungs=lungs)
     study.measure_density()
+    yield "Study.complete()", lambda: lungseg.Study(image).complete()
     for ending in (".html", ".seg.nrrd", ".nii.gz", ".stl", ".study.zip"):
         yield f"Writing {ending}", lambda ending=ending: save(study_findings(study), scratch / f"result{ending}")
     again = lungseg.Study(image)
@@ -233,7 +265,7 @@ def training(places: Places) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peer, finding, python, commands, reading, threads, sizes, training)}
+    parts = {part.__name__: part for part in (peer, study, clicks, python, commands, reading, threads, sizes, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
