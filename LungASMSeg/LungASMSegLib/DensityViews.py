@@ -5,7 +5,7 @@ import qt
 from slicer.i18n import tr as _
 
 from LungASMSegLib.Charts import HEIGHT, TEXT_COLOUR, WIDTH, chart, pen
-from lungseg.ct.density.result import BINS_HU, EMPHYSEMA_HU, GAS_TRAPPING_HU, DensityResult
+from lungseg.ct.density.result import BINS_HU, BOTH_LUNGS, EMPHYSEMA_HU, GAS_TRAPPING_HU, DensityResult
 from lungseg.mrml.lobes import CLASS_COLOURS
 from lungseg.study.parts.density import region_name
 
@@ -60,6 +60,7 @@ def techniqueText(density: DensityResult) -> str:
 
 def histogram(density: DensityResult, region: str) -> qt.QPixmap:
     """The bars have the overlay's colours, so the picture is its legend too."""
+    region = region if region in density else BOTH_LUNGS
     edges = np.arange(FROM_HU, TO_HU + 1, BAR_HU)
     counts = np.histogram(BINS_HU, edges, weights=density.histograms[region].counts)[0]
     heights = np.ceil((BOTTOM - TOP) * np.sqrt(counts / max(counts.max(), 1))).astype(int).tolist()

@@ -1,11 +1,10 @@
 """The lobes, their correction, and the density of each."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import astuple
 from functools import partial
 from typing import Any
 
-import slicer
 from slicer.i18n import tr as _
 
 from LungASMSegLib import DensityViews
@@ -19,13 +18,15 @@ from lungseg.export.findings import Findings
 from lungseg.mrml import segments, views
 from lungseg.mrml.lobes import LOBE_NODES, POINT_ROLES, SceneLobes
 from lungseg.mrml.lungs import lungs_node
-from lungseg.mrml.parameters import set_choices
-from lungseg.mrml.points import PlaceButton, points_lps
+from lungseg.mrml.parameters import set_choices, show_value, silenced
+from lungseg.mrml.scene import present
 from lungseg.mrml.section import Section
 from lungseg.mrml.study import scene_study
 from lungseg.mrml.tables import show_rows
+from lungseg.mrml.whole_study import own_warnings
 from lungseg.progress import Progress
 from lungseg.study.parts import LOBES as LOBES_PART
+from lungseg.study.state import StudyState
 
 FISSURE_NAMES = dict(zip(FISSURE_SIDES, (_("right oblique"), _("horizontal"), _("left oblique")), strict=True))
 REGIONS = 1 + len(LUNG_KEYS) + len(LOBES)
@@ -39,41 +40,36 @@ class LobesSection(Section):
     errorDialogs = False
 
     def setup(self) -> None:
-        ui, self._lungsSection = self.ui, self.panel.section(LungsSection)
-        self._lobes: SceneLobes | None = None
+        ui, self._lungs = self.ui, self.panel.section(LungsSection)
+        self.lobes: SceneLobes | None = None
+        """Those of the chosen CT, whether or not they have been found."""
         self._density: DensityResult | None = None
         self._tried: object = None
         """The basis of the last update, so that one which failed is not tried again and again."""
-        self._region, self._isFilling = BOTH_LUNGS, False
+        self._region = BOTH_LUNGS
         self._points = PointWatcher(self, self._updateIfNeeded)
         self._fissureButtons = (ui.rightObliqueButton, ui.horizontalButton, ui.leftObliqueButton)
-        pairs = zip(self._fissureButtons, FISSURE_SIDES, strict=True)
-        self.placeButtons = [PlaceButton(button, partial(self._pointList, name)) for button, name in pairs]
-        self._missingChecks = dict(
-            zip(LOBES, (ui.rulCheck, ui.rmlCheck, ui.rllCheck, ui.lulCheck, ui.lllCheck), strict=True)
-        )
+        for button, name in zip(self._fissureButtons, FISSURE_SIDES, strict=True):
+            self._points.placeWith(button, partial(self._pointList, name))
+        checks = ui.rulCheck, ui.rmlCheck, ui.rllCheck, ui.lulCheck, ui.lllCheck
+        self._missingChecks = dict(zip(LOBES, checks, strict=True))
         self._spins = (ui.laaSpin, ui.haaFromSpin, ui.haaToSpin, ui.normalSpin, ui.poorSpin, ui.noneSpin)
         set_choices(ui.viewBox, DensityViews.VIEWS)
         ui.findButton.connect("clicked()", self.find)
         ui.undoButton.connect("clicked()", self._points.undo)
         ui.lobesCheck.connect("clicked(bool)", self.showLobes)
         ui.overlayCheck.connect("clicked(bool)", lambda on: self.run(partial(self._showOverlay, on)))
-        ui.usualButton.connect("clicked()", lambda: self._choose(thresholds=DensityThresholds))
-        ui.massesCheck.connect("clicked(bool)", lambda on: self._choose(keep_masses=lambda: on))
+        ui.usualButton.connect("clicked()", lambda: self._choose("thresholds", DensityThresholds))
+        ui.massesCheck.connect("clicked(bool)", lambda on: self._choose("keep_masses", lambda: on))
         ui.densityTable.connect("itemSelectionChanged()", self._onRowChosen)
         for check in self._missingChecks.values():
-            check.connect("clicked(bool)", lambda _on: self._choose(missing_lobes=self._missing))
+            check.connect("clicked()", lambda: self._choose("missing_lobes", self._missing))
         for spin in self._spins:
-            spin.connect("valueChanged(int)", lambda _hu: self._choose(thresholds=self._thresholds))
+            spin.connect("valueChanged(int)", lambda: self._choose("thresholds", self._thresholds))
 
-    @property
-    def lobes(self) -> SceneLobes | None:
-        """Those of the chosen CT, whether or not they have been found."""
-        volume = self._lungsSection.volume
-        if volume is not (self._lobes and self._lobes.volume):
-            self._lobes, self._density, self._tried = volume and SceneLobes(volume), None, None
-            self.status.say("")
-        return self._lobes
+    def scanChanged(self) -> None:
+        super().scanChanged()
+        self.lobes, self._density, self._tried = self.volume and SceneLobes(self.volume), None, None
 
     @property
     def densityChoices(self) -> tuple[DensityThresholds, bool]:
@@ -82,9 +78,7 @@ class LobesSection(Section):
 
     def find(self) -> None:
         """Find the lobes and measure them, after segmenting the lungs if there are none."""
-        if self.lobes and lungs_node(self.lobes.volume) is None:
-            self._lungsSection.apply()
-        if self.lobes and lungs_node(self.lobes.volume) is not None:
+        if self._lungs.ensureLungs():
             self.run(self._update)
             self.showLobes(True)
             self.refresh()
@@ -94,14 +88,14 @@ class LobesSection(Section):
         node = lobes and lobes.node
         if node is None:
             self._density = self._tried = None
-        self._watchPoints()
-        noScan = self._lungsSection.inputObstacle()
+        self._points.watch(node, POINT_ROLES.values())
+        noScan = self._lungs.inputObstacle()
         self.enable(ui.findButton, noScan, hint=True)
         for widget in (*self._missingChecks.values(), *self._spins, ui.usualButton, ui.massesCheck):
             self.enable(widget, noScan)
         for widget in (*self._fissureButtons, ui.lobesCheck, ui.overlayCheck):
             self.enable(widget, "" if node else _("Find the lobes first."))
-        self.enable(ui.undoButton, "" if any(map(points_lps, self._points.lists)) else _("There are no points."))
+        self.enable(ui.undoButton, self._points.undoObstacle)
         ui.lobesCheck.checked = bool(node and node.GetDisplayVisibility())
         ui.overlayCheck.checked = bool(lobes and lobes.hasOverlay)
         if not self.panel.busy:
@@ -135,73 +129,61 @@ class LobesSection(Section):
         try:
             study = lobes.update(progress)
         finally:
-            self._tried = lobes.basis if slicer.mrmlScene.IsNodePresent(lobes.volume) else None
+            self._tried = lobes.basis if present(lobes.volume) else None
         found, self._density = study.state.lobes, study.density
         shares = [f"{FISSURE_NAMES[name]} {share:.0%}" for name, share in (found.seen_shares if found else {}).items()]
         seen = [_("Fissures seen: {shares}.").format(shares=", ".join(shares))] if shares else []
-        own = [each for each in (found.warnings if found else ()) if each not in study.lungs.warnings]
-        own += LOBES_PART.edit_warnings(study.state)
-        self.status.say(" ".join([*seen, *lobes.notes]), [*own, *self._density.warnings])
+        self.status.say(
+            " ".join([*seen, *lobes.notes]), [*own_warnings(study.state, LOBES_PART), *self._density.warnings]
+        )
         self.buildSurfacesSoon(lobes.node)
 
     def _fill(self) -> None:
-        """Show the stored choices and the figures. The widgets' signals are meanwhile none of the user's doing."""
-        lobes, density, ui = self.lobes, self._density, self.ui
-        state = lobes and scene_study(lobes.volume).record.state
-        self._isFilling = True
-        try:
-            ui.massesCheck.checked = bool(state and state.keep_masses)
-            for name, check in self._missingChecks.items():
-                check.checked = bool(state and name in state.missing_lobes)
-            for spin, hu in zip(
-                self._spins, asdict(state.thresholds if state else DensityThresholds()).values(), strict=True
-            ):
-                spin.value = hu
+        """Show the stored choices and the figures."""
+        density, ui = self._density, self.ui
+        state = scene_study(self.volume).record.state if self.volume else StudyState()
+        ui.massesCheck.checked = state.keep_masses
+        for name, check in self._missingChecks.items():
+            check.checked = name in state.missing_lobes
+        for spin, hu in zip(self._spins, astuple(state.thresholds), strict=True):
+            show_value(spin, hu)
+        with silenced(ui.densityTable):
             show_rows(
                 ui.densityTable, DensityViews.densityRows(density, ui.viewBox.currentData) if density else [], REGIONS
             )
-        finally:
-            self._isFilling = False
         ui.viewBox.visible = density is not None
         if density is None:
             ui.techniqueLabel.clear()
             ui.histogramLabel.clear()
         else:
             ui.techniqueLabel.text = DensityViews.techniqueText(density)
-            ui.histogramLabel.setPixmap(
-                DensityViews.histogram(density, self._region if self._region in density else BOTH_LUNGS)
-            )
+            ui.histogramLabel.setPixmap(DensityViews.histogram(density, self._region))
 
     def _onRowChosen(self) -> None:
         row = self.ui.densityTable.currentRow()
-        if self._density is not None and row >= 0 and not self._isFilling:
+        if self._density is not None and row >= 0:
             self._region = list(self._density)[row]
             self.ui.histogramLabel.setPixmap(DensityViews.histogram(self._density, self._region))
-
-    def _missing(self) -> list[str]:
-        return [name for name, check in self._missingChecks.items() if check.checked]
 
     def _thresholds(self) -> DensityThresholds:
         return DensityThresholds(*(spin.value for spin in self._spins))
 
-    def _choose(self, **choices: Callable[[], Any]) -> None:
+    def _missing(self) -> list[str]:
+        return [name for name, check in self._missingChecks.items() if check.checked]
+
+    def _choose(self, choice: str, read: Callable[[], Any]) -> None:
         """Store what the widgets say. What is impossible gets a message, and the widgets go back."""
-        if (lobes := self.lobes) and not self._isFilling:
-            self.attempt(lambda: lobes.choose(**{name: read() for name, read in choices.items()}))
-            self.refresh()
+
+        def store() -> None:
+            with scene_study(self.volume).changing() as study:
+                study.choose(**{choice: read()})
+
+        self.attempt(store)
+        self.refresh()
 
     def _pointList(self, fissure: str) -> Markups:
         assert self.lobes is not None
-        points = self.lobes.pointList(fissure)
-        points.SetDisplayVisibility(True)
-        self._watchPoints()
-        return points
-
-    def _watchPoints(self) -> None:
-        node, before = self.lobes and self.lobes.node, self._points.lists
-        self._points.watch(node and node.GetNodeReference(role) for role in POINT_ROLES.values())
-        if not set(before) <= set(self._points.lists):
-            self.exit()
+        return self.lobes.pointList(fissure)
 
     def showLobes(self, visible: bool) -> None:
         """The lobes take the place of the two lungs, whose colours would mix with theirs."""

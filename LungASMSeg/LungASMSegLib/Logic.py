@@ -2,23 +2,23 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 
 import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from LungASMSegLib.Colours import MAGENTA, PALE, RED
-from LungASMSegLib.Results import removal
-from lungseg.ct.result import FITTED_METHODS, LUNG_KEYS, PARTS, LungResult, Piece
+from lungseg.ct.result import FITTED_METHODS, LUNG_KEYS, PARTS, LungResult
 from lungseg.ct.segment import segment_lungs
 from lungseg.ct.settings import LungSettings
 from lungseg.errors import InputError
 from lungseg.export.findings import Findings
 from lungseg.export.study import study_findings
 from lungseg.mrml import segments
-from lungseg.mrml.lungs import LUNG_NODES, LUNG_POINTS, NOT_LUNG_POINTS, are_points_applied, placed_points, point_list
+from lungseg.mrml.lungs import LUNG_NODES, LUNG_POINTS, NOT_LUNG_POINTS, has_points, placed_points, point_list
 from lungseg.mrml.meshes import colour_by, write_mesh
-from lungseg.mrml.own_segments import empty_segment_warnings, with_added_segments
+from lungseg.mrml.own_segments import empty_segment_warnings, segmentations_of, with_added_segments
+from lungseg.mrml.points import are_same_points
 from lungseg.mrml.scene import (
     Segmentation,
     Volume,
@@ -30,8 +30,9 @@ from lungseg.mrml.scene import (
     while_present,
 )
 from lungseg.mrml.study import scene_study
-from lungseg.mrml.tables import write_table
-from lungseg.mrml.undo import Change, Step, UndoHistory
+from lungseg.mrml.tables import write_part_table
+from lungseg.mrml.undo import Change, Step, UndoHistory, first_result_step
+from lungseg.mrml.waiting import in_thread
 from lungseg.progress import Progress
 from lungseg.study.parts import LUNGS, OWN_SEGMENTS
 from lungseg.study.study import Study
@@ -41,6 +42,7 @@ VOLUMES_TABLE = "LungSeg.Volumes"
 FITTED_MODEL = "LungSeg.FittedModel"
 THRESHOLD_ONLY = "LungSeg.ThresholdOnly"
 ROLES = (VOLUMES_TABLE, LUNG_POINTS, NOT_LUNG_POINTS, FITTED_MODEL, THRESHOLD_ONLY)
+MAGENTA = (1.0, 0.2, 1.0)
 
 
 class LungASMSegLogic(ScriptedLoadableModuleLogic):
@@ -68,27 +70,26 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         output = None if segments.holds_other_results(output, volume) else output
         study, old = scene_study(volume).withLungsOf(output), LUNG_NODES.of(output)
         before, points = study.state, placed_points(output)
-        study.refit_lungs(model, settings or LungSettings(), points, while_present(progress, volume, output))
+        in_thread(
+            partial(study.refit_lungs, model, settings or LungSettings(), points),
+            while_present(progress, volume, output),
+        )
         lungs = self._show(volume, study, output, os.path.abspath(model) if model else None)
         if old is None or before.lungs is None:
-            step = removal(
-                lungs, output is not None, LUNG_NODES.attribute, PARTS, ROLES, lambda: any(placed_points(lungs))
-            )
+            self.history.add(first_result_step(lungs, bool(output), LUNG_NODES.attribute, PARTS, ROLES, has_points))
         else:
-            change, path = Change.of(before, study), old.model_path
-            step = Step(lungs, _("Apply"), lambda: self._revert(lungs, change, path))
-        self.history.add(step)
+            revert = partial(self._revert, lungs, Change.of(before, study, volume), old.model_path)
+            self.history.add(Step(lungs, _("Apply"), revert))
         if show3D:
             segments.show_in_3d(lungs)
         return lungs
 
     def showOnly(self, lungs: Segmentation) -> None:
         """Show these lungs, and hide the other lungs of their CT."""
-        for other in LUNG_NODES.nodes():
-            if other is not lungs and segments.source_volume(other) is segments.source_volume(lungs):
-                parts = map(other.GetNodeReference, (LUNG_POINTS, NOT_LUNG_POINTS, FITTED_MODEL, THRESHOLD_ONLY))
-                for node in filter(None, (other, *parts)):
-                    node.SetDisplayVisibility(False)
+        for other in set(segmentations_of(segments.source_volume(lungs))) - {lungs}:
+            parts = map(other.GetNodeReference, (LUNG_POINTS, NOT_LUNG_POINTS, FITTED_MODEL, THRESHOLD_ONLY))
+            for node in filter(None, (other, *parts)) if LUNG_NODES.of(other) else ():
+                node.SetDisplayVisibility(False)
         lungs.SetDisplayVisibility(True)
 
     def pointList(self, lungs: Segmentation, role: str) -> slicer.vtkMRMLMarkupsNode:
@@ -97,15 +98,13 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
 
     def needsCorrection(self, lungs: Segmentation) -> bool:
         """Tell whether the points have changed since the segments were written."""
-        return LUNG_NODES.origin(lungs)[1].result.method in FITTED_METHODS and not are_points_applied(lungs)
+        result = LUNG_NODES.described(lungs)
+        areApplied = all(map(are_same_points, placed_points(lungs), (result.lung_points, result.not_lung_points)))
+        return result.method in FITTED_METHODS and not areApplied
 
     def correctLungs(self, lungs: Segmentation, progress: Progress | None = None) -> None:
         """Make the segments honour the points as they are now. In a reopened scene, the first call fits anew."""
         self._correct(lungs, set(LUNG_NODES.described(lungs).dropped), progress)
-
-    def pieces(self, lungs: Segmentation) -> list[Piece]:
-        """Return the pieces of recovered tissue, the likeliest mass first."""
-        return list(LUNG_NODES.described(lungs).pieces)
 
     def keepPiece(self, lungs: Segmentation, number: int, isKept: bool, progress: Progress | None = None) -> None:
         """Drop a piece from the lungs, or take it back."""
@@ -136,9 +135,8 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         """Return what thresholding alone finds, as a second segmentation that is drawn as an outline."""
         volume, record = LUNG_NODES.origin(lungs)
         settings = replace(record.result.settings or LungSettings(), recover_tissue=False)
-        result = segment_lungs(
-            scene_study(volume).image(), settings=settings, progress=while_present(progress, volume, lungs)
-        )
+        image, progress = scene_study(volume).image(), while_present(progress, volume, lungs)
+        result = in_thread(lambda report: segment_lungs(image, settings=settings, progress=report), progress)
         node = lungs.GetNodeReference(THRESHOLD_ONLY)
         with all_or_nothing(node):
             node = node or segments.new_segmentation(volume, _("{name} threshold only").format(name=volume.GetName()))
@@ -151,13 +149,12 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
             link_part(lungs, THRESHOLD_ONLY, node)
         return node
 
-    def updateVolumes(self, lungs: Segmentation) -> None:
-        """Measure the segments again, unless the user has deleted their table."""
-        if lungs.GetNodeReference(VOLUMES_TABLE) is not None:
-            self.writeVolumes(lungs)
-
     def writeVolumes(self, lungs: Segmentation) -> None:
-        _writeVolumes(lungs, LUNG_NODES.origin(lungs)[0])
+        rows = [
+            {_("Segment"): segment.GetName(), _("Volume [ml]"): round(segments.volume_ml(lungs, segmentId), 1)}
+            for segmentId, segment in segments.segments_of(lungs).items()
+        ]
+        write_part_table(lungs, VOLUMES_TABLE, _("{name} lung volumes"), rows)
 
     def findings(self, lungs: Segmentation) -> Findings:
         """Return the segments as they are now, with the user's edits and own segments, for ``export.save.save``."""
@@ -168,15 +165,15 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
     def _correct(self, lungs: Segmentation, dropped: set[int], progress: Progress | None) -> None:
         volume, record = LUNG_NODES.origin(lungs)
         if record.result.method in FITTED_METHODS:
-            study, report = scene_study(volume).withLungsOf(lungs), while_present(progress, volume, lungs)
-            lungPoints, notLungPoints = placed_points(lungs)
-            study.correct_lungs(lungPoints, notLungPoints, sorted(dropped), model=record.model_path, progress=report)
+            study, choices = scene_study(volume).withLungsOf(lungs), (*placed_points(lungs), sorted(dropped))
+            correct = partial(study.correct_lungs, *choices, model=record.model_path)
+            in_thread(lambda report: correct(progress=report), while_present(progress, volume, lungs))
             self._show(volume, study, lungs, record.model_path)
 
     def _revert(self, lungs: Segmentation, change: Change, modelPath: str | None) -> None:
         """The two inspection nodes show the fit that is taken back. They are made again when asked for."""
         volume = LUNG_NODES.origin(lungs)[0]
-        change.revert(study := scene_study(volume).withLungsOf(lungs))
+        change.revert(study := scene_study(volume).withLungsOf(lungs), volume)
         if lungs.GetNodeReference(FITTED_MODEL) is not None:
             lungs.GetDisplayNode().SetVisibility3D(True)
         remove_nodes(map(lungs.GetNodeReference, (FITTED_MODEL, THRESHOLD_ONLY)))
@@ -188,31 +185,15 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         parts = [lungs.GetNodeReference(role) for role in (VOLUMES_TABLE, FITTED_MODEL)] if lungs else []
         with all_or_nothing(lungs, *parts):
             lungs = scene.show(LUNGS, study, lungs, modelPath)
-            _writeVolumes(lungs, volume)
+            self.writeVolumes(lungs)
             _writeFittedModel(lungs, study.lungs)
         self.notes = scene.notes
         return lungs
 
 
-def _writeVolumes(lungs: Segmentation, volume: Volume) -> None:
-    segmentation = lungs.GetSegmentation()
-    rows = [
-        {
-            _("Segment"): segmentation.GetSegment(segmentId).GetName(),
-            _("Volume [ml]"): round(segments.volume_ml(lungs, segmentId), 1),
-        }
-        for segmentId in segmentation.GetSegmentIDs()
-    ]
-    name = _("{name} lung volumes").format(name=volume.GetName())
-    link_part(lungs, VOLUMES_TABLE, write_table(lungs.GetNodeReference(VOLUMES_TABLE), name, rows))
-
-
 def _writeFittedModel(lungs: Segmentation, result: LungResult) -> None:
-    node = lungs.GetNodeReference(FITTED_MODEL)
-    if node is None:
-        return
-    if result.surface is None:
+    if (node := lungs.GetNodeReference(FITTED_MODEL)) and result.surface is None:
         node.GetDisplayNode().SetVisibility(False)
-        return
-    write_mesh(node, result.surface.vertices_lps, result.surface.faces)
-    colour_by(node, "Abnormal landmark", result.surface.abnormal, {0.0: PALE, 1.0: RED})
+    elif node and result.surface:
+        write_mesh(node, result.surface.vertices_lps, result.surface.faces)
+        colour_by(node, "Abnormal landmark", result.surface.abnormal, 1.0)

@@ -15,8 +15,8 @@ from lungseg.ct.settings import LungSettings
 from lungseg.mrml import views
 from lungseg.mrml.meshes import lungs_mesh
 from lungseg.mrml.methods_section import MethodsSection, Trial, dice_cell
-from lungseg.mrml.scene import Volume
 from lungseg.mrml.study import scene_study
+from lungseg.mrml.waiting import in_thread
 from lungseg.progress import Progress
 
 OUTLINE_STEP_MM = 1.5
@@ -27,10 +27,6 @@ class LungMethodsSection(MethodsSection):
         "Segments the CT with each method, and with your model if one is in use. Dice is against the CT's lungs as "
         "they are now, or else the default ones. Dense is the recovered tissue."
     )
-
-    @property
-    def volume(self) -> Volume | None:
-        return self.panel.section(LungsSection).volume
 
     def obstacle(self) -> str:
         lungs = self.panel.section(LungsSection)
@@ -56,7 +52,8 @@ class LungMethodsSection(MethodsSection):
         return {name: partial(self._try, reference, *choice) for name, choice in choices.items()}
 
     def _try(self, reference: LungResult, model: Path | None, settings: LungSettings, progress: Progress) -> Trial:
-        found = segment_lungs(scene_study(self.volume).image(), model, settings=settings, progress=progress)
+        image = scene_study(self.volume).image()
+        found = in_thread(lambda report: segment_lungs(image, model, settings=settings, progress=report), progress)
         cells = {
             _("Lungs, ml"): f"{sum(found.volumes_ml[key] for key in LUNG_KEYS.values()):.0f}",
             _("Dense, ml"): f"{found.volumes_ml['recovered']:.0f}",

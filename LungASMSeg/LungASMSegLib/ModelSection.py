@@ -10,14 +10,12 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungASMSegLib.Charts import varianceCurve
-from LungASMSegLib.Colours import PALE, RED
 from LungASMSegLib.SegmentingSection import SegmentingSection
 from lungseg.ct import model as ct
 from lungseg.mrml import views
 from lungseg.mrml.meshes import colour_by, write_mesh
-from lungseg.mrml.panel import ModuleWidget
-from lungseg.mrml.parameters import set_choices
-from lungseg.mrml.scene import add_node
+from lungseg.mrml.parameters import set_choices, set_value
+from lungseg.mrml.scene import add_node, present, remove_nodes
 from lungseg.mrml.section import Section
 from lungseg.mrml.tables import show_rows
 from lungseg.shape.model import case_errors
@@ -30,14 +28,6 @@ MIN_RED = 0.1  # keeps the colour scale from magnifying rounding
 
 
 @dataclass(frozen=True)
-class Drawing:
-    vertices_lps: np.ndarray
-    faces: np.ndarray
-    landmarks: np.ndarray
-    """For each vertex, the landmark that it belongs to."""
-
-
-@dataclass(frozen=True)
 class ModelKind:
     label: str
     command: str
@@ -45,23 +35,23 @@ class ModelKind:
     """None gives the built-in model."""
     sparseError: Callable[[Any], np.ndarray]
     errorUnit: str
-    draw: Callable[[Any, np.ndarray], Drawing]
-    """A model and one of its shapes."""
+    mesh: Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]]
+    """It gives the vertices and faces of one of a model's shapes. The vertices go through the landmarks in rounds."""
     requirements: Sequence[str] = ()
     """What training needs and Slicer lacks."""
 
 
-def _surface(model: ct.LungModel, shape: np.ndarray) -> Drawing:
-    return Drawing(shape, model.mesh.faces, np.arange(len(shape)))
+def _surface(model: ct.LungModel, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return shape, model.mesh.faces
 
 
-def _ribbons(model: xray.XrayModel, shape: np.ndarray) -> Drawing:
+def _ribbons(model: xray.XrayModel, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the outlines as flat bands in a coronal plane."""
     count, offsets = len(shape), OUTLINE_HALF_WIDTH * model.layout.normals(shape)
     x, y = MM_PER_PERCENT * np.vstack([shape + offsets, shape - offsets]).T
     this, following = np.arange(count), model.layout.neighbours[1]
     triangles = [(this, following, this + count), (following, following + count, this + count)]
-    return Drawing(np.column_stack([x, 0 * x, -y]), np.hstack(triangles).T, np.tile(this, 2))
+    return np.column_stack([x, 0 * x, -y]), np.hstack(triangles).T
 
 
 KINDS = {
@@ -79,11 +69,6 @@ KINDS = {
 LABELS = {key: kind.label for key, kind in KINDS.items()}
 
 
-def modelUsers(panel: ModuleWidget) -> dict[str, SegmentingSection]:
-    """Return the section that segments with each kind of model."""
-    return {section.modelKind: section for section in panel.sections if isinstance(section, SegmentingSection)}
-
-
 class ModelSection(Section):
     title = _("Inspect a shape model")
     tab = _("Train")
@@ -91,7 +76,7 @@ class ModelSection(Section):
     uiFile = "UI/LungASMSegModel.ui"
 
     def setup(self) -> None:
-        self._users = modelUsers(self.panel)
+        self._users = {each.modelKind: each for each in self.panel.sections if isinstance(each, SegmentingSection)}
         self._kind = "ct"
         self._model: Any = None
         self._path: Path | None = None
@@ -105,7 +90,7 @@ class ModelSection(Section):
             slider.connect("valueChanged(double)", self._draw)
         self.ui.casesTable.connect("itemSelectionChanged()", self._draw)
         self.ui.showButton.connect("clicked()", lambda: self.run(self._showModelInUse))
-        self.ui.useButton.connect("clicked()", self._use)
+        self.ui.useButton.connect("clicked()", lambda: self._users[self._kind].useModel(self._path))
         self.ui.hideButton.connect("clicked()", self.hide)
         for section in self._users.values():
             section.whenApplied.append(self.hide)  # or the model could be taken for the patient's lungs
@@ -124,7 +109,7 @@ class ModelSection(Section):
         model = KINDS[kind].load(path)
         self.hide()
         self._kind, self._model, self._path = kind, model, path
-        self.ui.kindBox.currentIndex = self.ui.kindBox.findData(kind)
+        set_value(self.ui.kindBox, kind)
         modes = len(model.shapes.variances)
         self.ui.curveLabel.setPixmap(varianceCurve(model.explained, modes))
         for index, slider in enumerate(self.sliders):
@@ -150,7 +135,10 @@ class ModelSection(Section):
         if self._model is None or self.node is not None:
             return
         views.restore_layout()
-        self._clear3dView()
+        # The model lies about the origin, where a patient's lungs would cut through it.
+        self._hidden = [e for e in slicer.util.getNodesByClass("vtkMRMLSegmentationDisplayNode") if e.GetVisibility3D()]
+        for display in self._hidden:
+            display.SetVisibility3D(False)
         self.node = add_node("vtkMRMLModelNode", _("Lung shape model"))
         self._draw()
         for part in self._nodes():
@@ -160,15 +148,11 @@ class ModelSection(Section):
 
     def exit(self) -> None:
         """The model is in the scene only while the user is in this module."""
-        for part in filter(slicer.mrmlScene.IsNodePresent, self._nodes()):
-            slicer.mrmlScene.RemoveNode(part)
+        remove_nodes(self._nodes())
         for display in self._hidden:
             display.SetVisibility3D(True)
         self.node, self._hidden = None, []
         self.refresh()
-
-    def _use(self) -> None:
-        self._users[self._kind].useModel(self._path)
 
     def _showModelInUse(self, _progress: object) -> None:
         kind = self.ui.kindBox.currentData
@@ -182,39 +166,27 @@ class ModelSection(Section):
         display = self.node and self.node.GetDisplayNode()
         return [node for node in (self.node, display, display and display.GetColorNode()) if node]
 
-    def _clear3dView(self) -> None:
-        """The model lies about the origin, where a patient's lungs would cut through it."""
-        displays = slicer.util.getNodesByClass("vtkMRMLSegmentationDisplayNode")
-        self._hidden = [display for display in displays if display.GetVisibility3D()]
-        for display in self._hidden:
-            display.SetVisibility3D(False)
-
     def _listCases(self, names: Sequence[str]) -> None:
         errors, unit = self._errors, KINDS[self._kind].errorUnit
         if len(names) != len(errors):
             names = [_("case {number}").format(number=index + 1) for index in range(len(errors))]
         rms = np.array(case_errors(errors))
         self._ranking = np.argsort(-rms, kind="stable").tolist() if errors.any() else []
-        rows = [
-            {
-                _("Case"): names[case],
-                _("RMS error [{unit}]").format(unit=unit): f"{rms[case]:.2f}",
-                _("Largest [{unit}]").format(unit=unit): f"{errors[case].max():.1f}",
-            }
-            for case in self._ranking
-        ]
+        titles = _("Case"), _("RMS error [{unit}]").format(unit=unit), _("Largest [{unit}]").format(unit=unit)
+        cells = ((names[case], f"{rms[case]:.2f}", f"{errors[case].max():.1f}") for case in self._ranking)
+        rows = [dict(zip(titles, each, strict=True)) for each in cells]
         self.ui.casesTable.clearSelection()
         show_rows(self.ui.casesTable, rows)
         self.ui.casesTable.selectRow(0)
 
     def _draw(self) -> None:
-        if self._model is None or self.node is None or not slicer.mrmlScene.IsNodePresent(self.node):
+        if self._model is None or not present(self.node):
             return
         kind, shapes = KINDS[self._kind], self._model.shapes
         deviations = np.zeros(len(shapes.variances))
         deviations[:MODES_SHOWN] = [slider.value for slider in self.sliders][: len(deviations)]
-        drawing = kind.draw(self._model, shapes.shape(deviations * np.sqrt(shapes.variances)))
-        write_mesh(self.node, drawing.vertices_lps, drawing.faces)
+        vertices, faces = kind.mesh(self._model, shapes.shape(deviations * np.sqrt(shapes.variances)))
+        write_mesh(self.node, vertices, faces)
         errors, red = np.zeros(len(shapes.mean)), max(float(self._errors.max()) / 2, MIN_RED)
         if self._ranking:
             errors = self._errors[self._ranking[max(self.ui.casesTable.currentRow(), 0)]]
@@ -224,4 +196,4 @@ class ModelSection(Section):
         else:
             note = _("No sparse error: the model was trained with plain PCA, or no case had any.")
         self.ui.errorNote.text = note.format(red=red, unit=kind.errorUnit)
-        colour_by(self.node, "Sparse error", errors[drawing.landmarks], {0.0: PALE, red: RED})
+        colour_by(self.node, "Sparse error", np.resize(errors, len(vertices)), red)

@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterable
 from itertools import product
 from typing import TypeAlias
 
+import qt
 import slicer
+from slicer.i18n import tr as _
 
-from lungseg.mrml.points import points_lps, remove_last_point
+from lungseg.mrml.points import PlaceButton, points_lps, remove_last_point
+from lungseg.mrml.scene import Segmentation, present
 from lungseg.mrml.section import Section
 
 Markups: TypeAlias = slicer.vtkMRMLMarkupsNode
@@ -23,12 +26,29 @@ class PointWatcher:
         self.history: list[Markups] = []
         """For each point that was placed, its list."""
 
-    def watch(self, lists: Iterable[Markups | None]) -> None:
-        present = [points for points in lists if points and slicer.mrmlScene.IsNodePresent(points)]
-        if present == self.lists:
-            return
-        self.lists, self._dragging = present, False
-        self.history = [points for points in self.history if points in present]
+    def placeWith(self, button: qt.QPushButton, makeList: Callable[[], Markups]) -> None:
+        """Let a button place one point in a list that the section's ``refresh`` will watch."""
+
+        def shownList() -> Markups:
+            (points := makeList()).SetDisplayVisibility(True)
+            self._section.refresh()
+            return points
+
+        self._section.placeButtons.append(PlaceButton(button, shownList))
+
+    @property
+    def undoObstacle(self) -> str:
+        return "" if any(map(points_lps, self.lists)) else _("There are no points.")
+
+    def watch(self, result: Segmentation | None, roles: Iterable[str]) -> bool:
+        """Watch these lists of a result. If one is watched no longer, stop placing, and tell so."""
+        lists = list(filter(present, map(result.GetNodeReference, roles))) if result else []
+        if lists == self.lists:
+            return False
+        if isLost := not set(self.lists) <= set(lists):
+            self._section.exit()
+        self.lists, self._dragging = lists, False
+        self.history = [points for points in self.history if points in lists]
         events: dict[Callable[..., None], tuple[int, ...]] = {
             self._onPlaced: (Markups.PointPositionDefinedEvent,),
             self._onGrabbed: (Markups.PointStartInteractionEvent,),
@@ -36,8 +56,9 @@ class PointWatcher:
             self._reportSoon: (Markups.PointModifiedEvent,),
         }
         for handler, kinds in events.items():
-            self._section.observe(handler, product(present, kinds))
+            self._section.observe(handler, product(lists, kinds))
         self._reportSoon()
+        return isLost
 
     def undo(self) -> None:
         """Remove the point that was placed last."""

@@ -1,8 +1,10 @@
 """Lung fields and heart of a radiograph as nodes. It needs no panel."""
 
 import os
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,60 +13,45 @@ import SimpleITK as sitk
 import slicer
 from slicer.i18n import tr as _
 
-from LungASMSegLib.Colours import GREEN, RED
-from LungASMSegLib.RadiographMeasures import LINES, TABLE, masksOf, measure, writeMeasures
-from LungASMSegLib.Results import BeforeApply
-from lungseg.export.findings import Findings, Row, Segment
+from lungseg.export.findings import Findings, Segment
 from lungseg.export.xray import measured_findings
 from lungseg.imaging.formats import format_of
 from lungseg.mrml import segments
 from lungseg.mrml.images import image_from_volume, state_of
-from lungseg.mrml.own_segments import as_shown
-from lungseg.mrml.points import SAME_POINT_MM, new_point_list, place_points, swap_ras_lps
+from lungseg.mrml.labelmaps import COMPUTED, Labelmap
+from lungseg.mrml.points import GREEN, RED, SAME_POINT_MM, new_line, place_points, point_list_of, swap_ras_lps
 from lungseg.mrml.records import RADIOGRAPH_NODES, RadiographRecord
 from lungseg.mrml.scene import (
     Segmentation,
     Volume,
     all_or_nothing,
-    file_beside,
     link_part,
+    present,
     require_present,
     while_present,
 )
-from lungseg.mrml.undo import UndoHistory
+from lungseg.mrml.tables import write_part_table
+from lungseg.mrml.undo import Step, UndoHistory, first_result_step
+from lungseg.mrml.waiting import in_thread
 from lungseg.progress import Progress
-from lungseg.terminology import SEGMENTS
+from lungseg.study.contribution import unique_name
+from lungseg.terminology import OTHER, SEGMENTS, kind_from_terminology
+from lungseg.xray.group_rule import group_at_ratio
 from lungseg.xray.layout import ORGANS
 from lungseg.xray.result import XrayResult
 from lungseg.xray.segment import segment_xray
-from lungseg.xray.settings import XraySettings
+from lungseg.xray.settings import XraySettings, chosen_group
+from lungseg.xray.sizes import Sizes, measure_masks
 
-LANDMARKS = "LungSeg.Landmarks"  # the role under which a segmentation refers to its point list
 LANDMARK_SCALE = 1.3  # % of the view
 OUTLINE_FILL = 0.12
-
-
-class LastFit:
-    def __init__(self) -> None:
-        self._last: tuple[tuple[Any, ...], XrayResult] | None = None
-
-    def get(self, volume: Volume, record: RadiographRecord, progress: Progress | None) -> XrayResult:
-        """Fits anew if the volume, the model or the settings differ from the last ones."""
-        key = volume.GetID(), state_of(volume), record.modelPath, record.settings
-        if self._last is None or self._last[0] != key:
-            image, settings = image_from_volume(volume), XraySettings(**record.settings)
-            result = segment_xray(image, record.modelPath, settings=settings, progress=while_present(progress, volume))
-            require_present(volume)
-            self._last = key, result
-        return self._last[1]
-
-    def forgetIfDeleted(self) -> None:
-        """Free the fit of a volume that has left the scene."""
-        if self._last is not None and slicer.mrmlScene.GetNodeByID(self._last[0][0]) is None:
-            self.forget()
-
-    def forget(self) -> None:
-        self._last = None
+# Roles under which a segmentation refers to the nodes that belong to it.
+TABLE, LANDMARKS = "LungSeg.RadiographTable", "LungSeg.Landmarks"
+LINES = {
+    "LungSeg.HeartLine": (_("{name} heart width"), (1.0, 0.85, 0.1)),
+    "LungSeg.ChestLine": (_("{name} chest width"), (0.1, 1, 1)),
+}
+GROUP_LABELS = {"normal": _("Other"), "raised diaphragm": _("Raised diaphragm"), "enlarged heart": _("Enlarged heart")}
 
 
 def isRadiograph(volume: Volume | None) -> bool:
@@ -76,7 +63,8 @@ class RadiographLogic:
     def __init__(self) -> None:
         self.notes: list[str] = []
         """What became of the user's edits in the last call."""
-        self.lastFit = LastFit()
+        self._lastFit: tuple[tuple[Any, ...], XrayResult] | None = None
+        """It makes dragging a landmark quick, and stands after all that it was computed from."""
         self.history = UndoHistory()
         """``history.undo(fields)`` takes the last ``segment`` back."""
 
@@ -94,16 +82,17 @@ class RadiographLogic:
         A new node is made if there is no ``output`` or if it holds the results of another volume.
         """
         output = None if segments.holds_other_results(output, volume) else output
-        record = RadiographRecord.new(model, settings or XraySettings())
-        self.lastFit.forget()
-        before, points = BeforeApply.of(output, ORGANS), _landmarkList(output)
-        normal = (
-            [points.GetNthControlPointSelected(i) for i in range(points.GetNumberOfControlPoints())] if points else []
-        )
+        record = RadiographRecord(os.path.abspath(model) if model else None, asdict(settings or XraySettings()))
+        restore, self._lastFit = _restorer(output), None
         fields = self._update(volume, output, record, self.movedLandmarks(output), progress)
-        roles, restored = (TABLE, LANDMARKS, *LINES), partial(_afterUndo, fields, normal)
-        self.history.add(before.step(fields, roles, lambda: bool(self.movedLandmarks(fields)), restored))
+        ours = RADIOGRAPH_NODES.attribute, ORGANS, (TABLE, LANDMARKS, *LINES)
+        first = first_result_step(fields, bool(output), *ours, self.movedLandmarks)
+        self.history.add(Step(fields, _("Apply"), restore) if restore else first)
         return fields
+
+    def freeFitOfDeletedVolume(self) -> None:
+        if self._lastFit and not present(self._lastFit[0][0]):
+            self._lastFit = None
 
     def showOnly(self, fields: Segmentation) -> None:
         """Show this result, and hide the other results of its radiograph."""
@@ -129,12 +118,13 @@ class RadiographLogic:
     def findings(self, fields: Segmentation) -> Findings:
         """Return the segments as they are now, with the user's edits and own segments, for ``export.save.save``."""
         volume, record = RADIOGRAPH_NODES.origin(fields)
-        warnings = [*record.warnings, *(f"{SEGMENTS[organ].name} was edited by hand." for organ in _changed(fields))]
+        ids = segments.segment_ids(fields)
+        edited = (organ for organ in ORGANS if organ not in ids or segments.is_edited(fields, ids[organ]))
+        warnings = [*record.warnings, *(f"{SEGMENTS[organ].name} was edited by hand." for organ in edited)]
         settings, masks = XraySettings(**record.settings), masksOf(fields)
         found = measured_findings(image_from_volume(volume), masks, *measure(masks, record), record.modelName, settings)
         found = replace(found, warnings=warnings, settings={**found.settings, "moved_landmarks": len(record.moved)})
-        ids = [segments.segment_ids(fields)[part.kind] for part in found.segments]
-        return as_shown(found, fields, ids, lambda segmentId: _area(fields, segmentId, record), len(ORGANS))
+        return _asShown(found, fields, record)
 
     def _update(
         self,
@@ -144,7 +134,17 @@ class RadiographLogic:
         moved: list[int],
         progress: Progress | None,
     ) -> Segmentation:
-        result = fit = self.lastFit.get(volume, record, while_present(progress, fields))
+        basis, progress = (
+            (volume, state_of(volume), record.modelPath, record.settings),
+            while_present(progress, volume, fields),
+        )
+        if self._lastFit is None or self._lastFit[0] != basis:
+            work = partial(
+                segment_xray, image_from_volume(volume), record.modelPath, settings=XraySettings(**record.settings)
+            )
+            self._lastFit = basis, in_thread(lambda report: work(progress=report), progress)
+        require_present(volume)
+        result = fit = self._lastFit[1]
         points = _landmarkList(fields)
         if points is not None and moved and points.GetNumberOfControlPoints() == len(result.landmarks_lps):
             result = result.refitted({i: swap_ras_lps(points.GetNthControlPointPositionWorld(i)) for i in moved})
@@ -152,25 +152,25 @@ class RadiographLogic:
             moved = []
         parts = [fields.GetNodeReference(role) for role in (TABLE, LANDMARKS)] if fields else []
         with all_or_nothing(fields, *parts):
-            known = segments.segment_ids(fields) if fields else {}
+            known = segments.segment_ids(fields)
             fields = fields or segments.new_segmentation(volume, _("{name} lung fields").format(name=volume.GetName()))
             segments.attach(fields, volume)
-            file_beside(volume, fields)
             self.notes = segments.write_segments(fields, _segmentsOf(result, fit))
             for organ, segmentId in segments.segment_ids(fields).items():
                 if organ not in known:  # the film must show through
                     fields.GetDisplayNode().SetSegmentOpacity2DFill(segmentId, OUTLINE_FILL)
-            replace(
+            record = replace(
                 record,
                 modelName=result.model_name,
                 group=result.group,
                 acrossAxis=result.across_axis,
                 tiltDegrees=result.tilt_degrees,
                 inMillimetres=result.areas_cm2 is not None and not _hasScreenSpacing(volume),
-                landmarks=_writeLandmarks(fields, volume, result),
+                landmarks=_writeLandmarks(fields, result),
                 moved=moved,
                 warnings=list(result.warnings),
-            ).storeIn(fields)
+            )
+            RADIOGRAPH_NODES.store(fields, record)
             writeMeasures(fields)
         return fields
 
@@ -186,22 +186,62 @@ def _segmentsOf(result: XrayResult, automatic: XrayResult) -> dict[str, Segment 
     return {organ: segment(organ) if organ in result.boxes else None for organ in ORGANS}
 
 
-def _area(fields: Segmentation, segmentId: str, record: RadiographRecord) -> Row:
-    sizes = measure({ORGANS[0]: segments.read_mask(fields, segmentId)}, record)[0]
-    areaCm2 = round(sizes.areas_cm2[ORGANS[0]], 1) if sizes.areas_cm2 else None
-    return {"area_cm2": areaCm2, "area_px": sizes.areas_px[ORGANS[0]]}
+def _restorer(fields: Segmentation | None) -> Callable[[], None] | None:
+    """Return a call that brings back the result that the node holds now, if any. Later edits are carried back to it."""
+    if (record := RADIOGRAPH_NODES.of(fields)) is None:
+        return None
+    ids, points = segments.segment_ids(fields), _landmarkList(fields)
+    saved = {e: (fields.GetAttribute(COMPUTED.format(key=e)), segments.algorithm_type(fields, ids[e])) for e in ids}
+    areNormal = list(map(points.GetNthControlPointSelected, range(len(record.landmarks)))) if points else []
+
+    def restore() -> None:
+        earlier: dict[str, Segment | None] = dict.fromkeys(each for each in ORGANS if each not in saved)
+        for organ in filter(saved.__contains__, ORGANS):
+            if labelmap := Labelmap.decoded(saved[organ][0], fields):  # Otherwise Apply has left the segment alone.
+                mask = labelmap.to_mask(fields)
+                earlier[organ] = None if mask is None else Segment(organ, mask, algorithm_type=saved[organ][1])
+        dragged = RADIOGRAPH_NODES.origin(fields)[1].moved  # These stay where they are, to be fitted through.
+        with all_or_nothing(fields):
+            segments.write_segments(fields, earlier)
+            RADIOGRAPH_NODES.store(fields, record)
+            if points := _landmarkList(fields):
+                with slicer.util.NodeModify(points):
+                    for index, isNormal in enumerate(areNormal):
+                        points.SetNthControlPointSelected(index, isNormal)
+                        if index not in dragged:
+                            points.SetNthControlPointPosition(index, *record.landmarks[index])
+            writeMeasures(fields)
+
+    return restore
 
 
-def _afterUndo(fields: Segmentation, normal: list[bool], undone: RadiographRecord | None) -> None:
-    """Put the landmarks where the earlier fit had them. Those that the user dragged stay, to be fitted through."""
-    points, record = _landmarkList(fields), RADIOGRAPH_NODES.origin(fields)[1]
-    if points is not None:
-        with slicer.util.NodeModify(points):
-            for index, (position, isNormal) in enumerate(zip(record.landmarks, normal, strict=False)):
-                points.SetNthControlPointSelected(index, isNormal)
-                if undone is None or index not in undone.moved:
-                    points.SetNthControlPointPosition(index, *position)
-    writeMeasures(fields)
+def _asShown(findings: Findings, fields: Segmentation, record: RadiographRecord) -> Findings:
+    """Give the segments the names, colours and origins that the scene shows, and add those that the user has made."""
+    ids, shown, rows = segments.segment_ids(fields), segments.segments_of(fields), list(findings.rows)
+    parts = {ids[each.kind]: each for each in findings.segments}
+    labels, warnings = count(len(ORGANS) + 1), list(findings.warnings)
+    for segmentId in [each for each in shown if each not in parts]:
+        segment, mask = shown[segmentId], segments.read_mask(fields, segmentId)
+        if mask is None:
+            warnings.append(f"{segment.GetName()} is empty and is left out.")
+            continue
+        style, sizes = (
+            kind_from_terminology(segment.GetName(), segment.GetTerminology()),
+            measure({ORGANS[0]: mask}, record)[0],
+        )
+        parts[segmentId] = Segment(OTHER, mask, f"{OTHER} {segmentId}", label=next(labels), own_style=style)
+        areaCm2 = round(sizes.areas_cm2[ORGANS[0]], 1) if sizes.areas_cm2 else None
+        rows.append({"segment": parts[segmentId].name, "area_cm2": areaCm2, "area_px": sizes.areas_px[ORGANS[0]]})
+    names: dict[object, str] = {}
+    for segmentId, part in parts.items():
+        name = names[part.name] = unique_name(shown[segmentId].GetName(), list(names.values()))
+        style, origin = (
+            replace(part.style, colour=segments.colour_of(shown[segmentId])),
+            segments.algorithm_type(fields, segmentId),
+        )
+        parts[segmentId] = replace(part, name=name, algorithm_type=origin, own_style=style)
+    rows = [{**row, "segment": names.get(row["segment"], row["segment"])} for row in rows]
+    return replace(findings, segments=list(parts.values()), rows=rows, warnings=warnings)
 
 
 def _hasScreenSpacing(volume: Volume) -> bool:
@@ -231,20 +271,14 @@ def _dragged(fields: Segmentation) -> list[int]:
     return dragged if len(dragged) < len(distances) else []  # all move when a transform is hardened
 
 
-def _changed(fields: Segmentation) -> list[str]:
-    ids = segments.segment_ids(fields)
-    return [organ for organ in ORGANS if organ not in ids or segments.is_edited(fields, ids[organ])]
-
-
-def _writeLandmarks(fields: Segmentation, volume: Volume, result: XrayResult) -> list[list[float]]:
+def _writeLandmarks(fields: Segmentation, result: XrayResult) -> list[list[float]]:
     """Hidden until asked for. Abnormal landmarks are drawn as not selected."""
     points = fields.GetNodeReference(LANDMARKS)
     if points is None:
-        points = new_point_list(_("{name} landmarks").format(name=volume.GetName()), GREEN, volume)
+        points = point_list_of(fields, LANDMARKS, _("{name} landmarks"), GREEN)
         points.GetDisplayNode().SetColor(*RED)
         points.GetDisplayNode().SetGlyphScale(LANDMARK_SCALE)
         points.SetDisplayVisibility(False)
-        link_part(fields, LANDMARKS, points)
     with slicer.util.NodeModify(points):
         points.SetFixedNumberOfControlPoints(False)
         place_points(points, result.landmarks_lps.tolist())
@@ -252,3 +286,42 @@ def _writeLandmarks(fields: Segmentation, volume: Volume, result: XrayResult) ->
             points.SetNthControlPointSelected(index, not abnormal)
         points.SetFixedNumberOfControlPoints(True)
     return slicer.util.arrayFromMarkupsControlPoints(points).tolist()
+
+
+def masksOf(fields: Segmentation) -> dict[str, sitk.Image]:
+    ids = segments.segment_ids(fields)
+    masks = {organ: segments.read_mask(fields, ids[organ]) for organ in ORGANS if organ in ids}
+    return {organ: mask for organ, mask in masks.items() if mask is not None}
+
+
+def measure(masks: dict[str, sitk.Image], record: RadiographRecord) -> tuple[Sizes, str]:
+    """Return the sizes of the segments as they are now, and their group."""
+    sizes = measure_masks(masks, record.acrossAxis, record.inMillimetres, record.tiltDegrees)
+    isGrouped = XraySettings(**record.settings).route != "none"
+    return sizes, record.group if isGrouped else group_at_ratio(record.group, sizes.cardiothoracic_ratio)
+
+
+def writeMeasures(fields: Segmentation) -> None:
+    """Bring the table and the lines up to date with the segments, which the user may have edited."""
+    volume, record = RADIOGRAPH_NODES.origin(fields)
+    sizes, group = measure(masksOf(fields), record)
+    for (role, (title, colour)), ends in zip(LINES.items(), (sizes.heart_line_lps, sizes.chest_line_lps), strict=True):
+        line = fields.GetNodeReference(role)
+        if line is None or not line.GetLocked():  # a line that the user unlocked is theirs
+            line = link_part(fields, role, new_line(title.format(name=volume.GetName()), colour))
+            line.SetAndObserveTransformNodeID(fields.GetTransformNodeID())
+        place_points(line, ends.tolist())
+    rows = [{_("Measure"): title, _("Value"): value} for title, value in _tableRows(sizes, group).items()]
+    write_part_table(fields, TABLE, _("{name} measurements"), rows)
+
+
+def _tableRows(sizes: Sizes, group: str) -> dict[str, str]:
+    ratio = sizes.cardiothoracic_ratio
+    label = GROUP_LABELS[chosen_group(group)]
+    rows = {_("Cardiothoracic ratio"): "" if np.isnan(ratio) else f"{ratio:.2f}", _("Shape group"): label}
+    for title, width in ((_("Heart width [mm]"), sizes.heart_width_mm), (_("Chest width [mm]"), sizes.chest_width_mm)):
+        if width is not None:
+            rows[title] = f"{width:.0f}"
+    title = _("{name} area [cm²]") if sizes.areas_cm2 else _("{name} area [pixels]")
+    areas = sizes.areas_cm2 or sizes.areas_px
+    return rows | {title.format(name=SEGMENTS[organ].name): f"{area:.0f}" for organ, area in areas.items()}

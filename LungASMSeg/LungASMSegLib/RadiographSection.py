@@ -6,13 +6,12 @@ from slicer.i18n import tr as _
 
 from LungASMSegLib.LungsSection import LungsSection
 from LungASMSegLib.PointWatcher import PointWatcher
-from LungASMSegLib.RadiographLogic import LANDMARKS, RadiographLogic, isRadiograph
-from LungASMSegLib.RadiographMeasures import GROUP_LABELS, TABLE, writeMeasures
+from LungASMSegLib.RadiographLogic import GROUP_LABELS, LANDMARKS, TABLE, RadiographLogic, isRadiograph, writeMeasures
 from LungASMSegLib.SegmentingSection import SegmentingSection
 from lungseg.mrml import views
 from lungseg.mrml.parameters import set_choices
 from lungseg.mrml.records import RADIOGRAPH_NODES
-from lungseg.mrml.scene import Segmentation, Volume
+from lungseg.mrml.scene import Segmentation
 from lungseg.mrml.tables import read_table, show_rows
 from lungseg.progress import Progress
 from lungseg.xray.settings import XraySettings
@@ -58,8 +57,7 @@ class RadiographSection(SegmentingSection):
     def setup(self) -> None:
         super().setup()
         self.logic = RadiographLogic()
-        self._lungsSection = self.panel.section(LungsSection)
-        self._seenId: str | None = None
+        self.segment = self.logic.segment
         self._landmarks = PointWatcher(self, self._refitIfNeeded)
         chosen = {group: _("My choice: {group}").format(group=label) for group, label in GROUP_LABELS.items()}
         set_choices(self.ui.groupingBox, ROUTES | chosen, XraySettings.grouping)
@@ -85,33 +83,22 @@ class RadiographSection(SegmentingSection):
         isChosen = isRadiograph(self.volume)
         return "" if isChosen else _("Choose a frontal chest radiograph. Load one with Add Data or the DICOM module.")
 
-    def segment(self, volume: Volume, output: Segmentation | None, progress: Progress) -> Segmentation:
-        return self.logic.segment(volume, output, model=self.modelPath, settings=self.settings, progress=progress)
-
-    def present(self, volume: Volume, result: Segmentation, *, isNew: bool) -> None:
-        views.show_film(volume)
+    def present(self, result: Segmentation, *, isNew: bool) -> None:
+        views.show_film(self.volume)
 
     def refresh(self) -> None:
         super().refresh()
-        self.logic.lastFit.forgetIfDeleted()
+        self.logic.freeFitOfDeletedVolume()
         fields = self.result
-        self._landmarks.watch([fields and fields.GetNodeReference(LANDMARKS)])
+        self._landmarks.watch(fields, [LANDMARKS])
         self.enable(self.ui.landmarksCheck, "" if self._landmarks.lists else _("Press Apply first."))
         self.enable(self.ui.resetButton, "" if self.logic.movedLandmarks(fields) else _("No landmark was dragged."))
         self.ui.landmarksCheck.checked = any(points.GetDisplayVisibility() for points in self._landmarks.lists)
         show_rows(self.ui.measuresTable, read_table(fields and fields.GetNodeReference(TABLE)))
-        if (self.volume and self.volume.GetID()) != self._seenId:
-            self.later(self._followInput, 0)  # a volume that is being loaded has no pixels yet
 
-    def sceneClosing(self) -> None:
-        super().sceneClosing()
-        self.logic.lastFit.forget()
-        self._seenId = None
-
-    def startOn(self, volume: Volume) -> None:
-        if isRadiograph(volume):
-            self.open()
-            self.apply()
+    def scanChanged(self) -> None:
+        super().scanChanged()
+        self.later(self._followInput, 0)  # A volume that is being loaded has no pixels yet.
 
     def enter(self) -> None:
         if self.result is not None:
@@ -120,11 +107,10 @@ class RadiographSection(SegmentingSection):
 
     def _followInput(self) -> None:
         """Turn to the tab that suits the volume that was just loaded or chosen."""
-        self._seenId = self.volume and self.volume.GetID()
         if isRadiograph(self.volume):
             self.open()
         elif self.volume is not None and self.isOpen:
-            self._lungsSection.open()
+            self.panel.section(LungsSection).open()
         self.refresh()
 
     def _showLandmarks(self, visible: bool) -> None:

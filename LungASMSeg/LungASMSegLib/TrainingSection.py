@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from subprocess import CalledProcessError
 
-import slicer
 from slicer.i18n import tr as _
 
 from LungASMSegLib.ModelSection import KINDS, LABELS, ModelSection
+from lungseg.errors import InputError
 from lungseg.files import check_writable
 from lungseg.imaging.cases import LEAST_CASES
 from lungseg.imaging.write import write_image
@@ -17,9 +19,8 @@ from lungseg.mrml import segments
 from lungseg.mrml.child import Outcome, scratch_folder
 from lungseg.mrml.dialogs import ask_save_path, typed_path
 from lungseg.mrml.images import image_from_volume
-from lungseg.mrml.packages import ensure_packages
 from lungseg.mrml.parameters import set_choices
-from lungseg.mrml.scene import require_present
+from lungseg.mrml.scene import Segmentation, require_present
 from lungseg.mrml.section import Section
 from lungseg.progress import Progress
 from lungseg.shape.training import TrainingSettings
@@ -87,7 +88,7 @@ class TrainingSection(Section):
     def _start(self, progress: Progress) -> None:
         kind = self.ui.kindBox.currentData
         check_writable(self._output)
-        ensure_packages(KINDS[kind].requirements)
+        _ensurePackages(KINDS[kind].requirements)
         with ExitStack() as stack:
             scratch = scratch_folder(stack)
             folder, skipped, trained = typed_path(self.ui.folderPath), [], scratch / "model.npz"
@@ -116,7 +117,7 @@ class TrainingSection(Section):
         self.panel.section(ModelSection).show(kind, self._output, names)
 
 
-def writeCases(nodes: Sequence[slicer.vtkMRMLSegmentationNode], folder: Path, progress: Progress) -> list[str]:
+def writeCases(nodes: Sequence[Segmentation], folder: Path, progress: Progress) -> list[str]:
     """Write each node's lungs, and its source CT if it has one. Returns a warning for each node that was skipped."""
     warnings = []
     for index, node in enumerate(nodes):
@@ -133,13 +134,22 @@ def writeCases(nodes: Sequence[slicer.vtkMRMLSegmentationNode], folder: Path, pr
     return warnings
 
 
-def _lungSegmentIds(node: slicer.vtkMRMLSegmentationNode) -> list[str]:
+def _lungSegmentIds(node: Segmentation) -> list[str]:
     """Return the segments that are lung by their name or their code, or else all of them."""
-    segmentation = node.GetSegmentation()
-    everything = {id_: segmentation.GetSegment(id_) for id_ in segmentation.GetSegmentIDs()}
+    everything = segments.segments_of(node)
     lungs = [
-        id_
-        for id_, segment in everything.items()
-        if LUNG_NAME.search(segment.GetName() or "") or LUNG.value in segment.GetTerminology()
+        id_ for id_, e in everything.items() if LUNG_NAME.search(e.GetName() or "") or LUNG.value in e.GetTerminology()
     ]
     return lungs or list(everything)
+
+
+def _ensurePackages(requirements: Sequence[str]) -> None:
+    """Offer to install those that are missing."""
+    try:
+        if requirements:
+            import_module("slicer.packaging").pip_ensure(
+                " ".join(requirements), requester="LungSegExtension", prompt_restart=False
+            )
+    except (RuntimeError, CalledProcessError) as error:
+        message = _("This needs {packages}, which could not be installed: {cause}")
+        raise InputError(message.format(packages=", ".join(requirements), cause=error)) from error

@@ -83,13 +83,13 @@ def test_the_volumes_follow_edits_made_in_another_module(panel, lungs, segmentat
 
 def test_another_ct_never_overwrites_the_first_ones_lungs(user, lungs, volume, segmentation, coarse_phantom):
     first = voxels(segmentation, "right_lung")
-    lungs.image.ui.inputSelector.setCurrentNode(user.load_volume(coarse_phantom.image[:, :, 8:], "Second"))
+    lungs.scan.ui.inputSelector.setCurrentNode(user.load_volume(coarse_phantom.image[:, :, 8:], "Second"))
     assert lungs.ui.outputSelector.currentNode() is None
     lungs.ui.outputSelector.setCurrentNode(segmentation)
     user.click(lungs.ui.applyButton)
     assert lungs.result.GetName() == "Second lungs"
     assert np.array_equal(voxels(segmentation, "right_lung"), first)
-    lungs.image.ui.inputSelector.setCurrentNode(volume)
+    lungs.scan.ui.inputSelector.setCurrentNode(volume)
     assert lungs.result is segmentation
 
 
@@ -203,7 +203,7 @@ def test_losing_the_ct_during_a_run_cancels_it(user, lungs, volume, phantom_file
 
 def test_a_fault_while_writing_leaves_the_scene_as_it_was(user, lungs, volume, monkeypatch):
     before = scene_nodes()
-    monkeypatch.setattr("LungASMSegLib.Logic.write_table", lambda *_: 1 / 0)
+    monkeypatch.setattr("LungASMSegLib.Logic.write_part_table", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         user.click(lungs.ui.applyButton)
     assert scene_nodes() == before
@@ -213,11 +213,11 @@ def test_a_fault_while_writing_leaves_the_scene_as_it_was(user, lungs, volume, m
 
 def test_settings_are_saved_with_the_scene_and_reset_with_it(user, lungs, volume, coarse_phantom):
     path = 'C:\\a b; é "%20<.npz'
-    lungs.image.ui.inputSelector.setCurrentNode(user.load_volume(coarse_phantom.image[:9, :9, :9], "Second"))
+    lungs.scan.ui.inputSelector.setCurrentNode(user.load_volume(coarse_phantom.image[:9, :9, :9], "Second"))
     lungs.ui.thresholdBox.currentIndex, lungs.ui.modelPath.currentPath = 1, path
     user.click(lungs.ui.medianCheck)
     user.save_and_reopen_scene()
-    assert lungs.image.ui.inputSelector.currentNode().GetName() == "Second"
+    assert lungs.scan.ui.inputSelector.currentNode().GetName() == "Second"
     assert (lungs.settings.threshold, lungs.settings.median_filter) == ("iterative", True)
     assert lungs.ui.modelPath.currentPath == path
     user.close_scene()
@@ -227,7 +227,7 @@ def test_settings_are_saved_with_the_scene_and_reset_with_it(user, lungs, volume
 def test_a_scene_with_two_cts_opens_on_the_chosen_one_whatever_is_loaded(user, lungs, volume, segmentation):
     for name in ("Before", "After"):
         user.load_volume(sitk.Image(4, 4, 4, sitk.sitkInt16), name)
-    lungs.image.choose(slicer.util.getNode("Before"))
+    lungs.scan.choose(slicer.util.getNode("Before"))
     lungs.ui.thresholdBox.currentIndex = 1
     user.wait_until(lambda: lungs.panel.idle)
     bundle = user.save_scene()
@@ -236,7 +236,7 @@ def test_a_scene_with_two_cts_opens_on_the_chosen_one_whatever_is_loaded(user, l
     user.open_scene(bundle)
     user.wait_until(lambda: lungs.panel.idle)
     assert (lungs.volume.GetName(), lungs.result, lungs.settings.threshold) == ("Before", None, "iterative")
-    lungs.image.choose(slicer.util.getNode("chest"))
+    lungs.scan.choose(slicer.util.getNode("chest"))
     assert lungs.result.GetName() == "chest lungs"
 
 

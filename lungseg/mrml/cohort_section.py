@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import slicer
 from slicer.i18n import tr as _
 
 from lungseg.errors import Cancelled, InputError
@@ -16,8 +15,8 @@ from lungseg.imaging.read import Scan
 from lungseg.mrml import whole_study
 from lungseg.mrml.dialogs import confirm, open_in_browser, typed_path
 from lungseg.mrml.own_segments import with_added_segments
-from lungseg.mrml.parameters import set_choices
-from lungseg.mrml.scene import Volume
+from lungseg.mrml.parameters import set_choices, show_value
+from lungseg.mrml.scene import Volume, present
 from lungseg.mrml.section import Section
 from lungseg.mrml.study import scene_study
 from lungseg.mrml.waiting import waiting_for
@@ -59,16 +58,17 @@ class CohortSection(Section):
 
     def obstacle(self, job: str) -> str:
         """Why the job cannot start, or ""."""
-        if typed_path(self.ui.inputPath) is None:
+        studies, results = self.folders
+        if studies is None:
             return _("Choose the folder that holds the studies.")
-        return "" if typed_path(self.ui.outputPath) else _("Choose a folder for the results.")
+        return "" if results else _("Choose a folder for the results.")
 
     def setup(self) -> None:
         self._lastResults: Path | None = None  # outlives the scene, as the run does
         set_choices(self.ui.jobBox, self.jobs)
         self.ui.jobBox.visible = self.ui.jobBoxLabel.visible = len(self.jobs) > 1
         self.ui.runButton.connect("clicked()", self._start)
-        self.ui.sheetButton.connect("clicked()", self._openSheet)
+        self.ui.sheetButton.connect("clicked()", lambda: (sheet := self._sheet()) and open_in_browser(sheet))
 
     def refresh(self) -> None:
         self.enable(self.ui.runButton, self.obstacle(self.ui.jobBox.currentData), hint=True)
@@ -78,17 +78,13 @@ class CohortSection(Section):
         results = typed_path(self.ui.outputPath) or self._lastResults
         return results / CONTACT_SHEET if results and os.path.isfile(results / CONTACT_SHEET) else None
 
-    def _openSheet(self) -> None:
-        if sheet := self._sheet():
-            open_in_browser(sheet)
-
     def _start(self) -> None:
-        job = self.ui.jobBox.currentData
-        self._lastResults = typed_path(self.ui.outputPath)
-        studies, results = str(typed_path(self.ui.inputPath)), str(self._lastResults)
+        job, (studies, self._lastResults) = self.ui.jobBox.currentData, self.folders
         options = ["--masks"] * self.ui.masksCheck.checked + ["--keep-names"] * self.ui.namesCheck.checked
         chosen = [WHOLE_STUDY, "--no-search"] if job == DENSITY else [job]
-        self.runChild(["batch", studies, "-o", results, "--job", *chosen, *options, *self.arguments(job)])
+        self.runChild(
+            ["batch", str(studies), "-o", str(self._lastResults), "--job", *chosen, *options, *self.arguments(job)]
+        )
 
 
 @dataclass(frozen=True)
@@ -130,16 +126,14 @@ class ReviewSection(Section):
         self.cohort = self.panel.section(CohortSection)
         self._review: CohortReview | None = None
         self._open: _Open | None = None
-        self._labels: dict[str, str] = {}
-        self._isFilling = False
         self.ui.startButton.connect("clicked()", lambda: self.run(self._start))
         self.ui.acceptButton.connect("clicked()", lambda: self.run(self._accept))
         self.ui.skipButton.connect("clicked()", lambda: self.run(self._skip))
         self.ui.endButton.connect("clicked()", lambda: self.run(self._end))
-        self.ui.studyBox.connect("currentIndexChanged(int)", self._onChosen)
+        self.ui.studyBox.connect("currentIndexChanged(int)", lambda index: self.run(partial(self._goTo, index)))
 
     def refresh(self) -> None:
-        if self._open and not slicer.mrmlScene.IsNodePresent(self._open.volume):
+        if self._open and not present(self._open.volume):
             self._open = None
         obstacle = "" if all(self.cohort.folders) else _("Choose both folders above.")
         obstacle = _("Wait until the cohort has run.") if self.cohort.status.running else obstacle
@@ -153,15 +147,9 @@ class ReviewSection(Section):
             self._showStudies(self._review)
 
     def _showStudies(self, review: "CohortReview") -> None:
-        labels = {
-            str(index): f"{index + 1}. {'✓ ' * each.outcome.is_accepted}{each.name}"
-            for index, each in enumerate(review.entries)
-        }
-        self._isFilling = True
-        if labels != self._labels:
-            set_choices(self.ui.studyBox, labels)
-        self._labels, self.ui.studyBox.currentIndex = labels, self._open.index if self._open else -1
-        self._isFilling = False
+        labels = {str(i): f"{i + 1}. {'✓ ' * e.outcome.is_accepted}{e.name}" for i, e in enumerate(review.entries)}
+        set_choices(self.ui.studyBox, labels)
+        show_value(self.ui.studyBox, str(self._open.index) if self._open else "")
         accepted = sum(each.outcome.is_accepted for each in review.entries)
         self.ui.countLabel.text = _("{accepted} of {total} accepted").format(accepted=accepted, total=len(labels))
 
@@ -183,13 +171,8 @@ class ReviewSection(Section):
             self.panel.tabs.pin(None)
             self.open()
 
-    def _onChosen(self, index: int) -> None:
-        if not self._isFilling and index >= 0:
-            self.run(lambda progress: self._goTo(index, progress))
-
     def _skip(self, progress: Progress) -> None:
-        index = self._nextOpen()
-        if index is None:
+        if (index := self._nextOpen()) is None:
             self.status.say(_("No other study is left to review."))
         else:
             self._goTo(index, progress)

@@ -38,10 +38,7 @@ def insisting(action: Callable[[bool], Result]) -> Result:
 
 
 def typed_path(edit: qt.QWidget) -> Path | None:
-    """Return the absolute path in a ``ctkPathLineEdit``, without the quotes of Windows' "Copy as path".
-
-    None if empty.
-    """
+    """Return any path in a ``ctkPathLineEdit``, without the quotes of Windows' "Copy as path"."""
     text = edit.currentPath.strip().strip('"')
     return Path(os.path.expanduser(text)).absolute() if text else None
 

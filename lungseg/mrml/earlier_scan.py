@@ -1,6 +1,7 @@
 """What a scene stores of a comparison beside the study's own record: the earlier CT, the interval and the map."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,16 @@ from slicer.i18n import tr as _
 from lungseg.errors import InputError
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.visit import IDENTIFIERS, VisitHeader
-from lungseg.mrml.records import load_record, store_record
+from lungseg.mrml.records import RecordedNodes
 from lungseg.mrml.scene import Segmentation, Volume, link
 from lungseg.study.parts.follow_up import FOLLOW_UP
+from lungseg.study.records import from_json
 from lungseg.study.registration import Registration
 from lungseg.study.same_patient import checked_visit
 from lungseg.study.state import StudyState
 from lungseg.study.study import Study
 
-EARLIER, RECORD, MAP = "LungSeg.EarlierScan", "LungSeg.FollowUp", "LungSeg.Registration"
-RECORD_VERSION, MAP_VERSION = 2, 1
+EARLIER = "LungSeg.EarlierScan"
 STEPS_A_MM = 100
 
 
@@ -39,17 +40,27 @@ class StoredMap:
     """Where the earlier and the later scan lay in the world."""
 
 
+def _from_version_1(old: dict[str, Any]) -> FollowUpRecord:
+    """It also held the user's matches, which the study's record has too."""
+    first, second = map(tuple, old["decisions"]["searched"])
+    return FollowUpRecord(old["days"], (first, second))
+
+
+RECORDS = RecordedNodes[FollowUpRecord]("LungSeg.FollowUp", {1: _from_version_1, 2: partial(from_json, FollowUpRecord)})
+MAPS = RecordedNodes[StoredMap]("LungSeg.Registration", {1: partial(from_json, StoredMap)})
+
+
 def earlier_volume(node: Segmentation | None) -> Volume | None:
     """Return the scan that the study on this node has been compared with, if that is still in the scene."""
     return node and node.GetNodeReference(EARLIER)
 
 
 def record_of(node: Segmentation | None) -> FollowUpRecord:
-    return load_record(node, RECORD, FollowUpRecord, RECORD_VERSION, {1: _from_version_1}) or FollowUpRecord()
+    return RECORDS.of(node) or FollowUpRecord()
 
 
 def store_days(node: Segmentation, days: float | None) -> None:
-    store_record(node, RECORD, replace(record_of(node), days=days), RECORD_VERSION)
+    RECORDS.store(node, replace(record_of(node), days=days))
 
 
 def store_link(node: Segmentation, earlier: Volume, later: Study, days: float | None) -> None:
@@ -58,15 +69,15 @@ def store_link(node: Segmentation, earlier: Volume, later: Study, days: float | 
     assert prior is not None
     offsets = np.rint(STEPS_A_MM * prior.registration.deformation.offsets_mm).astype(np.int32)
     grids = Grid.of(prior.visit.image), Grid.of(later.image)
-    store_record(node, MAP, StoredMap(_with_offsets(prior.registration, offsets), grids), MAP_VERSION)
-    store_record(node, RECORD, FollowUpRecord(days), RECORD_VERSION)
+    MAPS.store(node, StoredMap(_with_offsets(prior.registration, offsets), grids))
+    RECORDS.store(node, FollowUpRecord(days))
     link(node, EARLIER, earlier)
 
 
 def remove_link(node: Segmentation) -> None:
     link(node, EARLIER, None)
-    for attribute in (RECORD, MAP):
-        node.RemoveAttribute(attribute)
+    for each in (RECORDS, MAPS):
+        node.RemoveAttribute(each.attribute)
 
 
 def attached(node: Segmentation, earlier: Study, later: Study, *, is_checked: bool) -> StudyState:
@@ -97,17 +108,11 @@ def header_of(volume: Volume) -> VisitHeader:
 
 
 def _registration(node: Segmentation, earlier: Study, later: Study) -> Registration:
-    if (stored := load_record(node, MAP, StoredMap, MAP_VERSION)) is None:
+    if (stored := MAPS.of(node)) is None:
         raise InputError(_("The comparison was saved by a later release, or is damaged. Press Compare again."))
     if not all(map(Grid.matches, (Grid.of(earlier.image), Grid.of(later.image)), stored.grids)):
         raise InputError(_("One of the scans has been moved since they were compared. Press Compare again."))
     return _with_offsets(stored.registration, stored.registration.deformation.offsets_mm / np.float32(STEPS_A_MM))
-
-
-def _from_version_1(old: dict[str, Any]) -> FollowUpRecord:
-    """It also held the user's matches, which the study's record has too."""
-    first, second = map(tuple, old["decisions"]["searched"])
-    return FollowUpRecord(old["days"], (first, second))
 
 
 def _with_offsets(registration: Registration, offsets: np.ndarray) -> Registration:

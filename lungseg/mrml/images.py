@@ -12,17 +12,17 @@ from vtk.util import numpy_support
 from lungseg.errors import InputError
 from lungseg.imaging.dicom_image import TOLERANCE_VOXELS
 from lungseg.imaging.grid import Grid
-from lungseg.mrml.scene import add_node
+from lungseg.mrml.scene import Volume, add_node
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # and back
 MAX_SHEAR = 1e-3  # cosine between two axes that still count as perpendicular
 WARP_STEP_MM = 6.0  # a warp is inverted at this distance within each slice and interpolated in between
-PROBES_PER_SLICE_SIDE = 7
-MAX_BEND_VOXELS = 0.05
-WARP_PROBES_PER_SLICE_SIDE = 17
+PROBES_PER_SLICE_SIDE = 7  # These find the box around a warped volume.
+MAX_BEND_VOXELS = 0.05  # A slice that is bent by less is moved as a whole.
+WARP_PROBES_PER_SLICE_SIDE = 17  # These find out whether a warp moves any voxel.
 
 
-def image_from_volume(volume: slicer.vtkMRMLVolumeNode) -> sitk.Image:
+def image_from_volume(volume: Volume) -> sitk.Image:
     """Return a copy of the volume as it lies in the world, under its parent transforms.
 
     The voxels are the volume's own, unless it is warped or sheared: then they are resampled onto a square grid. A
@@ -31,39 +31,32 @@ def image_from_volume(volume: slicer.vtkMRMLVolumeNode) -> sitk.Image:
     data = volume.GetImageData()
     if data is None or data.GetNumberOfPoints() == 0:
         raise InputError(_("{name} holds no image. Choose another volume.").format(name=volume.GetName()))
-    ijk_to_world = _square_ijk_to_world(volume)
+    ijk_to_world = square_ijk_to_world(volume)
     if ijk_to_world is None:
         return placed_image(*_resampled(volume))
     return placed_image(voxels_of(data), ijk_to_world @ shift(data.GetExtent()[::2]))
 
 
-def state_of(volume: slicer.vtkMRMLVolumeNode) -> object:
+def state_of(volume: Volume) -> object:
     """Return a value that stays equal for as long as ``image_from_volume`` would give the same image."""
     data, parent = volume.GetImageData(), volume.GetParentTransformNode()
-    directions = np.empty((3, 3))
-    volume.GetIJKToRASDirections(directions)
-    geometry = volume.GetOrigin(), volume.GetSpacing(), directions.tolist()
-    return data and data.GetMTime(), geometry, parent and (parent.GetID(), parent.GetTransformToWorldMTime())
+    return data and data.GetMTime(), own_matrix(volume), parent and (parent.GetID(), parent.GetTransformToWorldMTime())
 
 
-def keeps_its_grid(volume: slicer.vtkMRMLVolumeNode) -> bool:
-    """Tell whether ``image_from_volume`` gives the volume's own voxels."""
-    return _square_ijk_to_world(volume) is not None
-
-
-def world_grid(volume: slicer.vtkMRMLVolumeNode) -> tuple[np.ndarray, list[int]]:
+def world_grid(volume: Volume) -> tuple[np.ndarray, list[int]]:
     """Return the ``ijk_to_ras`` and the size of what ``image_from_volume`` gives, without its voxels."""
-    data, ijk_to_world = volume.GetImageData(), _square_ijk_to_world(volume)
+    data, ijk_to_world = volume.GetImageData(), square_ijk_to_world(volume)
     if ijk_to_world is None:
         return _covering_grid(data, _warped_ijk_to_world(volume))
     return ijk_to_world @ shift(data.GetExtent()[::2]), list(data.GetDimensions())
 
 
-def volume_from_image(
-    image: sitk.Image, name: str, kind: str = "vtkMRMLScalarVolumeNode"
-) -> slicer.vtkMRMLScalarVolumeNode:
+def volume_from_image(image: sitk.Image, name: str, kind: str = "vtkMRMLScalarVolumeNode") -> Volume:
     """Add a scalar 3D image to the scene."""
-    volume = add_node(kind, name)
+    return fill_volume(add_node(kind, name), image)
+
+
+def fill_volume(volume: Volume, image: sitk.Image) -> Volume:
     volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras(image)))
     slicer.util.updateVolumeFromArray(volume, sitk.GetArrayViewFromImage(image))
     return volume
@@ -81,11 +74,22 @@ def grid_to_ras(grid: Grid) -> np.ndarray:
     return ijk_to_ras(grid.place(sitk.Image(1, 1, 1, sitk.sitkUInt8)))
 
 
-def ijk_to_local(volume: slicer.vtkMRMLVolumeNode) -> np.ndarray:
+def ijk_to_local(volume: Volume) -> np.ndarray:
     """Return the same matrix for a volume node, without its parent transforms."""
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
     return slicer.util.arrayFromVTKMatrix(matrix)
+
+
+def own_matrix(volume: Volume) -> tuple[float, ...]:
+    """Return ``ijk_to_local`` as it is stored. It changes when a transform is hardened."""
+    return tuple(ijk_to_local(volume).ravel().tolist())
+
+
+def linear_transform(matrix: np.ndarray) -> vtk.vtkTransform:
+    transform = vtk.vtkTransform()
+    transform.SetMatrix(matrix.ravel().tolist())
+    return transform
 
 
 def placed_image(voxels: np.ndarray, to_ras: np.ndarray) -> sitk.Image:
@@ -112,6 +116,11 @@ def shift(offset: np.typing.ArrayLike) -> np.ndarray:
     return matrix
 
 
+def times(matrix: np.ndarray, points: np.typing.ArrayLike) -> np.ndarray:
+    """Apply a 4x4 matrix to a point, or to one in each row."""
+    return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
+
+
 def to_world(node: slicer.vtkMRMLTransformableNode) -> vtk.vtkGeneralTransform:
     """Return the transform from the node's own coordinates to the world."""
     return _between(node.GetParentTransformNode(), None)
@@ -121,9 +130,7 @@ def from_world(node: slicer.vtkMRMLTransformableNode) -> vtk.vtkGeneralTransform
     return _between(None, node.GetParentTransformNode())
 
 
-def linear_to_world(
-    node: slicer.vtkMRMLTransformableNode, volume: slicer.vtkMRMLVolumeNode | None
-) -> np.ndarray | None:
+def linear_to_world(node: slicer.vtkMRMLTransformableNode, volume: Volume | None) -> np.ndarray | None:
     """Return ``to_world`` as a 4x4 matrix, or None if it warps.
 
     Slicer puts a DICOM series under a warp as soon as its slice positions are rounded. Warps that move no voxel of
@@ -134,10 +141,7 @@ def linear_to_world(
         return slicer.util.arrayFromVTKMatrix(linear.GetMatrix())
     if volume is None or volume.GetImageData() is None:
         return None
-    parent, grid = (
-        node.GetParentTransformNode(),
-        (tuple(ijk_to_local(volume).ravel()), volume.GetImageData().GetExtent()),
-    )
+    parent, grid = node.GetParentTransformNode(), (own_matrix(volume), volume.GetImageData().GetExtent())
     return _without_warps(parent.GetID(), parent.GetTransformToWorldMTime(), parent.GetMTime(), *grid)
 
 
@@ -152,8 +156,8 @@ def _without_warps(
             matrix = slicer.util.arrayFromTransformMatrix(link) @ matrix
         link = link.GetParentTransformNode()
     probes = _probes(extent, WARP_PROBES_PER_SLICE_SIDE)
-    world = _transformed(_between(first, None), _times(voxel_to_node, probes))
-    moved_voxels = _times(np.linalg.pinv(matrix @ voxel_to_node), world) - probes
+    world = _transformed(_between(first, None), times(voxel_to_node, probes))
+    moved_voxels = times(np.linalg.pinv(matrix @ voxel_to_node), world) - probes
     return matrix if np.abs(moved_voxels).max() <= TOLERANCE_VOXELS else None
 
 
@@ -163,10 +167,6 @@ def _probes(extent: tuple[int, ...], per_slice_side: int) -> np.ndarray:
     ends = zip(extent[::2], extent[1::2], counts, strict=True)
     lines = [np.linspace(low, max(high, low + 1e-3), count) for low, high, count in ends]
     return np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 3)
-
-
-def _times(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def _transformed(transform: vtk.vtkAbstractTransform, points: np.ndarray) -> np.ndarray:
@@ -183,7 +183,8 @@ def _between(*source_and_target: slicer.vtkMRMLTransformNode | None) -> vtk.vtkG
     return transform
 
 
-def _square_ijk_to_world(volume: slicer.vtkMRMLVolumeNode) -> np.ndarray | None:
+def square_ijk_to_world(volume: Volume) -> np.ndarray | None:
+    """Return the matrix that places the volume's own voxels, or None if it is warped or sheared."""
     linear = linear_to_world(volume, volume)
     if linear is None:
         return None
@@ -194,14 +195,14 @@ def _square_ijk_to_world(volume: slicer.vtkMRMLVolumeNode) -> np.ndarray | None:
     return matrix if np.allclose(axes.T @ axes, np.eye(3), atol=MAX_SHEAR) else None
 
 
-def _warped_ijk_to_world(volume: slicer.vtkMRMLVolumeNode) -> vtk.vtkGeneralTransform:
+def _warped_ijk_to_world(volume: Volume) -> vtk.vtkGeneralTransform:
     ijk_to_world = to_world(volume)
     ijk_to_world.PreMultiply()
     ijk_to_world.Concatenate(slicer.util.vtkMatrixFromArray(ijk_to_local(volume)))
     return ijk_to_world
 
 
-def _resampled(volume: slicer.vtkMRMLVolumeNode) -> tuple[np.ndarray, np.ndarray]:
+def _resampled(volume: Volume) -> tuple[np.ndarray, np.ndarray]:
     data, ijk_to_world = volume.GetImageData(), _warped_ijk_to_world(volume)
     grid_to_world, size = _covering_grid(data, ijk_to_world)
     grid_to_ijk = vtk.vtkGeneralTransform()
@@ -236,9 +237,7 @@ def _linear_in_slice(table: vtk.vtkImageData, k: int) -> vtk.vtkTransform | None
         return None
     matrix = np.eye(4)
     matrix[:3, [0, 1, 3]] += fit.T.round(6)
-    linear = vtk.vtkTransform()
-    linear.SetMatrix(matrix.ravel().tolist())
-    return linear
+    return linear_transform(matrix)
 
 
 def _covering_grid(data: vtk.vtkImageData, ijk_to_world: vtk.vtkAbstractTransform) -> tuple[np.ndarray, list[int]]:
@@ -255,10 +254,7 @@ def _covering_grid(data: vtk.vtkImageData, ijk_to_world: vtk.vtkAbstractTransfor
 
 
 def _tabulated(transform: vtk.vtkAbstractTransform, size: list[int], spacing_mm: np.ndarray) -> vtk.vtkImageData:
-    """Return ``transform`` as shifts, since inverting a warp at every voxel takes minutes.
-
-    Each slice has its own entries.
-    """
+    """Return ``transform`` as shifts in each slice, since inverting a warp at every voxel takes minutes."""
     steps = [max(1, int(WARP_STEP_MM / spacing)) for spacing in spacing_mm[:2]] + [1]
     table = vtk.vtkTransformToGrid()
     table.SetInput(transform)

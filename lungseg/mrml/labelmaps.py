@@ -1,4 +1,8 @@
-"""Masks in world space as the labelmaps of a segmentation node, and back."""
+"""Masks in world space as the labelmaps of a segmentation node, and back.
+
+The node also stores, for each key, the voxels that were computed and those that the user has changed. A changed voxel
+keeps the user's value through all later results, until the segment is deleted.
+"""
 
 import base64
 import hashlib
@@ -14,18 +18,9 @@ from vtk.util import numpy_support
 
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid, bounding_box
-from lungseg.mrml.images import (
-    from_world,
-    grid_to_ras,
-    ijk_to_local,
-    ijk_to_ras,
-    linear_to_world,
-    placed_image,
-    shift,
-    to_world,
-    voxels_of,
-    world_grid,
-)
+from lungseg.mrml import images
+from lungseg.mrml.images import grid_to_ras, ijk_to_ras, linear_to_world, shift
+from lungseg.mrml.scene import Segmentation, Volume
 from lungseg.mrml.tags import source_volume
 
 LABELMAP = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
@@ -34,7 +29,8 @@ TOLERANCE_VOXELS = 1e-3
 NEAR_VOXELS = 0.2  # release 0.1.0 resampled DICOM with rounded positions onto a grid that is this close to its own
 SCALARS_NAME = "ImageScalars"  # Export to DICOM takes a segment for empty if its array has another name
 ENCODING_VERSION = 1
-SAME_SIZE = 0.99
+SAME_SIZE = 0.99  # A reference geometry with this share of the volume's size covers it.
+COMPUTED, CHANGED = "LungSeg.Computed.{key}", "LungSeg.Changed.{key}"
 
 
 class Labelmap:
@@ -52,7 +48,7 @@ class Labelmap:
     @classmethod
     def from_vtk(cls, data: slicer.vtkOrientedImageData, label: int | None = None) -> "Labelmap":
         empty = data.IsEmpty() or data.GetPointData().GetScalars() is None
-        voxels = np.zeros((0, 0, 0)) if empty else voxels_of(data)
+        voxels = np.zeros((0, 0, 0)) if empty else images.voxels_of(data)
         return cls(voxels != 0 if label is None else voxels == label, matrix_of(data) @ shift(data.GetExtent()[::2]))
 
     @classmethod
@@ -61,25 +57,24 @@ class Labelmap:
         return cls.empty() if data is None else cls.from_vtk(data, segment.GetLabelValue())
 
     @classmethod
-    def from_mask(cls, mask: sitk.Image, node: slicer.vtkMRMLSegmentationNode) -> "Labelmap":
-        in_world = cls(sitk.GetArrayViewFromImage(mask) != 0, ijk_to_ras(mask))
-        return in_world._moved(node, into_world=False)
+    def from_mask(cls, mask: sitk.Image, node: Segmentation) -> "Labelmap":
+        return cls(sitk.GetArrayViewFromImage(mask) != 0, ijk_to_ras(mask))._moved(node, into_world=False)
 
     @classmethod
-    def from_box(cls, mask: BoxMask, grid: Grid, node: slicer.vtkMRMLSegmentationNode) -> "Labelmap":
+    def from_box(cls, mask: BoxMask, grid: Grid, node: Segmentation) -> "Labelmap":
         return cls(mask.voxels, grid_to_ras(grid.cropped(mask.box)))._moved(node, into_world=False)
 
-    def to_mask(self, node: slicer.vtkMRMLSegmentationNode) -> sitk.Image | None:
+    def to_mask(self, node: Segmentation) -> sitk.Image | None:
         """Return the 0/1 image in world space, or None if it would be empty."""
         in_world = self._moved(node, into_world=True)
-        return placed_image(in_world.inside.view(np.uint8), in_world.to_ras) if in_world.inside.size else None
+        return images.placed_image(in_world.inside.view(np.uint8), in_world.to_ras) if in_world.inside.size else None
 
-    def volume_ml(self, node: slicer.vtkMRMLSegmentationNode) -> float:
+    def volume_ml(self, node: Segmentation) -> float:
         """Return the volume in world space."""
         in_world = self._moved(node, into_world=True)
         return float(np.count_nonzero(in_world.inside) * abs(np.linalg.det(in_world.to_ras)) / 1000)
 
-    def to_vtk(self, node: slicer.vtkMRMLSegmentationNode | None = None) -> slicer.vtkOrientedImageData:
+    def to_vtk(self, node: Segmentation | None = None) -> slicer.vtkOrientedImageData:
         """Return a part of the node's reference grid if it lies on that, so that editing resamples nothing."""
         start, to_ras = np.zeros(3, int), self.to_ras
         if (reference := _reference_grid(node)) is not None:
@@ -93,7 +88,7 @@ class Labelmap:
         data.GetPointData().GetScalars().SetName(SCALARS_NAME)
         return data
 
-    def encoded(self, node: slicer.vtkMRMLSegmentationNode) -> str:
+    def encoded(self, node: Segmentation) -> str:
         """Return compact text. It holds the place in the reference grid too, which moves if a transform is hardened."""
         reference, bits = _reference_grid(node), zlib.compress(np.packbits(self.inside).tobytes(), 1)
         fields = {"version": ENCODING_VERSION, "shape": self.inside.shape, "toRas": self.to_ras.tolist()}
@@ -103,7 +98,7 @@ class Labelmap:
         return json.dumps(fields | {"bits": base64.b64encode(bits).decode()})
 
     @classmethod
-    def decoded(cls, text: str | None, node: slicer.vtkMRMLSegmentationNode) -> "Labelmap | None":
+    def decoded(cls, text: str | None, node: Segmentation) -> "Labelmap | None":
         """Undo ``encoded``, or return None if there is no text that this release can read."""
         try:
             fields = json.loads(text or "")
@@ -123,13 +118,12 @@ class Labelmap:
         digest = hashlib.sha256(repr(self.inside.shape).encode() + np.packbits(self.inside).tobytes())
         return "1-" + digest.hexdigest()[:32]
 
-    def _moved(self, node: slicer.vtkMRMLSegmentationNode, *, into_world: bool) -> "Labelmap":
+    def _moved(self, node: Segmentation, *, into_world: bool) -> "Labelmap":
         if not self.inside.size or node.GetParentTransformNode() is None:
             return self
-        transform = (to_world if into_world else from_world)(node)
+        transform = (images.to_world if into_world else images.from_world)(node)
         if (matrix := linear_to_world(node, source_volume(node))) is not None:
-            transform = vtk.vtkTransform()
-            transform.SetMatrix((matrix if into_world else np.linalg.inv(matrix)).ravel().tolist())
+            transform = images.linear_transform(matrix if into_world else np.linalg.inv(matrix))
         data = self.to_vtk()
         slicer.vtkOrientedImageDataResample.TransformOrientedImage(data, transform)
         return Labelmap.from_vtk(data)
@@ -139,9 +133,7 @@ def on_one_grid(labelmaps: Sequence[Labelmap]) -> tuple[list[np.ndarray], np.nda
     """Return the voxels of each in the box around them all with its ``to_ras``, or None if their grids differ."""
     filled = [each for each in labelmaps if each.inside.size]
     to_ras = filled[0].to_ras if filled else np.eye(4)
-    starts = {
-        each: offset[::-1] for each in filled if (offset := _offset(to_ras, each.to_ras, NEAR_VOXELS)) is not None
-    }
+    starts = {e: at[::-1] for e in filled if (at := _offset(to_ras, e.to_ras, NEAR_VOXELS)) is not None}
     if len(starts) < len(filled):
         return None
     low = np.min([np.zeros(3, int), *starts.values()], axis=0)
@@ -152,16 +144,34 @@ def on_one_grid(labelmaps: Sequence[Labelmap]) -> tuple[list[np.ndarray], np.nda
     return list(arrays.values()), to_ras @ shift(low[::-1])
 
 
-def cover_volume(
-    node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNode, *, keep_own_grid: bool
-) -> None:
+def store_edits(node: Segmentation, key: str, computed: Labelmap | None, changed: Labelmap | None) -> None:
+    for name, labelmap in ((COMPUTED, computed), (CHANGED, changed)):
+        node.SetAttribute(name.format(key=key), labelmap and labelmap.encoded(node))
+
+
+def has_stored_edits(node: Segmentation, key: str) -> bool:
+    """Tell whether earlier edits are in force, as they are even while the computed result agrees with them."""
+    return bool(node.GetAttribute(CHANGED.format(key=key)))
+
+
+def with_edits(node: Segmentation, key: str, current: Labelmap, new: Labelmap) -> tuple[Labelmap, Labelmap] | None:
+    """Return ``new`` with the edits that led to ``current``, and the changed voxels. None if those cannot be told."""
+    computed, changed = (Labelmap.decoded(node.GetAttribute(e.format(key=key)), node) for e in (COMPUTED, CHANGED))
+    if not (aligned := computed and on_one_grid([current, new, computed, changed or Labelmap.empty()])):
+        return None
+    (now, wanted, before, touched), to_ras = aligned
+    touched |= now != before
+    return Labelmap(np.where(touched, now, wanted), to_ras), Labelmap(touched, to_ras)
+
+
+def cover_volume(node: Segmentation, volume: Volume, *, keep_own_grid: bool) -> None:
     """Make the whole volume the node's reference geometry, outside which Segment Editor cannot paint.
 
     With ``keep_own_grid``, a geometry that is about as large as the volume stays, since the user may have refined it.
     """
-    grid_to_world, size = world_grid(volume)
+    grid_to_world, size = images.world_grid(volume)
     matrix = linear_to_world(node, volume)
-    to_ras = ijk_to_local(volume) if matrix is None else np.linalg.inv(matrix) @ grid_to_world
+    to_ras = images.ijk_to_local(volume) if matrix is None else np.linalg.inv(matrix) @ grid_to_world
     size = list(volume.GetImageData().GetDimensions()) if matrix is None else size
     if keep_own_grid and (own := _reference_grid(node)) is not None:
         own_size_mm3 = abs(np.linalg.det(matrix_of(own))) * np.prod(own.GetDimensions())
@@ -174,12 +184,11 @@ def cover_volume(
     node.GetSegmentation().SetConversionParameter(REFERENCE_GEOMETRY, geometry)
 
 
-def _reference_grid(node: slicer.vtkMRMLSegmentationNode | None) -> slicer.vtkOrientedImageData | None:
+def _reference_grid(node: Segmentation | None) -> slicer.vtkOrientedImageData | None:
     grid = slicer.vtkOrientedImageData()
     geometry = node.GetSegmentation().GetConversionParameter(REFERENCE_GEOMETRY) if node else ""
-    return (
-        grid if geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, grid, False) else None
-    )
+    is_read = geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, grid, False)
+    return grid if is_read else None
 
 
 def _offset(whole_to_ras: np.ndarray, part_to_ras: np.ndarray, slack_voxels: float = 0.0) -> np.ndarray | None:

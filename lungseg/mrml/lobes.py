@@ -1,7 +1,5 @@
 """A CT's lobes as a segmentation, with the points on their fissures, their density table and its overlay."""
 
-from typing import Any
-
 import slicer
 from slicer.i18n import tr as _
 
@@ -13,10 +11,10 @@ from lungseg.export.study import study_findings
 from lungseg.imaging.grid import Point
 from lungseg.mrml.images import volume_from_image
 from lungseg.mrml.own_segments import with_added_segments
-from lungseg.mrml.points import are_same_points, new_point_list, place_points, points_lps
+from lungseg.mrml.points import are_same_points, place_points, point_list_of, points_lps
 from lungseg.mrml.scene import Segmentation, Volume, add_node, all_or_nothing, link_part, remove_nodes, while_present
 from lungseg.mrml.study import ORGAN_NODES, scene_study
-from lungseg.mrml.tables import write_table
+from lungseg.mrml.tables import write_part_table
 from lungseg.notices import has_code
 from lungseg.progress import Progress
 from lungseg.study.parts.density import DENSITY, aeration_of, density_row, region_name
@@ -27,9 +25,8 @@ LOBE_NODES = ORGAN_NODES[LOBES]
 TABLE, OVERLAY, OVERLAY_COLOURS = "LungSeg.DensityTable", "LungSeg.Aeration", "LungSeg.AerationColours"
 POINT_ROLES = {name: f"LungSeg.FissurePoints.{name}" for name in FISSURE_SIDES}
 POINT_COLOUR = (1.0, 0.9, 0.2)
-CLASS_COLOURS = dict(
-    zip(AERATION_CLASSES, ((40, 90, 220), (120, 200, 170), (245, 190, 50), (215, 50, 50)), strict=True)
-)
+_CLASS_RGB = (40, 90, 220), (120, 200, 170), (245, 190, 50), (215, 50, 50)
+CLASS_COLOURS = dict(zip(AERATION_CLASSES, _CLASS_RGB, strict=True))
 OVERLAY_OPACITY = 0.5
 
 
@@ -49,26 +46,15 @@ class SceneLobes:
     def basis(self) -> object:
         """What ``update`` would work from, as the study and the lists of points have it now."""
         state = scene_study(self.volume).current().state
-        return (
-            [(each.basis(state), state.problems.get(each.name)) for each in (LOBES, DENSITY)],
-            state.thresholds,
-            self._newPoints(),
-        )
+        bases = [(each.basis(state), state.problems.get(each.name)) for each in (LOBES, DENSITY)]
+        return bases, state.thresholds, self._newPoints()
 
     def pointList(self, fissure: str) -> slicer.vtkMRMLMarkupsNode:
         """Return the points that a fissure passes through, as a list that is made if need be."""
-        node = self.node
-        if node is None:
+        if (node := self.node) is None:
             raise InputError(_("Find the lobes first."))
-        if node.GetNodeReference(POINT_ROLES[fissure]) is None:
-            name = _("{name}: {fissure} fissure").format(name=self.volume.GetName(), fissure=in_words(fissure))
-            link_part(node, POINT_ROLES[fissure], new_point_list(name, POINT_COLOUR, self.volume))
-        return node.GetNodeReference(POINT_ROLES[fissure])
-
-    def choose(self, **choices: Any) -> None:
-        """Give the study these arguments of ``Study.choose``, for the next ``update``."""
-        with scene_study(self.volume).changing() as study:
-            study.choose(**choices)
+        name = _("{name}: {fissure} fissure").replace("{fissure}", in_words(fissure))
+        return point_list_of(node, POINT_ROLES[fissure], name, POINT_COLOUR)
 
     def showPoints(self) -> None:
         """Put the points that the study came with into their lists."""
@@ -78,23 +64,23 @@ class SceneLobes:
     def update(self, progress: Progress | None = None) -> Study:
         """Find the lobes unless they still hold, measure the density, write both, and return the study."""
         scene, node, points = scene_study(self.volume), self.node, self._newPoints()
-        if scene.current().state.lungs is None or scene.lungsProblem:
-            raise InputError(scene.lungsProblem or _("Segment the lungs first."))
-        scene.notes = []
-        with scene.changing() as study:
+
+        def measure(study: Study, report: Progress) -> None:
             study.choose(fissure_points=points)
             for part in (LOBES, DENSITY):
-                study.attempt(part, while_present(progress, self.volume, node))
-        study, problem = scene.current(), study.state.problems.get(LOBES.name)
+                study.attempt(part, report)
+
+        scene.requireLungs()
+        scene.compute(measure, while_present(progress, node))
+        study = scene.current()
+        problem = study.state.problems.get(LOBES.name)
         if problem and not has_code([problem], NoLobesError.code):
             raise InputError(problem)
         if node is None or problem:
             node = scene.show(LOBES)
         self.notes = [*scene.notes, *filter(None, [problem])]
-        density = study.density
-        rows = [{"segment": region_name(key), **density_row(density, key)} for key in density]
-        name = _("{name} lung density").format(name=self.volume.GetName())
-        link_part(node, TABLE, write_table(node.GetNodeReference(TABLE), name, rows))
+        rows = [{"segment": region_name(key), **density_row(study.density, key)} for key in study.density]
+        write_part_table(node, TABLE, _("{name} lung density"), rows)
         if self.hasOverlay:
             self.showOverlay()
         return study
@@ -105,8 +91,7 @@ class SceneLobes:
 
     @property
     def hasOverlay(self) -> bool:
-        node = self.node
-        return bool(node and node.GetNodeReference(OVERLAY))
+        return bool((node := self.node) and node.GetNodeReference(OVERLAY))
 
     def showOverlay(self) -> None:
         """Put the aeration classes into the label layer of the slice views."""
@@ -115,9 +100,8 @@ class SceneLobes:
         with all_or_nothing():
             name = _("{name} aeration").format(name=self.volume.GetName())
             overlay, colours = volume_from_image(classes, name, "vtkMRMLLabelMapVolumeNode"), _class_colours(name)
-            overlay.GetDisplayNode().SetAndObserveColorNodeID(colours.GetID())
+            overlay.GetDisplayNode().SetAndObserveColorNodeID(link_part(node, OVERLAY_COLOURS, colours).GetID())
             link_part(node, OVERLAY, overlay)
-            link_part(node, OVERLAY_COLOURS, colours)
         slicer.util.setSliceViewerLayers(label=overlay, labelOpacity=OVERLAY_OPACITY)
 
     def hideOverlay(self) -> None:

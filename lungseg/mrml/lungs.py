@@ -15,11 +15,12 @@ from lungseg.imaging.grid import Grid, Point, as_point
 from lungseg.imaging.label_names import meaning_of
 from lungseg.imaging.labels import Labels, Structure
 from lungseg.mrml import segments
-from lungseg.mrml.images import ijk_to_local
+from lungseg.mrml.images import RAS_TO_LPS
 from lungseg.mrml.organs import OrganNodes, OrganRecord
-from lungseg.mrml.points import are_same_points, new_point_list, place_points, points_lps, swap_ras_lps
+from lungseg.mrml.points import GREEN, RED, place_points, point_list_of, points_lps
 from lungseg.mrml.records import into_world
-from lungseg.mrml.scene import Segmentation, Volume, link_part
+from lungseg.mrml.scene import Segmentation, Volume, segmentations
+from lungseg.mrml.tags import segments_of
 from lungseg.study import painting
 from lungseg.study.parts.lungs import LUNGS
 from lungseg.study.records import from_json
@@ -29,7 +30,6 @@ CHOSEN_LUNGS = "LungSeg.ChosenLungs"
 """The role under which a CT refers to the segmentation that the user chose as its lungs."""
 ROLES = LUNG_POINTS, NOT_LUNG_POINTS = "LungSeg.LungPoints", "LungSeg.NotLungPoints"
 """Under these a lung segmentation refers to its lists."""
-GREEN, RED = (0.2, 1.0, 0.2), (1.0, 0.15, 0.15)
 
 
 class LungNodes(OrganNodes):
@@ -40,15 +40,15 @@ class LungNodes(OrganNodes):
 
         One that was loaded from a file names no CT, so it counts only while the scene has no other.
         """
-        is_only_scan = sum(n.GetClassName() == volume.GetClassName() for n in _nodes("vtkMRMLVolumeNode")) == 1
-        sources = (volume, None) if is_only_scan else (volume,)
-        own = (node for node in reversed(_nodes("vtkMRMLSegmentationNode")) if segments.source_volume(node) in sources)
+        volumes = slicer.util.getNodesByClass("vtkMRMLVolumeNode")
+        sources = (volume, None) if sum(e.GetClassName() == volume.GetClassName() for e in volumes) == 1 else (volume,)
+        own = (node for node in reversed(segmentations()) if segments.source_volume(node) in sources)
         return volume.GetNodeReference(CHOSEN_LUNGS) or next((e for e in own if self._is_own(e) or _named_ids(e)), None)
 
     def segment_ids(self, node: Segmentation) -> list[str]:
         if self._is_own(node):
             return super().segment_ids(node)
-        return list(_named_ids(node) or node.GetSegmentation().GetSegmentIDs())
+        return list(_named_ids(node) or segments_of(node))
 
     def stamp(self, node: Segmentation | None) -> object:
         others = self.segment_ids(node) if node and not self._is_own(node) else ()
@@ -68,17 +68,14 @@ class LungNodes(OrganNodes):
         volume, record = self.origin(node)
         if record.ijk_to_ras:
             return super().described(node)
-        centres = (swap_ras_lps((ijk_to_local(volume) @ [*each.centre_lps, 1])[:3]) for each in record.result.pieces)
-        pieces = tuple(replace(each, centre_lps=at) for each, at in zip(record.result.pieces, centres, strict=True))
-        moved = into_world(replace(record.result, pieces=pieces), volume, tuple(ijk_to_local(volume).ravel()))
-        return replace(record.result, pieces=moved.pieces)
+        pieces = into_world(record.result, volume, tuple(RAS_TO_LPS.ravel())).pieces  # See ``of_version_1``.
+        return replace(record.result, pieces=pieces)
 
     def moved(self, result: LungResult) -> LungResult:
         return replace(result, surface=None)
 
-    def of_version_1(self, stored: Any) -> OrganRecord:
+    def of_version_1(self, old: Any) -> OrganRecord:
         """It held the points in the world, and the pieces' centres as voxel indices, which ``described`` places."""
-        old, settings = stored["record"], LungSettings(**stored["record"]["settings"])
         fitted = NETWORK_AND_SHAPE_MODEL if old["settings"].get("use_network") else SHAPE_MODEL
         pieces = tuple(
             replace(piece, centre_lps=as_point(ijk), is_added=piece.number > old["automaticPieces"])
@@ -91,7 +88,7 @@ class LungNodes(OrganNodes):
             THRESHOLD_ONLY if old["modelName"] == THRESHOLD_ONLY else fitted,
             old["modelName"],
             tuple(old["warnings"]),
-            settings,
+            LungSettings(**old["settings"]),
             lung_points=tuple(map(as_point, old["lungPointsLps"])),
             not_lung_points=tuple(map(as_point, old["notLungPointsLps"])),
             pieces=pieces,
@@ -109,15 +106,10 @@ LUNG_NODES = LungNodes(LUNGS)
 lungs_node = LUNG_NODES.node_of
 
 
-def _nodes(kind: str) -> list[slicer.vtkMRMLNode]:
-    return slicer.util.getNodesByClass(kind)
-
-
 def _named_ids(node: Segmentation) -> list[str]:
     """Return the IDs of the segments that others made, and that are named or coded as lungs or lobes."""
-    get, ours = node.GetSegmentation().GetSegment, segments.segment_ids(node).values()
-    ids = (each for each in node.GetSegmentation().GetSegmentIDs() if each not in ours)
-    return [each for each in ids if meaning_of(get(each).GetName(), _codes(get(each))).organ in ("lung", "lobe")]
+    others = segments.others_in(node).items()
+    return [id_ for id_, each in others if meaning_of(each.GetName(), _codes(each)).organ in ("lung", "lobe")]
 
 
 def _codes(segment: slicer.vtkSegment) -> frozenset[str]:
@@ -127,21 +119,12 @@ def _codes(segment: slicer.vtkSegment) -> frozenset[str]:
 
 def point_list(lungs: Segmentation, role: str) -> slicer.vtkMRMLMarkupsNode:
     """Return the list of ``LUNG_POINTS`` or ``NOT_LUNG_POINTS``, made if need be."""
-    if lungs.GetNodeReference(role) is None:
-        volume = LUNG_NODES.origin(lungs)[0]
-        name, colour = (_("{name}: lung"), GREEN) if role == LUNG_POINTS else (_("{name}: not lung"), RED)
-        link_part(lungs, role, new_point_list(name.format(name=volume.GetName()), colour, volume))
-    return lungs.GetNodeReference(role)
+    name, colour = (_("{name}: lung"), GREEN) if role == LUNG_POINTS else (_("{name}: not lung"), RED)
+    return point_list_of(lungs, role, name, colour)
 
 
 def placed_points(lungs: Segmentation | None) -> list[list[Point]]:
     return [points_lps(lungs and lungs.GetNodeReference(role)) for role in ROLES]
-
-
-def are_points_applied(lungs: Segmentation) -> bool:
-    """Tell whether the lists hold the points that the segments honour."""
-    result = LUNG_NODES.described(lungs)
-    return all(map(are_same_points, placed_points(lungs), (result.lung_points, result.not_lung_points)))
 
 
 def show_lung_points(lungs: Segmentation) -> None:
@@ -150,3 +133,7 @@ def show_lung_points(lungs: Segmentation) -> None:
     for role, points in zip(ROLES, (result.lung_points, result.not_lung_points), strict=True):
         if points:
             place_points(point_list(lungs, role), points)
+
+
+def has_points(lungs: Segmentation) -> bool:
+    return any(placed_points(lungs))

@@ -1,6 +1,6 @@
 """Model nodes: coloured meshes, and the shapes that the views show for a moment, such as a candidate's outline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import SimpleITK as sitk
@@ -10,17 +10,18 @@ from vtk.util import numpy_support
 
 from lungseg.ct.result import LungResult
 from lungseg.imaging.resample import blur
-from lungseg.mrml.images import RAS_TO_LPS, from_world, grid_to_ras, ijk_to_ras, shift
-from lungseg.mrml.points import swap_ras_lps
-from lungseg.mrml.scene import add_node, link
+from lungseg.mrml.images import RAS_TO_LPS, from_world, grid_to_ras, ijk_to_ras, linear_transform, shift
+from lungseg.mrml.points import RED, swap_ras_lps
+from lungseg.mrml.scene import add_node, link, present, remove_nodes, unsaved
 from lungseg.mrml.tags import SOURCE_ROLE
 
 RING_MARGIN_MM, FACETS = 7.0, 32
 LUNGS_PADDING = 2
+PALE = (0.9, 0.9, 0.85)
 
 
 class Pointer:
-    """A model that is made when it is first shown. With an ``opacity`` of None it is drawn in the slices alone."""
+    """A model that is made when first shown, and never saved. With an ``opacity`` of None only the slices show it."""
 
     def __init__(self, name: str, rgb: Sequence[float], opacity: float | None, isInSlices: bool = True) -> None:
         self._style = name, rgb, opacity, isInSlices
@@ -28,7 +29,7 @@ class Pointer:
 
     @property
     def model(self) -> slicer.vtkMRMLModelNode | None:
-        return self._model if self._model is not None and slicer.mrmlScene.IsNodePresent(self._model) else None
+        return present(self._model)
 
     @property
     def isShown(self) -> bool:
@@ -46,8 +47,7 @@ class Pointer:
             model.SetDisplayVisibility(False)
 
     def remove(self) -> None:
-        if model := self.model:
-            slicer.mrmlScene.RemoveNode(model)
+        remove_nodes([self._model])
 
     def _newModel(self) -> slicer.vtkMRMLModelNode:
         name, rgb, opacity, isInSlices = self._style
@@ -58,9 +58,7 @@ class Pointer:
         display.SetVisibility3D(opacity is not None)
         display.SetVisibility2D(isInSlices)
         display.SetSliceIntersectionThickness(2)
-        for node in (model, display):
-            node.SetSaveWithScene(False)
-        return model
+        return unsaved(model)
 
 
 def ring_mesh(point_lps: Sequence[float], diameter_mm: float) -> vtk.vtkPolyData:
@@ -94,13 +92,12 @@ def _surface(values: np.ndarray, to_ras: np.ndarray) -> vtk.vtkPolyData:
     data = vtk.vtkImageData()
     data.SetDimensions(values.shape[::-1])
     data.GetPointData().SetScalars(numpy_support.numpy_to_vtk(values.astype(np.float32).ravel(), deep=True))
-    contour, transform = vtk.vtkFlyingEdges3D(), vtk.vtkTransform()
+    contour = vtk.vtkFlyingEdges3D()
     contour.SetInputData(data)
     contour.SetValue(0, 0.5)
     contour.ComputeScalarsOff()
     contour.Update()
-    transform.SetMatrix(to_ras.ravel().tolist())
-    return _transformed(contour.GetOutput(), transform)
+    return _transformed(contour.GetOutput(), linear_transform(to_ras))
 
 
 def _transformed(mesh: vtk.vtkPolyData, transform: vtk.vtkAbstractTransform) -> vtk.vtkPolyData:
@@ -113,24 +110,20 @@ def _transformed(mesh: vtk.vtkPolyData, transform: vtk.vtkAbstractTransform) -> 
 
 def write_mesh(node: slicer.vtkMRMLModelNode, vertices_lps: np.ndarray, faces: np.ndarray) -> None:
     """Give ``node`` the mesh that lies at these world positions."""
-    world, points, cells = vtk.vtkPoints(), vtk.vtkPoints(), vtk.vtkCellArray()
-    world.SetData(numpy_support.numpy_to_vtk(vertices_lps @ RAS_TO_LPS[:3, :3], deep=True))
-    from_world(node).TransformPoints(world, points)
+    points, cells, mesh = vtk.vtkPoints(), vtk.vtkCellArray(), vtk.vtkPolyData()
+    points.SetData(numpy_support.numpy_to_vtk(vertices_lps @ RAS_TO_LPS[:3, :3], deep=True))
     cells.SetData(3, numpy_support.numpy_to_vtkIdTypeArray(faces.astype(np.int64).ravel(), deep=True))
-    mesh = vtk.vtkPolyData()
     mesh.SetPoints(points)
     mesh.SetPolys(cells)
     normals = vtk.vtkPolyDataNormals()
-    normals.SetInputData(mesh)
+    normals.SetInputData(_transformed(mesh, from_world(node)))
     normals.SplittingOff()
     normals.Update()
     node.SetAndObservePolyData(normals.GetOutput())
 
 
-def colour_by(
-    node: slicer.vtkMRMLModelNode, name: str, values: np.ndarray, colours: Mapping[float, Sequence[float]]
-) -> None:
-    """Colour the mesh by ``values``, blending between the RGB ``colours`` given for some of them."""
+def colour_by(node: slicer.vtkMRMLModelNode, name: str, values: np.ndarray, red_from: float) -> None:
+    """Colour the mesh by ``values``, from almost white at 0 to red."""
     array = numpy_support.numpy_to_vtk(values.astype(np.float32), deep=True)
     array.SetName(name)
     node.AddPointScalars(array)
@@ -139,8 +132,8 @@ def colour_by(
     if scale is None or scale.GetSingletonTag() or not scale.IsA("vtkMRMLProceduralColorNode"):
         scale = add_node("vtkMRMLProceduralColorNode", name)
     function = vtk.vtkColorTransferFunction()
-    for value, rgb in colours.items():
-        function.AddRGBPoint(value, *rgb)
+    function.AddRGBPoint(0.0, *PALE)
+    function.AddRGBPoint(red_from, *RED)
     scale.SetAndObserveColorTransferFunction(function)
     with slicer.util.NodeModify(display):
         display.SetActiveScalar(name, vtk.vtkAssignAttribute.POINT_DATA)

@@ -14,6 +14,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 from lungseg.mrml import manual
 from lungseg.mrml.editor import EditorWatcher
 from lungseg.mrml.own_scan import guard_slice_controllers, scan_watcher
+from lungseg.mrml.scene import segmentations
 from lungseg.mrml.tags import segment_ids
 
 SAMPLE_CATEGORY = "LungSegExtension"
@@ -140,7 +141,7 @@ def _markEdits(node: slicer.vtkMRMLSegmentationNode) -> None:
 
 
 def _upgradeScene(*_event: object) -> None:
-    for node in filter(segment_ids, slicer.util.getNodesByClass("vtkMRMLSegmentationNode")):
+    for node in filter(segment_ids, segmentations()):
         from lungseg.mrml.upgrade import upgrade
 
         upgrade(node)

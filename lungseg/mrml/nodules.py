@@ -13,7 +13,6 @@ from lungseg.errors import InputError
 from lungseg.imaging.grid import Grid, as_point
 from lungseg.mrml import segments
 from lungseg.mrml.editor import segments_changed
-from lungseg.mrml.labelmaps import LABELMAP
 from lungseg.mrml.scene import Segmentation
 from lungseg.mrml.study_record import Provenance, StudyRecord
 from lungseg.mrml.tags import set_algorithm_type
@@ -65,9 +64,9 @@ class _Shown:
     """The lesion's own object, so that a new outline is known at once."""
     basis: str
     name: str
+    provenance: Provenance | None
     is_edited: bool = False
     problem: str = ""
-    provenance: Provenance | None = None
 
 
 class LesionSegments:
@@ -78,9 +77,7 @@ class LesionSegments:
         self._shown: dict[str, _Shown] = {}
         self._removed: dict[str, tuple[StudyState, StudyState]] = {}
         """The states around each deletion of a segment, since Segment Editor's Undo may bring it back."""
-        self._unread = {
-            each.key for each in record.state.lesions if each.result or each.is_reviewed or not record.measured
-        }
+        self._unread = {each.key for each in record.state.lesions if _has_segment(each) or not record.measured}
 
     def nodules(self, node: Segmentation, state: StudyState) -> list[Nodule]:
         ids, names = segments.segment_ids(node), state.names
@@ -115,15 +112,8 @@ class LesionSegments:
 
     def changes(self, state: StudyState) -> tuple[list[LesionRecord], list[str]]:
         """Return the lesions that are to be drawn, and the keys of the segments that are to go."""
-        drawn = [
-            each
-            for each in state.lesions
-            if (
-                _mask(each) is not self._shown[each.key].mask
-                if each.key in self._shown
-                else each.result or each.is_reviewed
-            )
-        ]
+        shown = self._shown
+        drawn = [e for e in state.lesions if (_mask(e) is not shown[e.key].mask if e.key in shown else _has_segment(e))]
         return drawn, [key for key in self._shown if state.lesion_with(key) is None]
 
     def write(self, node: Segmentation, study: Snapshot) -> None:
@@ -138,11 +128,8 @@ class LesionSegments:
                 _put_in_order(node, lesion, study.state)
             result, segment_id = lesion.result, segments.segment_ids(node)[lesion.key]
             if result is not None:
-                basis, provenance = _basis(result.mask, study), Provenance.of(result)
-                name = node.GetSegmentation().GetSegment(segment_id).GetName()
-                shown[lesion.key] = _Shown(
-                    segment_stamp(node, segment_id), result.mask, basis, name, provenance=provenance
-                )
+                stamp, name = segments.stamp(node, segment_id), node.GetSegmentation().GetSegment(segment_id).GetName()
+                shown[lesion.key] = _Shown(stamp, result.mask, _basis(result.mask, study), name, Provenance.of(result))
             else:
                 shown.pop(lesion.key, None)
         self._shown = shown
@@ -161,9 +148,10 @@ class LesionSegments:
                 self._shown[lesion.key] = replace(self._shown[lesion.key], name=lesion.name)
 
     def _read(self, node: Segmentation, segment_id: str, study: Snapshot, lesion: LesionRecord) -> LesionRecord:
-        name, stamp = node.GetSegmentation().GetSegment(segment_id).GetName(), segment_stamp(node, segment_id)
-        stored = _Shown(None, None, self._record.measured.get(lesion.serial, ""), "")
-        shown = self._shown.get(lesion.key) or replace(stored, provenance=self._record.provenance.get(lesion.serial))
+        name, stamp = node.GetSegmentation().GetSegment(segment_id).GetName(), segments.stamp(node, segment_id)
+        provenance = self._record.provenance.get(lesion.serial)
+        stored = _Shown(None, None, self._record.measured.get(lesion.serial, ""), "", provenance)
+        shown = self._shown.get(lesion.key) or stored
         if name != shown.name:
             is_default = name in (f"{kind} {lesion.number}" for kind in ("Nodule", "Mass", "Candidate"))
             lesion = replace(lesion, given_name="" if is_default else name.strip() or "Unnamed")
@@ -223,17 +211,16 @@ def _put_in_order(node: Segmentation, lesion: LesionRecord, state: StudyState) -
         segmentation.SetSegmentIndex(ids[lesion.key], min(map(segmentation.GetSegmentIndex, later)))
 
 
-def segment_stamp(node: Segmentation, segment_id: str) -> object:
-    labelmap = node.GetSegmentation().GetSegment(segment_id).GetRepresentation(LABELMAP)
-    parent = node.GetParentTransformNode()
-    return labelmap and labelmap.GetMTime(), parent and parent.GetTransformToWorldMTime()
-
-
 def _basis(mask: sitk.Image, study: Snapshot) -> str:
     """Return a hash of an outline's voxels, and of where they and the scan lie."""
     tight = cropped(mask)
     places = np.round([Grid.of(each).corners_lps for each in (tight, study.image)], 2) + 0.0
     return hashlib.sha256(f"{sitk.Hash(tight)} {places.tolist()}".encode()).hexdigest()[:16]
+
+
+def _has_segment(lesion: LesionRecord) -> bool:
+    """A candidate that has neither an outline nor the user's acceptance is not drawn."""
+    return bool(lesion.result or lesion.is_reviewed)
 
 
 def _mask(lesion: LesionRecord) -> sitk.Image | None:
@@ -274,11 +261,11 @@ class NodeSegments:
             segment_id = segments.segment_ids(holder)[key]
             holder.GetSegmentation().GetSegment(segment_id).SetColor(SEGMENTS[node.kind].rgb)
             segments.give_look(holder, segment_id, state.looks.get(key))
-            shown[key] = segment_stamp(holder, segment_id), mask
+            shown[key] = segments.stamp(holder, segment_id), mask
         self._shown = shown
 
     def _read(self, holder: Segmentation, segment_id: str, image: sitk.Image, node: LymphNode) -> LymphNode | None:
-        name, stamp = holder.GetSegmentation().GetSegment(segment_id).GetName(), segment_stamp(holder, segment_id)
+        name, stamp = holder.GetSegmentation().GetSegment(segment_id).GetName(), segments.stamp(holder, segment_id)
         if name != node.name:
             node = replace(node, given_name=name)
         if stamp != self._shown.get(node.key, (None,))[0]:

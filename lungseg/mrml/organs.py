@@ -3,10 +3,8 @@
 The segments hold the masks that the user can paint. The node's record holds the rest of the result.
 """
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import lru_cache
 from typing import Any
 
 import slicer
@@ -15,16 +13,16 @@ from slicer.i18n import tr as _
 from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
-from lungseg.mrml import edits, segments
-from lungseg.mrml.labelmaps import LABELMAP, Labelmap
-from lungseg.mrml.records import RecordedNodes, into_world, out_of_world, own_matrix, store_record
-from lungseg.mrml.scene import Segmentation, Volume, file_beside
+from lungseg.mrml import segments
+from lungseg.mrml.images import own_matrix
+from lungseg.mrml.labelmaps import Labelmap, has_stored_edits, store_edits, with_edits
+from lungseg.mrml.records import RecordedNodes, into_world, out_of_world
+from lungseg.mrml.scene import Segmentation, Volume
+from lungseg.mrml.tags import segments_of
 from lungseg.study import painting
 from lungseg.study.part import OrganPart, difference, with_edit
-from lungseg.study.records import DAMAGE, from_json
+from lungseg.study.records import from_json
 from lungseg.study.state import Edit, Snapshot, StudyState
-
-FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,16 +48,8 @@ class OrganNodes(RecordedNodes[OrganRecord]):
     """The segmentation nodes that hold one part, for any CT."""
 
     def __init__(self, part: OrganPart) -> None:
-        self.part, self.attribute = part, f"LungSeg.{part.name.capitalize()}"
-        self._parsed = lru_cache(maxsize=8)(self._parse)  # A panel asks dozens of times in one refresh.
-
-    def of(self, node: Segmentation | None) -> OrganRecord | None:
-        text = node and node.GetAttribute(self.attribute)
-        return self._parsed(text) if text else None
-
-    def node_of(self, volume: Volume) -> Segmentation | None:
-        """Return the node that counts for a CT's study."""
-        return self.newestOf(volume)
+        super().__init__(f"LungSeg.{part.name.capitalize()}", {1: self.of_version_1, 2: self._of_version_2})
+        self.part = part
 
     def described(self, node: Segmentation) -> Any:
         """Return the node's result without its masks, with its points where they now lie. This reads no voxel."""
@@ -72,12 +62,7 @@ class OrganNodes(RecordedNodes[OrganRecord]):
 
     def stamp(self, node: Segmentation | None) -> object:
         """Return a value that changes whenever ``read`` may give something else. It is quick to get."""
-        if node is None:
-            return None
-        parent, get = node.GetParentTransformNode(), node.GetSegmentation().GetSegment
-        labelmaps = [(each, get(each).GetRepresentation(LABELMAP)) for each in self.segment_ids(node)]
-        times = [(each, data and data.GetMTime()) for each, data in labelmaps]
-        return self.source(node), parent and parent.GetTransformToWorldMTime(), times
+        return node and (self.source(node), [segments.stamp(node, each) for each in self.segment_ids(node)])
 
     def segment_ids(self, node: Segmentation) -> list[str]:
         return list(self._ids(node).values())
@@ -89,7 +74,7 @@ class OrganNodes(RecordedNodes[OrganRecord]):
             state = painting.adopted(study, part, None, {})
             return replace(state, bases={name: each for name, each in state.bases.items() if name != part.name})
         ids = self._ids(node)
-        shown = {key: Labelmap.from_segment(node.GetSegmentation().GetSegment(each)) for key, each in ids.items()}
+        shown = {key: Labelmap.from_segment(segments_of(node)[each]) for key, each in ids.items()}
         masks = _on_grid(shown, node, grid)
         found = {key: _edit_of(node, key, each, masks.get(key), grid) for key, each in shown.items()}
         changes = {key: each for key, each in found.items() if each} | dict.fromkeys(record.edited, Edit())
@@ -122,7 +107,6 @@ class OrganNodes(RecordedNodes[OrganRecord]):
         name = _("{name} {part}").format(name=volume.GetName(), part=part.name.replace("_", " "))
         node = node or segments.new_segmentation(volume, name)
         segments.attach(node, volume)
-        file_beside(volume, node)
         # A segment shows the user's own voxels, even where the part makes something else of them.
         shown = {e: with_edit(result.masks.get(e), state.edits.get(e, Edit())) for e in part.labels} if result else {}
         masks = {key: mask for key, mask in shown.items() if mask is not None}
@@ -132,51 +116,37 @@ class OrganNodes(RecordedNodes[OrganRecord]):
         for key, segment_id in self._ids(node).items():
             if key not in old_ids:
                 segments.give_look(node, segment_id, state.looks.get(key))
-            voxels = [each for edit in [state.edits.get(key, Edit())] for each in (edit.painted, edit.erased) if each]
-            if voxels and key in masks and not edits.were_carried(node, key):
-                computed, changed = (
-                    Labelmap.from_box(e, result.grid, node) for e in (masks[key], BoxMask.union(voxels))
-                )
-                edits.store(node, key, computed, changed)
-        held = (
-            {e.name: getattr(result, e.name) for e in fields(result) if _holds_masks(result, e.name)} if result else {}
-        )
-        hidden = {
-            name: {
-                key: Labelmap.from_box(mask, result.grid, node).encoded(node)
-                for key, mask in each.items()
-                if name != "masks" or key not in part.labels
-            }
-            for name, each in held.items()
-        }
+            edit = state.edits.get(key, Edit())
+            if edit.is_known and key in masks and not has_stored_edits(node, key):
+                changed = BoxMask.union(list(filter(None, (edit.painted, edit.erased))))
+                store_edits(node, key, *(Labelmap.from_box(e, result.grid, node) for e in (masks[key], changed)))
+        hidden: dict[str, dict[str, str]] = {}
+        for name in _mask_fields(result):
+            held = {key: e for key, e in getattr(result, name).items() if name != "masks" or key not in part.labels}
+            hidden[name] = {key: Labelmap.from_box(e, result.grid, node).encoded(node) for key, e in held.items()}
         edited = tuple(key for key, each in part.edits(state).items() if not each.is_known)
-        bare = result and out_of_world(replace(result, **{name: {} for name in held}), volume)
+        bare = result and out_of_world(replace(result, **{name: {} for name in hidden}), volume)
         record = OrganRecord(bare, hidden, tuple(masks), edited, part.basis(state), model_path, own_matrix(volume))
-        store_record(node, self.attribute, record, FORMAT_VERSION)
+        self.store(node, record)
         return node, notes
 
     def of_version_1(self, stored: Any) -> OrganRecord:
         """Lobes were only marked as such, and found anew."""
         return OrganRecord()
 
-    def _parse(self, text: str) -> OrganRecord | None:
-        try:
-            stored = json.loads(text)
-            if stored == 1 or stored["version"] == 1:
-                return self.of_version_1(stored)
-            record = from_json(OrganRecord, stored["record"])
-            result = record.result and from_json(self.part.result_type, record.result)
-            return replace(record, result=result) if stored["version"] == FORMAT_VERSION else None
-        except DAMAGE:
-            return None
+    def _of_version_2(self, stored: Any) -> OrganRecord:
+        record = from_json(OrganRecord, stored)
+        return replace(record, result=record.result and from_json(self.part.result_type, record.result))
 
     def _ids(self, node: Segmentation) -> dict[str, str]:
         return {key: each for key, each in segments.segment_ids(node).items() if key in self.part.labels}
 
 
-def _holds_masks(result: Any, name: str) -> bool:
-    value = getattr(result, name)
-    return isinstance(value, Mapping) and any(isinstance(each, BoxMask) for each in value.values())
+def _mask_fields(result: Any) -> list[str]:
+    mappings = {
+        e.name: held for e in (fields(result) if result else ()) if isinstance(held := getattr(result, e.name), Mapping)
+    }
+    return [name for name, held in mappings.items() if any(isinstance(each, BoxMask) for each in held.values())]
 
 
 def _on_grid(labelmaps: Mapping[str, Labelmap | None], node: Segmentation, grid: Grid) -> dict[str, BoxMask]:
@@ -187,9 +157,9 @@ def _on_grid(labelmaps: Mapping[str, Labelmap | None], node: Segmentation, grid:
 
 def _edit_of(node: Segmentation, key: str, shown: Labelmap, mask: BoxMask | None, grid: Grid) -> Edit | None:
     segment: slicer.vtkSegment = node.GetSegmentation().GetSegment(segments.segment_ids(node)[key])
-    if shown.fingerprint() == segments.tag(segment, segments.FINGERPRINT_TAG) and not edits.were_carried(node, key):
+    if shown.fingerprint() == segments.tag(segment, segments.FINGERPRINT_TAG) and not has_stored_edits(node, key):
         return None
-    carried = edits.carried_over(node, key, shown, Labelmap.empty())
+    carried = with_edits(node, key, shown, Labelmap.empty())
     touched = _on_grid({key: carried and carried[1]}, node, grid).get(key)
     erased = difference(touched, mask)
     return Edit(difference(touched, erased), erased)

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from functools import cache
 
-import qt
 import slicer
 import vtk
-from slicer.util import VTKObservationMixin
 
+from lungseg.mrml.parameters import silenced
+from lungseg.mrml.scene import Observer, references, single_shot
 from lungseg.mrml.tags import segment_ids, source_volume
 
 PREFIX = "LungSeg."
+DRAWN_PARTS = "vtkMRMLMarkupsNode", "vtkMRMLModelNode", "vtkMRMLLabelMapVolumeNode"
 LENT = "LungSeg.Lent"  # marks the slice view that shows an earlier scan, and follows the others by itself
 WAS_HIDDEN = "LungSeg.WasHidden"  # marks a display node that is hidden only because its scan is in no view
 CONFINED = "LungSeg.Confined"  # marks a display node that was shown in all views before
@@ -31,6 +32,10 @@ def layers_of(view: slicer.vtkMRMLSliceNode) -> slicer.vtkMRMLSliceCompositeNode
     return slicer.mrmlScene.GetSingletonNode(view.GetLayoutName(), "vtkMRMLSliceCompositeNode")
 
 
+def all_layers() -> list[slicer.vtkMRMLSliceCompositeNode]:
+    return slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+
+
 def scans_in(view: slicer.vtkMRMLSliceNode) -> tuple[str, ...]:
     """Return the IDs of the volumes in a view, the background first."""
     layers = layers_of(view)
@@ -46,17 +51,14 @@ class ScanWatcher:
     """A result is looked at when it is new and when a view gets another scan. In between, the user may show any."""
 
     def __init__(self) -> None:
-        self._layers = VTKObservationMixin()
+        self._layers = Observer(self.update)
         self._settled: set[tuple[str, str | None]] = set()
         self._scans: dict[str, tuple[str, ...]] = {}
         self._isUpdating = False
-        self._timer = qt.QTimer()
-        self._timer.setSingleShot(True)
-        self._timer.connect("timeout()", self.update)
-        scene = slicer.mrmlScene
+        self._timer, scene = single_shot(self.update), slicer.mrmlScene
         scene.AddObserver(scene.NodeAddedEvent, self._onNodeAdded)
         scene.AddObserver(scene.EndBatchProcessEvent, self._onBatchEnded)
-        self._observeLayers()
+        self._layers.watch(all_layers())
 
     def update(self, *_event: object) -> None:
         if self._isUpdating or slicer.mrmlScene.IsBatchProcessing():
@@ -74,21 +76,16 @@ class ScanWatcher:
         finally:
             self._isUpdating = False
 
-    def _observeLayers(self) -> None:
-        self._layers.removeObservers()
-        for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
-            self._layers.addObserver(layers, vtk.vtkCommand.ModifiedEvent, self.update)
-
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _onNodeAdded(self, _scene: object, _event: object, node: slicer.vtkMRMLNode) -> None:
         if node.IsA("vtkMRMLSliceCompositeNode"):
-            self._observeLayers()
+            self._layers.watch(all_layers())
         if node.IsA("vtkMRMLDisplayableNode") or node.IsA("vtkMRMLAbstractViewNode"):
             self._timer.start(0)  # A new node does not name its scan yet.
 
     def _onBatchEnded(self, *_event: object) -> None:
         self._settled = set()
-        self._observeLayers()
+        self._layers.watch(all_layers())
         self.update()
 
 
@@ -107,16 +104,8 @@ def _results() -> Iterator[tuple[slicer.vtkMRMLDisplayableNode, str | None]]:
             if scan and not node.GetSaveWithScene():
                 yield node, scan.GetID()
         elif any(name.startswith(PREFIX) for name in node.GetAttributeNames()) or (scan and segment_ids(node)):
-            for each in (node, *_parts(node)):
-                yield each, scan and scan.GetID()
-
-
-def _parts(result: slicer.vtkMRMLSegmentationNode) -> Iterator[slicer.vtkMRMLDisplayableNode]:
-    for role in map(result.GetNthNodeReferenceRole, range(result.GetNumberOfNodeReferenceRoles())):
-        for index in range(result.GetNumberOfNodeReferences(role) if role.startswith(PREFIX) else 0):
-            part = result.GetNthNodeReference(role, index)
-            if part and any(map(part.IsA, ("vtkMRMLMarkupsNode", "vtkMRMLModelNode", "vtkMRMLLabelMapVolumeNode"))):
-                yield part
+            parts = (each for each in references(node, PREFIX) if any(map(each.IsA, DRAWN_PARTS)))
+            yield from ((each, scan and scan.GetID()) for each in (node, *parts))
 
 
 def _place(node: slicer.vtkMRMLDisplayableNode, scan_id: str | None, scans: dict[str, tuple[str, ...]]) -> None:
@@ -183,6 +172,5 @@ def _empty_lists(of_node: slicer.vtkMRMLNode | None = None) -> None:
     for name in manager.sliceViewNames() if manager is not None else ():
         selector = manager.sliceWidget(name).sliceController().findChild(slicer.qMRMLSegmentSelectorWidget)
         if selector is not None and of_node in (None, selector.currentNode()):
-            was_blocked = selector.blockSignals(True)
-            selector.setSelectedSegmentIDs([])
-            selector.blockSignals(was_blocked)
+            with silenced(selector):
+                selector.setSelectedSegmentIDs([])

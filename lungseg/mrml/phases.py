@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import numpy as np
 import SimpleITK as sitk
 import slicer
 import vtk
@@ -15,9 +14,9 @@ from lungseg.imaging.mask_geometry import around
 from lungseg.imaging.read import Scan
 from lungseg.imaging.visit import with_header
 from lungseg.mrml import earlier_scan, own_scan
-from lungseg.mrml.images import ijk_to_ras, image_from_volume
+from lungseg.mrml.images import fill_volume, image_from_volume
 from lungseg.mrml.meshes import Pointer, outline_mesh
-from lungseg.mrml.scene import Volume, add_node
+from lungseg.mrml.scene import Volume, add_node, present, remove_nodes, unsaved
 from lungseg.planning.phases import Phase, percent_in
 from lungseg.study.parts.targets import gross_masks
 from lungseg.study.state import Snapshot
@@ -73,15 +72,11 @@ class PhaseViewer:
         self._outline.show(volume, self._mesh(study, phase))
         if part is None:
             return
-        if self._node is None or not slicer.mrmlScene.IsNodePresent(self._node):
-            self._node = add_node("vtkMRMLScalarVolumeNode", _("Phase"), is_listed=False)
-            for each in (self._node, self._node.GetDisplayNode()):
-                each.SetSaveWithScene(False)
+        self._node = present(self._node) or unsaved(add_node("vtkMRMLScalarVolumeNode", _("Phase"), is_listed=False))
         display, own = self._node.GetDisplayNode(), volume.GetDisplayNode()
         display.SetAutoWindowLevel(False)
         display.SetWindowLevel(own.GetWindow(), own.GetLevel())
-        self._node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras(part)))
-        slicer.util.updateVolumeFromArray(self._node, np.asarray(sitk.GetArrayViewFromImage(part)))
+        fill_volume(self._node, part)
         for layers in filter(None, map(own_scan.layers_of, own_scan.own_slice_views())):
             self._foregrounds.setdefault(layers, (layers.GetForegroundVolumeID(), layers.GetForegroundOpacity()))
             with slicer.util.NodeModify(layers):
@@ -99,8 +94,7 @@ class PhaseViewer:
     def remove(self) -> None:
         self.hide()
         self._outline.remove()
-        if self._node is not None and slicer.mrmlScene.IsNodePresent(self._node):
-            slicer.mrmlScene.RemoveNode(self._node)
+        remove_nodes([self._node])
         self._node, self._meshes = None, (None, {})
 
     def _mesh(self, study: Snapshot, phase: int) -> vtk.vtkPolyData:

@@ -1,7 +1,6 @@
 """Markups: the points that the user places in the views, and the lines that show a result."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import qt
@@ -10,40 +9,41 @@ import slicer
 from lungseg.imaging.grid import Point
 from lungseg.mrml.images import from_world, ijk_to_local
 from lungseg.mrml.own_scan import show_in_views, slice_views
-from lungseg.mrml.scene import add_node
+from lungseg.mrml.scene import Observer, Segmentation, Volume, add_node, file_beside, link_part, unsaved
+from lungseg.mrml.tags import source_volume
 
+Points = Sequence[Sequence[float]]
 SAME_POINT_MM = 1e-3
+GREEN, RED = (0.2, 1.0, 0.2), (1.0, 0.15, 0.15)
 
 
-class ActiveList:
-    """The markup that the user's next point would go to, as it is now. There may be none."""
+def active_list_restorer() -> Callable[[], None]:
+    """Return a call that makes the user's next point go to the markup that it would go to now, which may be none.
 
-    def __init__(self) -> None:
-        self._selection = slicer.app.applicationLogic().GetSelectionNode()
-        self._className, self._id = (
-            self._selection.GetActivePlaceNodeClassName(),
-            self._selection.GetActivePlaceNodeID(),
-        )
+    Slicer gives it to each new markup, and to the last one used, even while the user is placing a point elsewhere.
+    """
+    selection = slicer.app.applicationLogic().GetSelectionNode()
+    kind, node_id = selection.GetActivePlaceNodeClassName(), selection.GetActivePlaceNodeID()
 
-    def restore(self) -> None:
-        if self._className and self._className != self._selection.GetActivePlaceNodeClassName():
-            self._selection.SetReferenceActivePlaceNodeClassName(self._className)
-        is_present = self._id and slicer.mrmlScene.GetNodeByID(self._id)
-        self._selection.SetReferenceActivePlaceNodeID(self._id if is_present else None)
+    def restore() -> None:
+        if kind and kind != selection.GetActivePlaceNodeClassName():
+            selection.SetReferenceActivePlaceNodeClassName(kind)
+        selection.SetReferenceActivePlaceNodeID(node_id if node_id and slicer.mrmlScene.GetNodeByID(node_id) else None)
+
+    return restore
 
 
-@contextmanager
-def keeping_active_list() -> Iterator[None]:
-    """Slicer makes each new markup the one that clicks go to, even while the user is placing a point elsewhere."""
-    active = ActiveList()
-    yield
-    active.restore()
+def _new_markup(kind: str, name: str, rgb: Sequence[float], *, is_listed: bool = True) -> slicer.vtkMRMLMarkupsNode:
+    restore, node = active_list_restorer(), add_node(kind, name, is_listed=is_listed)
+    restore()
+    node.GetDisplayNode().SetSelectedColor(*rgb)
+    return node
 
 
 def new_point_list(
     name: str,
     rgb: Sequence[float],
-    volume: slicer.vtkMRMLVolumeNode,
+    volume: Volume,
     *,
     is_saved: bool = True,
     is_listed: bool = True,
@@ -51,14 +51,17 @@ def new_point_list(
 ) -> slicer.vtkMRMLMarkupsNode:
     """Return an empty list of unlabelled points, or a line, which moves with ``volume``."""
     kind = "vtkMRMLMarkupsLineNode" if is_line else "vtkMRMLMarkupsFiducialNode"
-    with keeping_active_list():
-        node = add_node(kind, name, beside=volume, is_listed=is_listed)
+    node = _new_markup(kind, name, rgb, is_listed=is_listed)
+    file_beside(volume, node)
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
-    node.GetDisplayNode().SetSelectedColor(*rgb)
     node.GetDisplayNode().SetPointLabelsVisibility(False)
-    for part in filter(None, (node, node.GetDisplayNode(), node.GetStorageNode())):
-        part.SetSaveWithScene(is_saved)
-    return node
+    return node if is_saved else unsaved(node)
+
+
+def point_list_of(result: Segmentation, role: str, name: str, rgb: Sequence[float]) -> slicer.vtkMRMLMarkupsNode:
+    """Return a list of points that belongs to a result, made if need be. "{name}" in its name stands for the scan's."""
+    volume, points = source_volume(result), result.GetNodeReference(role)
+    return points or link_part(result, role, new_point_list(name.format(name=volume.GetName()), rgb, volume))
 
 
 def points_lps(node: slicer.vtkMRMLMarkupsNode | None) -> list[Point]:
@@ -70,11 +73,11 @@ def remove_last_point(node: slicer.vtkMRMLMarkupsNode) -> None:
     node.RemoveNthControlPoint(_placed(node)[-1])
 
 
-def swap_ras_lps(point: Sequence[float]) -> Point:
+def swap_ras_lps(point: Sequence[float] | np.ndarray) -> Point:
     return -float(point[0]), -float(point[1]), float(point[2])
 
 
-def ijk_of(volume: slicer.vtkMRMLVolumeNode, point_lps: Sequence[float]) -> np.ndarray:
+def ijk_of(volume: Volume, point_lps: Sequence[float]) -> np.ndarray:
     """Return the volume's continuous voxel index at a point of the world."""
     return np.linalg.solve(ijk_to_local(volume), [*from_world(volume).TransformPoint(swap_ras_lps(point_lps)), 1])[:3]
 
@@ -89,12 +92,11 @@ class PlaceButton:
     def __init__(self, button: qt.QPushButton, getList: Callable[[], slicer.vtkMRMLMarkupsNode]) -> None:
         self._button, self._getList = button, getList
         self._listId = None
-        self._before: tuple[ActiveList, int, list[str]] | None = None
+        self._before: tuple[Callable[[], None], int, list[str]] | None = None
         self._interaction = slicer.app.applicationLogic().GetInteractionNode()
         self._selection = slicer.app.applicationLogic().GetSelectionNode()
-        self._observers = [
-            (node, node.AddObserver("ModifiedEvent", self._update)) for node in (self._interaction, self._selection)
-        ]
+        self._observer = Observer(self._update)
+        self._observer.watch([self._interaction, self._selection])
         button.checkable = True
         button.connect("clicked(bool)", self._onClicked)
 
@@ -104,8 +106,7 @@ class PlaceButton:
 
     def cleanup(self) -> None:
         self.stop()
-        for node, tag in self._observers:
-            node.RemoveObserver(tag)
+        self._observer.watch()
 
     def _onClicked(self, checked: bool) -> None:
         if not checked:
@@ -114,7 +115,7 @@ class PlaceButton:
         self._interaction.SwitchToViewTransformMode()  # another of these buttons hands back its list first
         points = self._getList()
         display = points.GetDisplayNode()
-        before = ActiveList(), self._interaction.GetPlaceModePersistence(), list(display.GetViewNodeIDs())
+        before = active_list_restorer(), self._interaction.GetPlaceModePersistence(), list(display.GetViewNodeIDs())
         show_in_views(display, [each.GetID() for each in slice_views() if display.IsDisplayableInView(each.GetID())])
         self._listId = points.GetID()
         slicer.modules.markups.logic().SetActiveList(points)
@@ -129,11 +130,11 @@ class PlaceButton:
     def _update(self, *_event: object) -> None:
         self._button.checked = self._placing()
         if self._before is not None and not self._placing():
-            (active, persistence, viewIds), self._before = self._before, None
+            (restore, persistence, viewIds), self._before = self._before, None
             if (points := slicer.mrmlScene.GetNodeByID(self._listId)) and points.GetDisplayNode():
                 show_in_views(points.GetDisplayNode(), viewIds)
             if self._selection.GetActivePlaceNodeID() in (self._listId, None):  # unless the user has chosen a list
-                active.restore()
+                restore()
             self._interaction.SetPlaceModePersistence(persistence)
 
 
@@ -142,27 +143,24 @@ def _placed(node: slicer.vtkMRMLMarkupsNode) -> list[int]:
     return [index for index in indices if node.GetNthControlPointPositionStatus(index) == node.PositionDefined]
 
 
-def are_same_points(one: Sequence[Sequence[float]], other: Sequence[Sequence[float]]) -> bool:
+def are_same_points(one: Points, other: Points, within_mm: float = 0.01) -> bool:
     """Tell whether two lists have the same points, but for the rounding of a transform or a file."""
-    return len(one) == len(other) and bool(np.allclose(one, other, rtol=0, atol=0.01))
+    return len(one) == len(other) and bool(np.allclose(one, other, rtol=0, atol=within_mm))
 
 
 def new_line(name: str, rgb: Sequence[float], class_name: str = "vtkMRMLMarkupsLineNode") -> slicer.vtkMRMLMarkupsNode:
     """Return a thin, locked line or curve without a label."""
-    with keeping_active_list():
-        line = add_node(class_name, name)
+    line = _new_markup(class_name, name, rgb)
     line.SetLocked(True)
     display = line.GetDisplayNode()
     with slicer.util.NodeModify(display):
-        display.SetSelectedColor(*rgb)
         display.SetGlyphScale(0.8)  # % of the view, so that the ends hide little
         display.SetLineThickness(0.4)
         display.SetPropertiesLabelVisibility(False)
     return line
 
 
-def place_points(node: slicer.vtkMRMLMarkupsNode, wanted_lps: Sequence[Sequence[float]]) -> None:
+def place_points(node: slicer.vtkMRMLMarkupsNode, wanted_lps: Points) -> None:
     """Put the control points at these world positions, unless they are there already."""
-    now = points_lps(node)
-    if len(now) != len(wanted_lps) or not np.allclose(now, wanted_lps, rtol=0, atol=SAME_POINT_MM):
+    if not are_same_points(points_lps(node), wanted_lps, SAME_POINT_MM):
         slicer.util.updateMarkupsControlPointsFromArray(node, np.array(list(map(swap_ras_lps, wanted_lps))), world=True)

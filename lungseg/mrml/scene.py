@@ -50,9 +50,7 @@ def single_shot(action: Callable[[], object]) -> qt.QTimer:
     return timer
 
 
-def add_node(
-    class_name: str, name: str, beside: slicer.vtkMRMLNode | None = None, *, is_listed: bool = True
-) -> slicer.vtkMRMLNode:
+def add_node(class_name: str, name: str, *, is_listed: bool = True) -> slicer.vtkMRMLNode:
     """Return a new node under a name that no other has, with its display nodes if it can be displayed.
 
     One that is not listed stays out of the Data module and of all selectors.
@@ -65,8 +63,13 @@ def add_node(
     slicer.mrmlScene.AddNode(node)
     if node.IsA("vtkMRMLDisplayableNode"):
         node.CreateDefaultDisplayNodes()
-    if beside is not None:
-        file_beside(beside, node)
+    return node
+
+
+def unsaved(node: slicer.vtkMRMLDisplayableNode) -> slicer.vtkMRMLDisplayableNode:
+    """Leave a node out of saved scenes, and return it."""
+    for part in filter(None, (node, node.GetDisplayNode(), node.GetStorageNode())):
+        part.SetSaveWithScene(False)
     return node
 
 
@@ -85,16 +88,21 @@ def file_beside(volume: slicer.vtkMRMLNode, node: slicer.vtkMRMLNode) -> None:
         hierarchy.SetItemParent(item, hierarchy.GetItemParent(neighbour), False)
 
 
+def segmentations() -> list[Segmentation]:
+    return slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+
+
 def link(owner: slicer.vtkMRMLNode, role: str, node: slicer.vtkMRMLNode | None) -> None:
     """Let ``owner.GetNodeReference(role)`` find ``node``, also in a reopened scene."""
     owner.SetNodeReferenceID(role, node.GetID() if node else None)
 
 
-def link_part(result: slicer.vtkMRMLSegmentationNode, role: str, node: slicer.vtkMRMLNode) -> None:
+def link_part(result: Segmentation, role: str, node: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode:
     """``link`` a table, a markup or a model that belongs to a result, and file it with that when it is new."""
     if result.GetNodeReference(role) is not node:
         link(result, role, node)
         file_beside(result, node)
+    return node
 
 
 def references(node: slicer.vtkMRMLNode, prefix: str = "") -> list[slicer.vtkMRMLNode]:
@@ -163,10 +171,15 @@ def _backup(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode:
     kept.SetSourceRepresentationName(source)
     kept.CopyConversionParameters(own)
     for segment_id in own.GetSegmentIDs():
-        segment, copy = own.GetSegment(segment_id), slicer.vtkSegment()
-        copy.DeepCopyMetadata(segment)
-        copy.SetLabelValue(segment.GetLabelValue())
-        if (data := segment.GetRepresentation(source)) is not None:
-            copy.AddRepresentation(source, data)
-        kept.AddSegment(copy, segment_id)
+        kept.AddSegment(copied(own.GetSegment(segment_id), source), segment_id)
     return backup
+
+
+def copied(segment: slicer.vtkSegment, representation: str = "") -> slicer.vtkSegment:
+    """Return a segment with the same name, colour and tags, which shares this one representation."""
+    copy = slicer.vtkSegment()
+    copy.DeepCopyMetadata(segment)
+    copy.SetLabelValue(segment.GetLabelValue())
+    if (data := segment.GetRepresentation(representation)) is not None:
+        copy.AddRepresentation(representation, data)
+    return copy

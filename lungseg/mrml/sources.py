@@ -17,6 +17,7 @@ from lungseg.imaging.grid import Point
 from lungseg.imaging.read import Scan, read_scan
 from lungseg.mrml.images import ijk_to_local, ijk_to_ras, voxels_of
 from lungseg.mrml.points import ijk_of
+from lungseg.mrml.scene import Volume
 
 SAME_PLACE_MM = 0.5
 INSTANCE_NUMBER = "0020,0013"
@@ -43,11 +44,11 @@ def dicom_source(image: sitk.Image) -> Scan:
     raise InputError(NO_SOURCE)
 
 
-def is_from_dicom(volume: slicer.vtkMRMLVolumeNode) -> bool:
+def is_from_dicom(volume: Volume) -> bool:
     return any(each.is_file() and format_of(each) == "DICOM" for each in _files_of(volume)[:1])
 
 
-def technique_of(volume: slicer.vtkMRMLVolumeNode) -> tuple[str, ...]:
+def technique_of(volume: Volume) -> tuple[str, ...]:
     """Return what ``technique_in`` does for a volume that came from DICOM, or else empty texts."""
     for file in _files_of(volume)[:1]:
         with suppress(Exception):  # pydicom has no one error for a file that is not DICOM, damaged or gone.
@@ -56,7 +57,7 @@ def technique_of(volume: slicer.vtkMRMLVolumeNode) -> tuple[str, ...]:
     return "", ""
 
 
-def slice_number(volume: slicer.vtkMRMLVolumeNode, point_lps: Point) -> int:
+def slice_number(volume: Volume, point_lps: Point) -> int:
     """Return the number that the report gives the slice of a point: DICOM's, or else a count from 1."""
     axis = np.abs(ijk_to_local(volume)[2, :3] / volume.GetSpacing()).argmax()
     index, count = round(ijk_of(volume, point_lps)[axis]), volume.GetImageData().GetDimensions()[axis]
@@ -73,7 +74,7 @@ def _database() -> Any:
     return database if database is not None and database.isOpen else None
 
 
-def _files_of(volume: slicer.vtkMRMLVolumeNode) -> list[Path]:
+def _files_of(volume: Volume) -> list[Path]:
     database, storage = _database(), volume.GetStorageNode()
     uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
     names = [database.fileForInstance(uid) for uid in uids] if database else []

@@ -19,15 +19,25 @@ from lungseg.guidelines import Assessment
 from lungseg.imaging.notes import add_technique
 from lungseg.mrml import earlier_scan, segments
 from lungseg.mrml.editor import is_being_edited
-from lungseg.mrml.images import image_from_volume, state_of
+from lungseg.mrml.images import image_from_volume, own_matrix, state_of
 from lungseg.mrml.lungs import LUNG_NODES
 from lungseg.mrml.nodules import LesionSegments, NodeSegments, Nodule
 from lungseg.mrml.organs import OrganNodes
-from lungseg.mrml.own_segments import own_gtvs
-from lungseg.mrml.records import own_matrix
-from lungseg.mrml.scene import Deleted, Segmentation, Volume, all_or_nothing, link, require_present, while_present
+from lungseg.mrml.own_segments import own_gtvs, segmentations_of
+from lungseg.mrml.scene import (
+    Deleted,
+    Observer,
+    Segmentation,
+    Volume,
+    all_or_nothing,
+    link,
+    present,
+    require_present,
+    while_present,
+)
 from lungseg.mrml.sources import technique_of
-from lungseg.mrml.study_record import ATTRIBUTE, StudyRecord
+from lungseg.mrml.study_record import STUDY_NODES, StudyRecord
+from lungseg.mrml.tags import segments_of
 from lungseg.progress import Progress
 from lungseg.study.own_segments import OwnSegment
 from lungseg.study.part import OrganPart
@@ -49,10 +59,6 @@ def scene_study(volume: Volume) -> "SceneStudy":
     for each in _kept[:-MOST_KEPT]:
         each.forget()
     return study
-
-
-def study_nodes() -> list[Segmentation]:
-    return [node for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if node.GetAttribute(ATTRIBUTE)]
 
 
 class _Carried(NamedTuple):
@@ -85,19 +91,21 @@ class SceneStudy:
         self._earlier: tuple[object, StudyState | None] = (None, None)
         self._ownGtvs: tuple[object, tuple[OwnSegment, ...]] = ([], ())
         self._reads = 0
-        self._scene = scene = slicer.mrmlScene
-        self._observers = [scene.AddObserver(e, self._onRemoved) for e in (scene.NodeRemovedEvent, scene.EndCloseEvent)]
+        self._removals, scene = Observer(self._onRemoved), slicer.mrmlScene
+        self._removals.watch([scene], scene.NodeRemovedEvent, scene.EndCloseEvent)
 
     def forget(self) -> None:
         """Free the copy of the CT."""
-        while self._observers:
-            self._scene.RemoveObserver(self._observers.pop())
+        self._removals.watch()
         _kept[:] = [each for each in _kept if each is not self]
 
     @property
     def node(self) -> Any:
         """The segmentation node that holds the nodules and the record. It is None until the first change."""
-        return next((node for node in study_nodes() if segments.source_volume(node) is self.volume), None)
+        return next((e for e in segmentations_of(self.volume) if e.GetAttribute(STUDY_NODES.attribute)), None)
+
+    def nodeOf(self, part: OrganPart) -> Any:
+        return ORGAN_NODES[part].node_of(self.volume)
 
     @property
     def record(self) -> StudyRecord:
@@ -125,7 +133,7 @@ class SceneStudy:
         study, node = self._read(), self.node
         volume = earlier_scan.earlier_volume(node)
         earlier = volume and scene_study(volume)._read()
-        stamp = earlier and (volume, earlier.header, study.header, node.GetAttribute(earlier_scan.RECORD))
+        stamp = earlier and (volume, earlier.header, study.header, earlier_scan.record_of(node))
         if earlier and (stamp != self._earlier[0] or _is_changed(earlier.state, self._earlier[1])):
             try:
                 self.comparisonProblem = ""
@@ -166,7 +174,7 @@ class SceneStudy:
         assert study.state.prior is not None
         self._writeEarlier(volume, study.state.prior.visit.state)
         earlier_scan.store_link(self.node, volume, study, days)
-        stamp = volume, earlier.header, study.header, self.node.GetAttribute(earlier_scan.RECORD)
+        stamp = volume, earlier.header, study.header, earlier_scan.record_of(self.node)
         self._earlier, self.comparisonProblem = (stamp, earlier.state), ""
 
     def show(
@@ -195,8 +203,14 @@ class SceneStudy:
         study = copy(self._read())
         if node is None or node is not LUNG_NODES.node_of(self.volume) or not LUNG_NODES.of(node):
             study.state = LUNG_NODES.read(node if LUNG_NODES.of(node) else None, study.snapshot)
-            study.state = replace(study.state, looks={**study.state.looks, **(segments.looks_in(node) if node else {})})
+            study.state = replace(study.state, looks={**study.state.looks, **segments.looks_in(node)})
         return study
+
+    def requireLungs(self) -> None:
+        """Begin a job on the lungs that the scene holds."""
+        if self.current().state.lungs is None or self.lungsProblem:
+            raise InputError(self.lungsProblem or _("Segment the lungs first."))
+        self.notes = []
 
     def select(self, key: str | None) -> None:
         """Note which nodule the user is looking at, so that a reopened scene shows it again."""
@@ -238,10 +252,9 @@ class SceneStudy:
 
     def otherSegmentIds(self) -> list[str]:
         """Return the IDs of the segments that the user has added to the segmentation, and that are not nodules."""
-        node, taken = self.node, {each.segmentId for each in self.nodules()}
-        ids = segments.segment_ids(node) if node else {}
-        taken |= {ids[each.key] for each in self.record.state.lymph_nodes if each.key in ids}
-        return [each for each in node.GetSegmentation().GetSegmentIDs() if each not in taken] if node else []
+        ids = segments.segment_ids(self.node)
+        taken = {ids.get(each.key) for each in (*self.nodules(), *self.record.state.lymph_nodes)}
+        return [each for each in segments_of(self.node) if each not in taken]
 
     def _read(self) -> Study:
         """Bring the study into line with the scene, apart from its earlier scan."""
@@ -313,10 +326,10 @@ class SceneStudy:
         self._earlier = self._earlier[0], earlier.state
 
     def _recordStamp(self, node: Segmentation | None) -> object:
-        return node and (node.GetAttribute(ATTRIBUTE), state_of(self.volume))
+        return node and (node.GetAttribute(STUDY_NODES.attribute), state_of(self.volume))
 
     def _onRemoved(self, *_event: object) -> None:
-        if not self._scene.IsNodePresent(self.volume):
+        if not present(self.volume):
             self.forget()
 
     def _newNode(self) -> Segmentation:
@@ -347,5 +360,5 @@ def _is_changed(state: StudyState, before: StudyState | None) -> bool:
 
 def _with_looks(looks: dict[str, Any], node: Segmentation | None) -> dict[str, Any]:
     """A segment that is absent keeps its look, for when it is written again."""
-    shown = segments.segment_ids(node) if node else {}
-    return {key: each for key, each in looks.items() if key not in shown} | (segments.looks_in(node) if node else {})
+    shown = segments.segment_ids(node)
+    return {key: each for key, each in looks.items() if key not in shown} | segments.looks_in(node)

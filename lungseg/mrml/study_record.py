@@ -4,6 +4,7 @@ The outlines are the segments themselves, and each organ has a node and a record
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +14,9 @@ from slicer.i18n import tr as _
 from lungseg.errors import InputError
 from lungseg.guidelines import NoduleFacts, Patient
 from lungseg.imaging.grid import Point
+from lungseg.mrml.images import own_matrix, times
 from lungseg.mrml.points import swap_ras_lps
-from lungseg.mrml.records import into_world, load_record, out_of_world, own_matrix, store_record
+from lungseg.mrml.records import RecordedNodes, into_world, out_of_world
 from lungseg.mrml.scene import Segmentation, Volume
 from lungseg.nodules.detection.result import Candidate
 from lungseg.nodules.result import NoduleResult
@@ -23,8 +25,6 @@ from lungseg.study.parts import ORGANS
 from lungseg.study.records import from_json, to_json
 from lungseg.study.state import CandidateRecord, LesionRecord, Prompt, SearchRecord, StudyState
 
-ATTRIBUTE = "LungSeg.Nodules"
-FORMAT_VERSION = 3
 _NO_MASK = sitk.Image([1, 1, 1], sitk.sitkUInt8)
 
 
@@ -62,7 +62,7 @@ class StudyRecord:
     @classmethod
     def stored_in(cls, node: Segmentation, volume: Volume) -> "StudyRecord":
         """Return the node's record in the present format, with its points where they now lie in the world."""
-        record = load_record(node, ATTRIBUTE, cls, FORMAT_VERSION, {1: _from_version_1, 2: _from_version_2})
+        record = STUDY_NODES.of(node)
         if record is None or not record.ijk_to_ras:
             message = _(
                 "{name} was saved by a later release, or is damaged. Update the extension, or delete that node."
@@ -71,9 +71,7 @@ class StudyRecord:
         return into_world(record, volume, record.ijk_to_ras)
 
     def store_in(self, node: Segmentation, volume: Volume) -> None:
-        store_record(
-            node, ATTRIBUTE, out_of_world(replace(self, ijk_to_ras=own_matrix(volume)), volume), FORMAT_VERSION
-        )
+        STUDY_NODES.store(node, out_of_world(replace(self, ijk_to_ras=own_matrix(volume)), volume))
 
     def with_organs_of(self, other: StudyState) -> StudyState:
         """Return the record's state with the organs of another. One that it lacks is found again when it is read."""
@@ -92,7 +90,7 @@ def _from_version_1(old: dict[str, Any]) -> StudyRecord:
     """Version 1 held voxel indices of the CT, and named lesions by the keys of their segments."""
 
     def lps(ijk: list[float]) -> Point:
-        return swap_ras_lps((np.reshape(old["ijkToRas"], (4, 4)) @ [*ijk, 1])[:3].tolist())
+        return swap_ras_lps(times(np.reshape(old["ijkToRas"], (4, 4)), ijk))
 
     candidates = [
         CandidateRecord(
@@ -107,11 +105,8 @@ def _from_version_1(old: dict[str, Any]) -> StudyRecord:
         number, method = each["number"], each["method"]
         prompt = Prompt(lps(each["clickIjk"]), method, each.get("looseness", 0.0)) if each["clickIjk"] else None
         accepted_at = [found.candidate.point_lps for found in candidates if found.lesion_number == number]
-        is_automatic = bool(
-            prompt
-            and not prompt.looseness
-            and any(np.allclose(at, lps(each["clickIjk"]), atol=0.01) for at in accepted_at)
-        )
+        is_at_candidate = prompt and any(np.allclose(at, lps(each["clickIjk"]), atol=0.01) for at in accepted_at)
+        is_automatic = bool(is_at_candidate) and not each.get("looseness")
         lesions.append(LesionRecord(number, None, prompt, NoduleFacts(**each["facts"]), is_automatic=is_automatic))
         provenance[number] = Provenance(method, each.get("modelName", ""), tuple(each.get("warnings", ())))
     search = SearchRecord(tuple(candidates), tuple(old.get("searchWarnings", ())))
@@ -122,3 +117,8 @@ def _from_version_1(old: dict[str, Any]) -> StudyRecord:
         patient=Patient(**old["patient"]),
     )
     return StudyRecord(state_of_version_1(to_json(state)), provenance, old.get("selectedKey"), tuple(old["ijkToRas"]))
+
+
+STUDY_NODES = RecordedNodes[StudyRecord](
+    "LungSeg.Nodules", {1: _from_version_1, 2: _from_version_2, 3: partial(from_json, StudyRecord)}
+)

@@ -9,7 +9,9 @@ import qt
 import slicer
 import vtk
 
-from lungseg.mrml.scene import add_node
+from lungseg.mrml.parameters import silenced
+from lungseg.mrml.scene import Segmentation, add_node, link_part
+from lungseg.mrml.tags import source_volume
 
 FINGERPRINT = "LungSeg.Fingerprint"
 WRITTEN_ROWS = "LungSeg.WrittenRows"
@@ -38,14 +40,19 @@ def write_table(node: slicer.vtkMRMLTableNode | None, name: str, rows: Rows) -> 
     return node
 
 
+def write_part_table(result: Segmentation, role: str, name: str, rows: Rows) -> None:
+    """Write the table that belongs to a result. "{name}" in its name stands for the scan's."""
+    name = name.format(name=source_volume(result).GetName())
+    link_part(result, role, write_table(result.GetNodeReference(role), name, rows))
+
+
 def read_table(node: slicer.vtkMRMLTableNode | None) -> list[dict[str, str]]:
     """Return the rows of a table as text, by column name."""
     if node is None:
         return []
-    columns = range(node.GetNumberOfColumns())
+    names = [node.GetColumnName(column) for column in range(node.GetNumberOfColumns())]
     return [
-        {node.GetColumnName(column): node.GetCellText(row, column) for column in columns}
-        for row in range(node.GetNumberOfRows())
+        {e: node.GetCellText(row, column) for column, e in enumerate(names)} for row in range(node.GetNumberOfRows())
     ]
 
 
@@ -64,10 +71,7 @@ def show_rows(widget: qt.QTableWidget, rows: Rows, most_rows: int = MAX_VISIBLE_
     widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
     widget.verticalHeader().visible = widget.horizontalHeader().highlightSections = False
     widget.wordWrap, metrics = False, widget.fontMetrics()
-    texts = [
-        [*heading.splitlines(), *(str(row[title]) for row in rows)]
-        for title, heading in zip(titles, headings, strict=True)
-    ]
+    texts = [[*e.splitlines(), *(str(row[title]) for row in rows)] for title, e in zip(titles, headings, strict=True)]
     widths = [CELL_PADDING + max(map(metrics.horizontalAdvance, column)) for column in texts]
     least = min(widths[0], CELL_PADDING + metrics.horizontalAdvance(SHORT_NAME)) if rows else 0
     bar_size = widget.verticalScrollBar().sizeHint.width()
@@ -123,13 +127,11 @@ class RowTable:
         self._widget, self._picked, self._mostRows = widget, picked, most_rows
         self._rows: dict[Hashable, Mapping[str, str]] | None = None
         self._selected: Hashable = None
-        self._filling = False
         widget.connect("itemSelectionChanged()", self._onSelectionChanged)
         widget.connect("cellClicked(int,int)", self._pick)  # a click on the selected row goes back there
 
     def show(self, rows: Mapping[Any, Mapping[str, str]], selected: Hashable) -> None:
-        self._filling = True
-        try:
+        with silenced(self._widget):
             if self._rows is None or list(rows.items()) != list(self._rows.items()):
                 self._rows = dict(rows)
                 show_rows(self._widget, list(rows.values()), self._mostRows)
@@ -139,12 +141,9 @@ class RowTable:
             self._widget.clearSelection()
             if selected in rows:
                 self._widget.setCurrentCell(list(rows).index(selected), 0)
-        finally:
-            self._filling = False
 
     def _onSelectionChanged(self) -> None:
-        items = self._widget.selectedItems()
-        if items and not self._filling:
+        if items := self._widget.selectedItems():
             self._pick(items[0].row())
 
     def _pick(self, row: int) -> None:

@@ -30,16 +30,18 @@ def source_volume(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLVolumeN
     return node.GetNodeReference(SOURCE_ROLE)
 
 
-def segment_ids(node: slicer.vtkMRMLSegmentationNode) -> dict[str, str]:
-    """Return the ID of each segment that lungseg wrote, by key."""
-    segmentation = node.GetSegmentation()
-    keys = {id_: tag(segmentation.GetSegment(id_), KEY_TAG) for id_ in reversed(segmentation.GetSegmentIDs())}
-    return {key: id_ for id_, key in keys.items() if key}  # a copy of a segment has its tags too: the first one counts
+def segments_of(node: slicer.vtkMRMLSegmentationNode | None) -> dict[str, slicer.vtkSegment]:
+    """Return all segments in their order, by their IDs."""
+    return {e: node.GetSegmentation().GetSegment(e) for e in node.GetSegmentation().GetSegmentIDs()} if node else {}
+
+
+def segment_ids(node: slicer.vtkMRMLSegmentationNode | None) -> dict[str, str]:
+    """Return the ID of each segment that lungseg wrote, by key. A copy has the same tags, so the first one counts."""
+    return {key: id_ for id_, segment in reversed(segments_of(node).items()) if (key := tag(segment, KEY_TAG))}
 
 
 def holds_results(node: slicer.vtkMRMLSegmentationNode | None) -> bool:
     """Tell whether lungseg made one of the segments, in this scene or for a file that was loaded."""
-    if node is None:
-        return False
-    segments = map(node.GetSegmentation().GetSegment, node.GetSegmentation().GetSegmentIDs())
-    return any(each.HasTag(KEY_TAG) or tag(each, ALGORITHM_NAME_TAG).startswith("lungseg") for each in segments)
+    return any(
+        e.HasTag(KEY_TAG) or tag(e, ALGORITHM_NAME_TAG).startswith("lungseg") for e in segments_of(node).values()
+    )

@@ -2,27 +2,24 @@
 
 from contextlib import suppress
 
-import slicer
-
 from lungseg.errors import InputError
-from lungseg.mrml import edits, segments
-from lungseg.mrml.labelmaps import Labelmap
+from lungseg.mrml import segments
+from lungseg.mrml.labelmaps import Labelmap, store_edits
 from lungseg.mrml.lungs import LUNG_NODES
 from lungseg.mrml.records import RADIOGRAPH_NODES
-from lungseg.mrml.scene import file_beside
+from lungseg.mrml.scene import Segmentation
 from lungseg.mrml.study_record import StudyRecord
 from lungseg.mrml.tags import ALGORITHM_TYPE_TAG, FINGERPRINT_TAG, segment_ids, set_algorithm_type, source_volume
 
 NODULE_KEY = "nodule_"
 
 
-def upgrade(node: slicer.vtkMRMLSegmentationNode) -> None:
+def upgrade(node: Segmentation) -> None:
     """No voxel changes. A segmentation that needs nothing is left alone."""
     get, volume = node.GetSegmentation().GetSegment, source_volume(node)
     ids = {key: id_ for key, id_ in segment_ids(node).items() if not get(id_).HasTag(ALGORITHM_TYPE_TAG)}
     if ids and volume is not None and volume.GetImageData() is not None:
         segments.attach(node, volume)
-        file_beside(volume, node)
     for key, segment_id in ids.items():
         segment = get(segment_id)
         if not segment.HasTag(FINGERPRINT_TAG):
@@ -32,10 +29,10 @@ def upgrade(node: slicer.vtkMRMLSegmentationNode) -> None:
         else:
             set_algorithm_type(segment, "semiautomatic" if _was_guided(node, key) else "automatic")
             if not key.startswith(NODULE_KEY):
-                edits.store(node, key, Labelmap.from_segment(segment), None)
+                store_edits(node, key, Labelmap.from_segment(segment), None)
 
 
-def _was_guided(node: slicer.vtkMRMLSegmentationNode, key: str) -> bool:
+def _was_guided(node: Segmentation, key: str) -> bool:
     """Tell whether the record of the segment holds a click, a point or a dragged landmark."""
     if key.startswith(NODULE_KEY):
         with suppress(InputError):

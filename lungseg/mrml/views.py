@@ -1,6 +1,5 @@
 """Bringing a result before the user's eyes."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,10 +9,11 @@ import vtk
 from scipy import ndimage
 
 from lungseg.imaging.grid import Point, as_point
-from lungseg.mrml.images import ijk_to_local, to_world, voxels_of
-from lungseg.mrml.own_scan import LENT, own_slice_views, slice_views
+from lungseg.mrml import segments
+from lungseg.mrml.images import ijk_to_local, times, to_world, voxels_of
+from lungseg.mrml.own_scan import LENT, all_layers, layers_of, own_slice_views, slice_views
 from lungseg.mrml.points import ijk_of, swap_ras_lps
-from lungseg.mrml.scene import link
+from lungseg.mrml.scene import Segmentation, Volume, link
 
 LUNG_WINDOW, SOFT_TISSUE_WINDOW = (1500, -500), (400, 40)  # width and level in HU
 WINDOW_WAS_SET = "LungSeg.WindowWasSet"
@@ -21,28 +21,28 @@ FILL_WAS_HIDDEN = "LungSeg.FillWasHidden"
 FILM_VIEW = "LungSeg.FilmView"  # the role under which the layout refers to the view that was maximised for a film
 SEARCH_VOXELS = 48  # along the longest side of a mask
 MARGIN_3D = 1.25
-THICKNESS_MM = 8.0
-USUAL_OVERSAMPLING = 2.0
+SLAB_MM = 8.0  # A vessel shows as a branch in such a slab, and a nodule still as a dot.
+USUAL_OVERSAMPLING = 2.0  # This is Slicer's default.
 STEP_MM = 0.25
-SAME_HU = 30
-OURS = "LungSeg.Slab"  # marks a slice view whose slab the panel has turned on
+SAME_HU = 30  # Tissue within the noise of the densest voxel counts as densest.
+OUR_SLAB = "LungSeg.Slab"  # marks a slice view whose slab the panel has turned on
 
 
-def show_ct(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
+def show_ct(volume: Volume) -> None:
     """Put a CT behind the slice views, in a lung window unless the user has chosen a window."""
     set_lung_window(volume)
     restore_layout()
     show_volume(volume)
 
 
-def set_lung_window(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
+def set_lung_window(volume: Volume) -> None:
     volume.CreateDefaultDisplayNodes()
     display = volume.GetDisplayNode()
     if display.GetAutoWindowLevel() or (_has_scanners_window(display) and not display.GetAttribute(WINDOW_WAS_SET)):
         set_window(volume, LUNG_WINDOW)
 
 
-def set_window(volume: slicer.vtkMRMLScalarVolumeNode, width_and_level_hu: tuple[int, int]) -> None:
+def set_window(volume: Volume, width_and_level_hu: tuple[int, int]) -> None:
     volume.CreateDefaultDisplayNodes()
     display = volume.GetDisplayNode()
     display.SetAttribute(WINDOW_WAS_SET, "1")
@@ -50,26 +50,25 @@ def set_window(volume: slicer.vtkMRMLScalarVolumeNode, width_and_level_hu: tuple
     display.SetWindowLevel(*width_and_level_hu)
 
 
-def has_window(volume: slicer.vtkMRMLScalarVolumeNode, width_and_level_hu: tuple[int, int]) -> bool:
+def has_window(volume: Volume, width_and_level_hu: tuple[int, int]) -> bool:
     display = volume.GetDisplayNode()
     return display is not None and (display.GetWindow(), display.GetLevel()) == width_and_level_hu
 
 
-def lent_volume() -> slicer.vtkMRMLVolumeNode | None:
+def lent_volume() -> Volume | None:
     """Return the earlier scan that is on view beside the current one."""
-    scene, lent = slicer.mrmlScene, (v for v in slicer.util.getNodesByClass("vtkMRMLSliceNode") if v.GetAttribute(LENT))
-    layers = next((scene.GetSingletonNode(view.GetLayoutName(), "vtkMRMLSliceCompositeNode") for view in lent), None)
+    layers = next((layers_of(view) for view in slice_views() if view.GetAttribute(LENT)), None)
     return layers and layers.GetNodeReference("backgroundVolume")
 
 
-def show_film(volume: slicer.vtkMRMLVolumeNode) -> None:
+def show_film(volume: Volume) -> None:
     """Show a volume of one slice, and maximise the view that faces it, since the others see only its edge."""
     show_volume(volume)
     sides, to_local, transform = volume.GetImageData().GetDimensions(), ijk_to_local(volume), to_world(volume)
-    middle = (to_local @ [*((side - 1) / 2 for side in sides), 1])[:3]
+    middle = times(to_local, np.subtract(sides, 1) / 2)
     normal = transform.TransformVectorAtPoint(middle, to_local[:3, np.argmin(sides)])
     jump_to(swap_ras_lps(transform.TransformPoint(middle)))
-    shown = [view for view in slicer.util.getNodesByClass("vtkMRMLSliceNode") if view.IsMappedInLayout()]
+    shown = [view for view in slice_views() if view.IsMappedInLayout()]
     layout = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
     if layout is not None and len(shown) > 1 and layout.GetNumberOfMaximizedViewNodes() == 0:
         facing = max(shown, key=lambda view: abs(slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2] @ normal))
@@ -85,14 +84,13 @@ def restore_layout() -> None:
         link(layout, FILM_VIEW, None)
 
 
-def show_volume(volume: slicer.vtkMRMLVolumeNode) -> None:
+def show_volume(volume: Volume) -> None:
     """Put a volume behind the slice views. Views that show it already keep their zoom."""
-    layers = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-    if any(layer.GetBackgroundVolumeID() != volume.GetID() for layer in layers):
+    if any(layers.GetBackgroundVolumeID() != volume.GetID() for layers in all_layers()):
         slicer.util.setSliceViewerLayers(background=volume, fit=True)
 
 
-def hide_fill(segmentation: slicer.vtkMRMLSegmentationNode) -> None:
+def hide_fill(segmentation: Segmentation) -> None:
     """Draw only the outlines in the slices, until ``restore_fill``."""
     display = segmentation.GetDisplayNode()
     if display is not None and display.GetVisibility2DFill():
@@ -100,7 +98,7 @@ def hide_fill(segmentation: slicer.vtkMRMLSegmentationNode) -> None:
         display.SetAttribute(FILL_WAS_HIDDEN, "1")
 
 
-def restore_fill(segmentation: slicer.vtkMRMLSegmentationNode) -> None:
+def restore_fill(segmentation: Segmentation) -> None:
     display = segmentation.GetDisplayNode()
     if display is not None and display.GetAttribute(FILL_WAS_HIDDEN):
         display.SetVisibility2DFill(True)
@@ -114,8 +112,11 @@ def jump_to(point_lps: Sequence[float]) -> None:
         (view.JumpSliceByCentering if is_linked else view.JumpSliceByOffsetting)(*swap_ras_lps(point_lps))
 
 
-def jump_into(mask: sitk.Image) -> None:
-    """Move every slice to the thickest part of a mask that is not empty."""
+def jump_into(node: Segmentation, *keys: str) -> None:
+    """Move every slice to the thickest part of the first of these segments that has any voxels."""
+    masks = (segments.read_mask(node, each) for each in map(segments.segment_ids(node).get, keys) if each)
+    if (mask := next((each for each in masks if each is not None), None)) is None:
+        return
     step = max(1, round(max(mask.GetSize()) / SEARCH_VOXELS))
     inside = np.pad(sitk.GetArrayViewFromImage(mask)[::step, ::step, ::step], 1)
     depth = ndimage.distance_transform_edt(inside, mask.GetSpacing()[::-1])[1:-1, 1:-1, 1:-1]
@@ -152,29 +153,27 @@ def _has_scanners_window(display: slicer.vtkMRMLScalarVolumeDisplayNode) -> bool
 
 
 def show_slab(is_on: bool) -> None:
-    """Turn the slab on in all slice views, or off in those where this function has turned it on.
+    """Show a maximum intensity projection of a thin slab in all slice views, or end it where it was begun here.
 
     Its thickness depends on the scan and on the view's orientation, so call this again when those change.
     """
     for view in slice_views():
         logic = slicer.app.applicationLogic().GetSliceLogic(view)
-        if logic is None or not (is_on or view.GetAttribute(OURS)):
+        if logic is None or not (is_on or view.GetAttribute(OUR_SLAB)):
             continue
         slice_mm = logic.GetLowestVolumeSliceSpacing()[2]
-        count = max(3, 2 * int(THICKNESS_MM / slice_mm / 2) + 1)  # odd, so that no slice is interpolated
+        count = max(3, 2 * int(SLAB_MM / slice_mm / 2) + 1)  # odd, so that no slice is interpolated
         with slicer.util.NodeModify(view):
-            view.SetAttribute(OURS, "1" if is_on else None)
+            view.SetAttribute(OUR_SLAB, "1" if is_on else None)
             view.SetSlabReconstructionEnabled(is_on)
             view.SetSlabReconstructionType(vtk.VTK_IMAGE_SLAB_MAX)
-            view.SetSlabReconstructionThickness(
-                math.floor(10 * count * slice_mm + 1) / 10
-            )  # Slicer rounds the count down.
+            view.SetSlabReconstructionThickness(int(10 * count * slice_mm + 1) / 10)  # Slicer rounds the count down.
             # Slicer steps by the square of the spacing over this factor, so its slab would be thinner than it says.
             # At a step of exactly one slice, VTK would shift the slab by half a slice.
             view.SetSlabReconstructionOversamplingFactor(1.001 * slice_mm if is_on else USUAL_OVERSAMPLING)
 
 
-def point_seen(view: slicer.vtkMRMLSliceNode, volume: slicer.vtkMRMLVolumeNode, click_lps: Point) -> Point:
+def point_seen(view: slicer.vtkMRMLSliceNode, volume: Volume, click_lps: Point) -> Point:
     """Return the place that a click on a projection means: the middle of the densest tissue along its line of sight."""
     if not view.GetSlabReconstructionEnabled() or view.GetSlabReconstructionType() != vtk.VTK_IMAGE_SLAB_MAX:
         return click_lps

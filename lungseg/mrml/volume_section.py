@@ -38,8 +38,7 @@ class VolumeSection(Section):
 
     def refresh(self) -> None:
         self.ui.inputSelector.enabled = not self.panel.busy
-        layers = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-        self.observe(self._onViewsChanged, [(each, vtk.vtkCommand.ModifiedEvent) for each in layers])
+        self.observe(self._onViewsChanged, [(each, vtk.vtkCommand.ModifiedEvent) for each in own_scan.all_layers()])
         before, self._chosenId = self._chosenId, self.volume and self.volume.GetID()
         if self._chosenId != before:
             self._framed = set()
@@ -64,9 +63,8 @@ class VolumeSection(Section):
             self.frameIn3d(lungs_node(self.volume))
 
     def _scansOnView(self) -> list[str]:
-        return [
-            each for view in own_scan.own_slice_views() if view.IsMappedInLayout() for each in own_scan.scans_in(view)
-        ]
+        shown = (view for view in own_scan.own_slice_views() if view.IsMappedInLayout())
+        return [each for view in shown for each in own_scan.scans_in(view)]
 
     def _isAstray(self) -> bool:
         shown = self._scansOnView()

@@ -17,26 +17,20 @@ from lungseg.mrml.lobes import SceneLobes
 from lungseg.mrml.lungs import show_lung_points
 from lungseg.mrml.own_segments import segmentations_of, with_added_segments
 from lungseg.mrml.points import new_line, place_points
-from lungseg.mrml.scene import Segmentation, Volume, all_or_nothing, link_part, rename
+from lungseg.mrml.scene import Segmentation, Volume, all_or_nothing, link_part, references, remove_nodes, rename
 from lungseg.mrml.study import ORGAN_NODES, SceneStudy, scene_study
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY
 from lungseg.progress import Progress, span
 from lungseg.study.part import OrganPart
-from lungseg.study.parts import AIRWAYS, ANATOMY, LOBES, LUNGS, OWN_SEGMENTS, VESSELS
+from lungseg.study.parts import AIRWAYS, LOBES, LUNGS, OWN_SEGMENTS, VESSELS
 from lungseg.study.records import to_json
-from lungseg.study.state import LesionRecord
+from lungseg.study.state import LesionRecord, StudyState
 from lungseg.study.study import Study
 from lungseg.study.undo import for_undo
 
-_PARTS_OF_A_RESULT = (
-    "vtkMRMLDisplayNode",
-    "vtkMRMLStorageNode",
-    "vtkMRMLMarkupsNode",
-    "vtkMRMLTableNode",
-    "vtkMRMLModelNode",
-    "vtkMRMLPlotChartNode",
-    "vtkMRMLPlotSeriesNode",
-)
+_PARTS_OF_A_RESULT = [
+    f"vtkMRML{e}Node" for e in ("Display", "Storage", "Markups", "Table", "Model", "PlotChart", "PlotSeries")
+]
 _PATH_ROLE = "LungSeg.Path.{key}"
 # The airways must be solid to fly through, and a tumour must show through the vessels.
 _OPACITIES_3D = {AIRWAYS: 1.0, VESSELS: 0.25}
@@ -50,8 +44,7 @@ def complete(
         lobes.update(span(progress, 0.0, 0.3))  # They hold the user's points and painting.
         progress = span(progress, 0.3)
     try:
-        with scene.changing() as study:
-            study.complete(sensitivity, search=search, progress=scene.whilePresent(progress))
+        scene.compute(lambda study, report: study.complete(sensitivity, search=search, progress=report), progress)
         return []
     except InputError as error:
         if not scene.nodules():
@@ -61,13 +54,23 @@ def complete(
 
 def plan(scene: SceneStudy, progress: Progress | None = None) -> None:
     """Compute the organs at risk and the targets. A crop has no lungs, and so only its targets."""
-    with scene.changing() as study:
+    has_nodules = bool(scene.nodules())
+
+    def compute(study: Study, report: Progress) -> None:
         try:
-            study.plan(scene.whilePresent(progress))
+            study.plan(report)
         except InputError:
-            if study.state.lungs or not scene.nodules():
+            if study.state.lungs or not has_nodules:
                 raise
             study.ensure_targets()
+
+    scene.compute(compute, progress)
+
+
+def own_warnings(state: StudyState, part: OrganPart) -> list[str]:
+    """Return an organ's warnings without those of the lungs, which stand elsewhere, and with those of its edits."""
+    result, known = getattr(state, part.name), state.lungs.warnings if state.lungs else ()
+    return [*(each for each in (result.warnings if result else ()) if each not in known), *part.edit_warnings(state)]
 
 
 def whole_findings(scene: SceneStudy, warnings: Sequence[str] = ()) -> Findings:
@@ -92,7 +95,7 @@ def show_organs(scene: SceneStudy, parts: Iterable[OrganPart] = ORGAN_NODES) -> 
     """Make segmentations of the organs that were found out of sight, with their points, and return the new nodes."""
     state = scene.current().state
     found = [each for each in parts if (result := getattr(state, each.name)) and result.masks]
-    unseen = [each for each in found if ORGAN_NODES[each].node_of(scene.volume) is None]
+    unseen = [each for each in found if scene.nodeOf(each) is None]
     with all_or_nothing():
         nodes = {part: scene.show(part) for part in unseen}
         if LUNGS in nodes:
@@ -120,49 +123,23 @@ def remove_study(volume: Volume) -> None:
     SceneLobes(volume).hideOverlay()
     doomed = [*segmentations_of(volume), volume]
     for node in doomed:
-        for role in map(node.GetNthNodeReferenceRole, range(node.GetNumberOfNodeReferenceRoles())):
-            parts = (node.GetNthNodeReference(role, index) for index in range(node.GetNumberOfNodeReferences(role)))
-            doomed += [part for part in parts if part and part not in doomed and any(map(part.IsA, _PARTS_OF_A_RESULT))]
-    for node in filter(slicer.mrmlScene.IsNodePresent, doomed):
-        slicer.mrmlScene.RemoveNode(node)
+        doomed += [each for each in references(node) if each not in doomed and any(map(each.IsA, _PARTS_OF_A_RESULT))]
+    remove_nodes(doomed)
 
 
 def work_stamp(scene: SceneStudy) -> object:
     """Return a value that changes with each decision, entry or edit of the user's in this study."""
     shown = [
-        (
-            ORGAN_NODES[LUNGS].source(node),
-            each,
-            node.GetSegmentation().GetSegment(each).GetName(),
-            segments.fingerprint(node, each),
-        )
+        (ORGAN_NODES[LUNGS].source(node), segment_id, segment.GetName(), segments.fingerprint(node, segment_id))
         for node in segmentations_of(scene.volume)
-        for each in node.GetSegmentation().GetSegmentIDs()
+        for segment_id, segment in segments.segments_of(node).items()
     ]
     return to_json(for_undo(scene.record.state)), shown
 
 
-def find_anatomy(volume: Volume, progress: Progress | None = None) -> Segmentation:
-    """Find the anatomy around the CT's lungs unless it still holds, and return its node. Painting is kept."""
-    scene = scene_study(volume)
-    if scene.current().state.lungs is None or scene.lungsProblem:
-        raise InputError(scene.lungsProblem or _("Segment the lungs first."))
-    scene.notes = []
-    with scene.changing() as study:
-        study.ensure(ANATOMY, scene.whilePresent(progress))
-    return ORGAN_NODES[ANATOMY].node_of(volume) or scene.show(ANATOMY)
-
-
-def anatomy_findings(volume: Volume) -> Findings:
-    """Return the anatomy as it is now, with the segments that the user has added to it, for ``export.save.save``."""
-    node = find_anatomy(volume)
-    study = with_added_segments(scene_study(volume).current(), volume, [node])
-    return study_findings(study, parts=(ANATOMY, OWN_SEGMENTS))
-
-
 def show_tree(scene: SceneStudy, part: OrganPart) -> Segmentation | None:
     """Show the airways or the vessels that the study holds, and return their node. An empty result has none."""
-    node, result = ORGAN_NODES[part].node_of(scene.volume), getattr(scene.current().state, part.name)
+    node, result = scene.nodeOf(part), getattr(scene.current().state, part.name)
     if node is None and result and result.masks:
         node = scene.show(part)
         for segment_id in segments.segment_ids(node).values():
@@ -173,8 +150,7 @@ def show_tree(scene: SceneStudy, part: OrganPart) -> Segmentation | None:
 
 
 def curve_to(scene: SceneStudy, key: str) -> slicer.vtkMRMLMarkupsCurveNode | None:
-    airways = ORGAN_NODES[AIRWAYS].node_of(scene.volume)
-    return airways and airways.GetNodeReference(_PATH_ROLE.format(key=key))
+    return (airways := scene.nodeOf(AIRWAYS)) and airways.GetNodeReference(_PATH_ROLE.format(key=key))
 
 
 def show_path(scene: SceneStudy, lesion: LesionRecord, path: AirwayPath) -> None:
