@@ -8,8 +8,8 @@ import SimpleITK as sitk
 
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
+from lungseg.imaging.mask_geometry import cropped
 from lungseg.notices import Notice
-from lungseg.study.painting import cropped
 
 
 def plain(value):

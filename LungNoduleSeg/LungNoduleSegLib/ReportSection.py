@@ -18,7 +18,7 @@ from lungseg.mrml.scene import Segmentation
 from lungseg.mrml.sources import NO_SOURCE, is_from_dicom
 from lungseg.mrml.study import SceneStudy
 from lungseg.progress import Progress, span
-from lungseg.study.reading import Reading
+from lungseg.study.state import Reading
 
 WHOLE_STUDY = {
     "segmentation.seg.nrrd": _("All: Slicer segmentation (.seg.nrrd)"),

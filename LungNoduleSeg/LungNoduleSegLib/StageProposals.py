@@ -20,7 +20,7 @@ from lungseg.progress import Progress
 from lungseg.staging.pleura import PNEUMOTHORACES
 from lungseg.study.lymph_nodes import LymphNode, counterparts
 from lungseg.study.parts import PLEURA, SURROUNDINGS
-from lungseg.study.parts.great_vessels import vessel_words
+from lungseg.study.parts.chest import vessel_words
 from lungseg.study.parts.lymph_nodes import node_at
 from lungseg.study.parts.stage import neighbour_words
 from lungseg.study.proposals import is_staging, node_words, proposals

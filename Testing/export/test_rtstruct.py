@@ -18,8 +18,8 @@ from lungseg.export.findings import Findings, Segment
 from lungseg.export.save import save
 from lungseg.export.study import study_findings
 from lungseg.imaging.labels import image_like
+from lungseg.imaging.mask_geometry import cropped
 from lungseg.imaging.read import Scan, read_scan
-from lungseg.study.painting import cropped
 from lungseg.study.state import StudyState
 
 

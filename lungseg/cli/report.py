@@ -125,7 +125,7 @@ def _analyse_reviewed(
     planning: Planning, image: "sitk.Image", args: argparse.Namespace, progress: Progress
 ) -> "Findings":
     """The search and the comparison come before the reader's points, so that a lesion has one number in every run."""
-    from lungseg.study.own_segments import own_segments_of
+    from lungseg.study.from_masks import own_segments_of
     from lungseg.study.state import Prompt
 
     study = study_from(image, args)

@@ -7,7 +7,7 @@ from lungseg.airways.path import AirwayPath
 from lungseg.errors import InputError
 from lungseg.export.findings import Findings
 from lungseg.files import written_whole
-from lungseg.study.parts.airways import path_of
+from lungseg.study.parts.organs import path_of
 
 PATH_COLOUR = (60, 230, 255)
 # Slicer takes the format's version from this name, and does not open the address.

@@ -19,7 +19,7 @@ from lungseg.imaging.label_files import read_labels
 from lungseg.imaging.read import Scan
 from lungseg.imaging.visit import MismatchError, header_of
 from lungseg.notices import OPERATOR, Notice
-from lungseg.study.own_segments import OwnSegment
+from lungseg.study.state import OwnSegment
 from lungseg.study.tumours import GTV_NAMES
 
 LISTS = ("StructureSetROISequence", "RTROIObservationsSequence", "ROIContourSequence")

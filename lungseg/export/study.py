@@ -8,15 +8,13 @@ from lungseg.export.findings import FOCAL_KINDS, Findings
 from lungseg.study.contribution import Contribution, Row, Segment, unique_name
 from lungseg.study.part import Part
 from lungseg.study.parts import PARTS
-from lungseg.study.parts.airways import AIRWAYS
-from lungseg.study.parts.anatomy import ANATOMY
 from lungseg.study.parts.follow_up import FOLLOW_UP
 from lungseg.study.parts.lesions import LESIONS
 from lungseg.study.parts.lobes import LOBES
 from lungseg.study.parts.lungs import LUNGS
+from lungseg.study.parts.organs import AIRWAYS, ANATOMY, VESSELS
 from lungseg.study.parts.search import SEARCH
 from lungseg.study.parts.verdicts import VERDICTS
-from lungseg.study.parts.vessels import VESSELS
 from lungseg.study.state import StudyState
 from lungseg.study.study import Study
 

@@ -3,9 +3,9 @@
 Each field carries its question, from which the panel builds its form and the command line its options.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 from lungseg.errors import InputError
 
@@ -60,7 +60,7 @@ M_CATEGORIES = {
     "M1c1": "M1c1: several in one organ system",
     "M1c2": "M1c2: in several organ systems",
 }
-# Each structure with the T category that its invasion gives at least.
+# Each structure with the T category that its invasion gives at least, from the lowest to the highest.
 INVASIONS = {
     "visceral-pleura": ("visceral pleura", "T2a"),
     "adjacent-lobe": ("adjacent lobe", "T2a"),
@@ -209,6 +209,15 @@ class NoduleFacts(Entries):
     @property
     def has_n_or_m(self) -> bool:
         return bool(self.n_category or self.m_category)
+
+    def raised(self, **found: Sequence[str]) -> Self:
+        """Return these entries, with each named one raised to the highest of its values, as its choices are ordered."""
+        highest: dict[str, Any] = {
+            name: max(filter(None, (getattr(self, name), *values)), key=list(QUESTIONS[name].choices or ()).index)
+            for name, values in found.items()
+            if values
+        }
+        return replace(self, **highest)
 
 
 QUESTIONS = Patient.questions() | NoduleFacts.questions()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+import SimpleITK as sitk
 
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Box, Grid, widened
@@ -48,6 +49,12 @@ def on_box(masks: Iterable[BoxMask | None], box: Box) -> BoxMask:
     for each in filter(None, masks):
         union.add(each)
     return union
+
+
+def cropped(mask: sitk.Image) -> sitk.Image:
+    """Return a mask as 0 and 1 on the box of its voxels, so that its cost follows its own size."""
+    whole = BoxMask.of(mask, grid := Grid.of(mask))
+    return (whole.tight() if whole.voxels.any() else whole).to_image(grid)
 
 
 def around(box: Box, grid: Grid, margin_mm: float) -> Box:

@@ -39,10 +39,9 @@ from lungseg.mrml.sources import technique_of
 from lungseg.mrml.study_record import STUDY_NODES, StudyRecord
 from lungseg.mrml.tags import segments_of
 from lungseg.progress import Progress
-from lungseg.study.own_segments import OwnSegment
 from lungseg.study.part import OrganPart
 from lungseg.study.parts import LUNGS, ORGANS, VERDICTS
-from lungseg.study.state import Snapshot, StudyState
+from lungseg.study.state import OwnSegment, Snapshot, StudyState
 from lungseg.study.study import Study
 
 ORGAN_NODES = {part: LUNG_NODES if part is LUNGS else OrganNodes(part) for part in ORGANS}

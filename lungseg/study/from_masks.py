@@ -1,7 +1,8 @@
-"""Taking the lungs and lesions of a user's mask into a study."""
+"""Taking the lungs, lesions and other structures of a user's mask into a study."""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,10 +12,13 @@ from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import is_small_animal
 from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.file_names import name_from_file
+from lungseg.imaging.formats import image_stem
 from lungseg.imaging.label_names import LESION_CODES, meaning
 from lungseg.imaging.labels import Labels, Structure, listed
 from lungseg.imaging.masks import components, dilate
 from lungseg.notices import OPERATOR, Notice
+from lungseg.study.state import OwnSegment
 from lungseg.study.study import Study
 
 _LEAST_LUNG_ML = 150.0
@@ -54,6 +58,18 @@ def add_masks(study: Study, labels: Labels) -> tuple[str, ...]:
     }
     said = (f"These labels {why}, and were left out: {listed(names)}." for why, names in notes.items() if names)
     return (*labels.warnings, *(Notice(text, "mask-reading", OPERATOR) for text in said))
+
+
+def own_segments_of(labels: Labels, path: Path) -> list[OwnSegment]:
+    """Return each structure of a mask file. One without a name is called after the file, but never after a patient."""
+    stem, structures = image_stem(path) or path.name, [each for each in labels.structures if each.size]
+    if not structures:
+        raise InputError(f"{path} holds no segment on this scan.")
+    segments = []
+    for each in structures:
+        name = each.given_name or name_from_file(stem, each.mask) + (f" {each.value}" if structures[1:] else "")
+        segments.append(OwnSegment(name, each.mask.to_image(labels.grid)))
+    return segments
 
 
 def _each_once(lesions: list[Structure]) -> list[Structure]:

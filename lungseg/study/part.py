@@ -5,25 +5,31 @@ however the state came about: by a step, from a file, from the scene or by Undo.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import SimpleITK as sitk
+
+from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.notices import OPERATOR, Notice
 from lungseg.progress import Progress, span
-from lungseg.study.contribution import AlgorithmType, Contribution, Segment
+from lungseg.study.contribution import AlgorithmType, Contribution, Segment, rounded_row
 from lungseg.study.state import Edit, Snapshot, StudyState
 from lungseg.terminology import SEGMENTS
 
 
 class Part:
-    """A subclass states what it needs, and overrides ``given``, ``digest``, ``compute`` and ``contribution``."""
+    """A subclass states what it needs, and overrides ``given``, ``digest``, ``compute`` and ``describe``."""
 
     name: ClassVar[str]
     """Unless the part overrides ``settled``, this is the field of ``StudyState`` that holds its result."""
     needs: ClassVar[tuple["Part", ...]] = ()
+    """A change of one of these makes it stale."""
+    requires: ClassVar[tuple["Part", ...]] = ()
+    """These are computed before it if the study lacks them."""
     is_repeated_unasked: ClassVar[bool] = True
     """Whether it is computed again as soon as somebody reads it stale."""
 
@@ -39,13 +45,20 @@ class Part:
         """Return the state with the result. What the part needs is up to date."""
         return study.state
 
-    def contribution(self, study: Snapshot) -> Contribution:
+    def describe(self, state: StudyState, result: Any) -> Contribution:
         """Return the result's segments, measurements, warnings and sentences. This computes nothing anew."""
         return Contribution()
 
+    def contribution(self, study: Snapshot) -> Contribution:
+        result = self.result(study.state)
+        return Contribution() if result is None else self.describe(study.state, result)
+
+    def result(self, state: StudyState) -> Any:
+        return getattr(state, self.name)
+
     def settled(self, state: StudyState) -> StudyState:
         """Return a state that has just been changed, without a result that no longer holds."""
-        is_held = getattr(state, self.name) is not None or self.name in state.problems
+        is_held = self.result(state) is not None or self.name in state.problems
         return self.dropped(state) if is_held and self.is_stale(state) else state
 
     def basis(self, state: StudyState) -> str:
@@ -56,21 +69,30 @@ class Part:
         """Tell whether the part has been asked for, and what it rests on has changed since."""
         return self.name in state.bases and state.bases[self.name] != self.basis(state)
 
+    def is_current(self, state: StudyState) -> bool:
+        return self.result(state) is not None and not self.is_stale(state)
+
     def noted(self, state: StudyState) -> StudyState:
         """Return the state in which the result that it holds counts as up to date."""
         return replace(state, bases={**state.bases, self.name: self.basis(state)})
 
     def dropped(self, state: StudyState) -> StudyState:
         """Return the state without the result, which is computed again when it is next read."""
-        without: dict[str, Any] = {self.name: None, "problems": _without(state.problems, self.name)}
+        without: dict[str, Any] = {self.name: None, "problems": without_keys(state.problems, [self.name])}
         return replace(state, bases={**state.bases, self.name: ""}, **without)
 
     def computed(self, study: Snapshot, progress: Progress | None = None) -> StudyState:
         """Return the state with the result computed anew, after whatever it needs that was stale."""
-        for each in self.needs:
-            study = study.with_state(each.refreshed(study, span(progress, 0.0, 0.0)))
-        state = self.compute(study, span(progress))
-        return self.noted(replace(state, problems=_without(state.problems, self.name)))
+        study = self._with_needs(study, progress)
+        missing = [each for each in self.requires if not each.is_current(study.state)]
+        share = 1 / (len(missing) + 1)
+        for done, each in enumerate(missing):
+            study = study.with_state(each.computed(study, span(progress, done * share, (done + 1) * share)))
+        state = self.compute(study, span(progress, len(missing) * share))
+        return self.noted(replace(state, problems=without_keys(state.problems, [self.name])))
+
+    def ensured(self, study: Snapshot, progress: Progress | None = None) -> StudyState:
+        return study.state if self.is_current(study.state) else self.computed(study, progress)
 
     def attempted(self, study: Snapshot, progress: Progress | None = None) -> StudyState:
         """Do as ``computed`` does, but note why the scan can have no such result, in place of raising that."""
@@ -86,14 +108,18 @@ class Part:
 
     def refreshed(self, study: Snapshot, progress: Progress | None = None) -> StudyState:
         """Return the state in which this part and what it needs are up to date, as far as they were asked for."""
-        for each in self.needs:
-            study = study.with_state(each.refreshed(study, span(progress, 0.0, 0.0)))
+        study = self._with_needs(study, progress)
         is_due = self.is_repeated_unasked and self.is_stale(study.state)
         return self.attempted(study, progress) if is_due else study.state
 
+    def _with_needs(self, study: Snapshot, progress: Progress | None) -> Snapshot:
+        for each in self.needs:
+            study = study.with_state(each.refreshed(study, span(progress, 0.0, 0.0)))
+        return study
+
 
 class OrganPart(Part):
-    """A part whose result is a dataclass with ``grid``, ``masks``, ``warnings`` and ``on_grid``.
+    """A part whose result is a ``MaskResult`` with ``warnings``. A subclass overrides ``find``.
 
     The user can paint its segments, and the scene shows it as a segmentation of its own.
     """
@@ -102,15 +128,33 @@ class OrganPart(Part):
     labels: ClassVar[Mapping[str, int]]
     """The keys of the masks that are segments, each with its value in a label map, or 0 if it is left out there."""
 
+    def find(self, study: Snapshot, lungs: LungResult, progress: Progress) -> Any:
+        raise NotImplementedError
+
+    def compute(self, study: Snapshot, progress: Progress) -> StudyState:
+        """Lungs that the user has deleted do not come back just because an organ beside them is read."""
+        lungs = study.state.lungs
+        return self.with_result(study, self.find(study, lungs, progress)) if lungs else study.state
+
+    def describe(self, state: StudyState, result: Any) -> Contribution:
+        volumes_ml = rounded_row(result.volumes_ml)
+        return Contribution(
+            segments=self.segments(state),
+            last_label=max(self.labels.values()),
+            rows={SEGMENTS[key].name: {"volume_ml": volumes_ml[key]} for key in self.labels if key in result.masks},
+            summary={f"{key}_ml": ml for key, ml in volumes_ml.items()},
+            warnings=[*result.warnings, *self.edit_warnings(state)],
+        )
+
     def digest(self, state: StudyState) -> object:
-        result = getattr(state, self.name)
+        result = self.result(state)
         return result and sorted((key, mask.digest) for key, mask in result.masks.items())
 
     def origin(self, state: StudyState, key: str) -> AlgorithmType:
         return "semiautomatic" if key in state.edits else "automatic"
 
     def segments(self, state: StudyState) -> list[Segment]:
-        boxes = getattr(state, self.name).boxes
+        boxes = self.result(state).boxes
         return [
             Segment(key, boxes[key], label=label, algorithm_type=self.origin(state, key))
             for key, label in self.labels.items()
@@ -128,6 +172,27 @@ class OrganPart(Part):
         if result is not None and (edits := self.edits(study.state)):
             result = self.edited(study, result, edits)
         return replace(study.state, **{self.name: result})
+
+    def adopted(self, study: Snapshot, result: Any, edits: Mapping[str, Edit]) -> StudyState:
+        """Return the state with a result from outside, or with None, and with these edits in place of its own."""
+        state = replace(study.state, edits={**without_keys(study.state.edits, self.labels), **edits})
+        return self.with_result(study.with_state(state), result)
+
+    def painted(self, study: Snapshot, key: str, mask: sitk.Image) -> StudyState:
+        """Return the state in which the segment of that key has the voxels of ``mask``."""
+        result, before = self.result(study.state), study.state.edits.get(key, Edit())
+        old, new = result.masks.get(key), BoxMask.of(mask, result.grid)
+        gained, lost = difference(new, old), difference(old, new)
+        edit = Edit(with_edit(before.painted, Edit(gained, lost)), with_edit(before.erased, Edit(lost, gained)))
+        return self.adopted(study, result, self.edits(study.state) | {key: edit}) if gained or lost else study.state
+
+    def taken(self, state: StudyState, other: StudyState) -> StudyState:
+        """Return the state with the result, edits, basis and problem that another state has."""
+        taken = {self.name: self.result(other)}
+        for name, keys in (("edits", self.labels), ("bases", [self.name]), ("problems", [self.name])):
+            theirs = {key: each for key, each in getattr(other, name).items() if key in keys}
+            taken[name] = without_keys(getattr(state, name), keys) | theirs
+        return replace(state, **taken)
 
     def edited(self, study: Snapshot, result: Any, edits: Mapping[str, Edit]) -> Any:
         """Return a result with these edits. Applying them twice must change nothing more."""
@@ -156,5 +221,5 @@ def difference(mask: BoxMask | None, other: BoxMask | None) -> BoxMask | None:
     return rest.tight() if rest.voxels.any() else None
 
 
-def _without(mapping: Mapping[str, str], key: str) -> dict[str, str]:
-    return {each: value for each, value in mapping.items() if each != key}
+def without_keys(mapping: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if key not in keys}

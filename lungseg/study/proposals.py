@@ -15,9 +15,8 @@ from lungseg.imaging.grid import Point
 from lungseg.staging.contacts import TUBES, Contact, Surroundings
 from lungseg.staging.pleura import EFFUSIONS
 from lungseg.study.lymph_nodes import counterparts
-from lungseg.study.parts.great_vessels import vessel_words
-from lungseg.study.parts.lymph_nodes import node_at
-from lungseg.study.parts.surroundings import known_surroundings
+from lungseg.study.parts.chest import known_surroundings, vessel_words
+from lungseg.study.parts.organs import pleura_words
 from lungseg.study.state import LesionRecord, StudyState
 from lungseg.terminology import SEGMENTS
 
@@ -25,6 +24,7 @@ SAME_CANCER = "same-cancer"
 _MOST_OPEN_NODULES = 3
 """For each of T3, T4 and M1a, only the largest are offered. One is enough for the stage."""
 _SAME_NODE_MM = 5.0
+"""The centres of two enlarged nodes lie at least twice as far apart."""
 
 
 class _Descriptor(NamedTuple):
@@ -75,7 +75,7 @@ def proposals(state: StudyState) -> list[Proposal]:
     found = [*_nodes(state), *_earlier_targets(state)]
     if is_staging(state):
         main = state.main_tumour
-        tumours = (e for e in state.lesions if e is main or (e.is_reviewed and e.facts.role == "primary"))
+        tumours = (each for each in state.accepted if each is main or each.facts.role == "primary")
         found += [each for tumour in tumours for each in _invasions(state, tumour)]
         found += [*(_other_nodules(state, main) if main else ()), *_effusions(state)]
     if state.known_patient.setting in SCREENINGS and (vessels := state.great_vessels):
@@ -110,7 +110,7 @@ def _outlived(state: StudyState, offered: set[str]) -> Iterator[Proposal]:
         lesion = state.lesion_with(subject) if invasion else state.main_tumour
         if lesion is None or lesion.result is None:
             continue
-        point = lesion.result.measurements.centre_lps
+        point = lesion.measurements.centre_lps
         if invasion in INVASIONS:
             yield Proposal(key, "T", f"{state.names[subject]}: {': '.join(INVASIONS[invasion])}", point, True)
         elif key in EFFUSIONS:
@@ -121,8 +121,7 @@ def _outlived(state: StudyState, offered: set[str]) -> Iterator[Proposal]:
 
 def _invasions(state: StudyState, lesion: LesionRecord) -> Iterator[Proposal]:
     """A descriptor of T2 is left out for a tumour that is T2 by its size."""
-    assert lesion.result is not None
-    near, sizes = known_surroundings(state, lesion) or Surroundings(), lesion.result.measurements
+    near, sizes = known_surroundings(state, lesion) or Surroundings(), lesion.measurements
     reasons: dict[str, list[tuple[str, Contact, str]]] = {}
     for name, descriptor in _DESCRIPTORS.items():
         contact = near.contacts.get(name)
@@ -142,9 +141,8 @@ def _invasions(state: StudyState, lesion: LesionRecord) -> Iterator[Proposal]:
 
 
 def _other_nodules(state: StudyState, main: LesionRecord) -> Iterator[Proposal]:
-    assert main.result is not None
-    others = [(e, e.result.measurements) for e in state.lesions if e.result and e is not main and not e.is_weak]
-    offered, lobe = Counter[str](), main.result.measurements.lobe
+    others = [(e, e.measurements) for e in state.outlined if e is not main and not e.is_weak]
+    offered, lobe = Counter[str](), main.measurements.lobe
     for other, sizes in sorted(others, key=lambda each: -each[1].mean_diameter_mm):
         key, is_same = f"{other.key}:{SAME_CANCER}", other.facts.role == SAME_CANCER
         if not is_same and (other.facts.role or other.facts.is_no_tumour):
@@ -168,7 +166,7 @@ def _nodes(state: StudyState) -> Iterator[Proposal]:
     for each in state.node_candidates or ():
         counts[each.station] += 1
         key = f"node:{each.station}" + f"-{counts[each.station]}" * (counts[each.station] > 1)
-        if not any(lesion.is_reviewed and lesion.holds(each.centre_lps) for lesion in state.lesions):
+        if not any(lesion.holds(each.centre_lps) for lesion in state.accepted):
             n = side and is_staging(state) and f": {n_of_station(each.station, each.side, side)} if involved"
             text = f"Node at {node_words(each.station, each.short_axis_mm)}{n or ''}"
             yield Proposal(key, "N", text, each.point_lps, _node_answer(state, each.point_lps))
@@ -183,7 +181,7 @@ def _earlier_targets(state: StudyState) -> Iterator[Proposal]:
 
 
 def _node_answer(state: StudyState, point_lps: Point) -> bool | None:
-    if node := node_at(state, point_lps):
+    if node := state.node_at(point_lps):
         return node.is_involved
     return False if any(is_same_node(point_lps, each) for each in state.dismissed_nodes) else None
 
@@ -195,5 +193,5 @@ def is_same_node(one_lps: Point, other_lps: Point) -> bool:
 def _effusions(state: StudyState) -> Iterator[Proposal]:
     if pleura := state.pleura:
         for key in (each for each in EFFUSIONS if each in pleura.masks):
-            text = f"{SEGMENTS[key].name} of about {round(pleura.volumes_ml[key], -1):.0f} ml: M1a if malignant"
+            text = f"{pleura_words(pleura, key)}: M1a if malignant"
             yield Proposal(key, "M", text, pleura.middles_lps[key], state.answers.get(key))

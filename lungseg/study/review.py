@@ -1,32 +1,9 @@
-"""Accepting, rejecting, removing and merging lesions, so that nothing is left that refers to one that has gone."""
+"""Rejecting, removing and merging lesions, so that nothing is left that refers to one that has gone."""
 
 from dataclasses import replace
 
-from lungseg.errors import InputError, NoLesionError
-from lungseg.nodules.result import NoduleResult
 from lungseg.study.history import GONE, NOT_COVERED
-from lungseg.study.state import CandidateRecord, Dismissal, LesionRecord, StudyState
-
-
-def candidate(state: StudyState, rank: int) -> CandidateRecord:
-    if rank not in state.candidates:
-        raise InputError(f"There is no candidate of rank {rank}.")
-    return state.candidates[rank]
-
-
-def check_is_another(state: StudyState, result: NoduleResult | None) -> None:
-    if result and (known := state.lesion_at(result.measurements.centre_lps)):
-        raise NoLesionError(
-            f"The outline from here is that of {known.name}. If this is another lesion, click further from it."
-        )
-
-
-def linked(state: StudyState, rank: int, lesion: LesionRecord) -> StudyState:
-    """Return the state in which a candidate is this lesion. An outline of it that found no border goes."""
-    for each in state.lesions:
-        if each.number == state.candidates[rank].lesion_number and each.key != lesion.key and not each.is_reviewed:
-            state = without(state, each)
-    return state.with_decision(rank, is_rejected=False, is_rejection_inherited=False, lesion_number=lesion.number)
+from lungseg.study.state import Dismissal, LesionRecord, StudyState
 
 
 def without_unreviewed_past(state: StudyState) -> StudyState:

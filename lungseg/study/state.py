@@ -20,26 +20,25 @@ from lungseg.ct.lobes.result import LobeResult
 from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
 from lungseg.guidelines import Assessment, NoduleFacts, Patient
+from lungseg.guidelines.entries import INVASIONS
+from lungseg.guidelines.nodes import n_category
 from lungseg.guidelines.resection import LungFunction, SurgicalPlan
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Point, as_point, value_at
 from lungseg.memo import Memo
 from lungseg.nodules.detection.result import LIKELY_FROM, Candidate
-from lungseg.nodules.result import NoduleResult
+from lungseg.nodules.result import Measurements, NoduleResult
 from lungseg.planning.margins import Margins
 from lungseg.planning.result import Structures, Targets
 from lungseg.staging.chest import ChestMap
 from lungseg.staging.contacts import Surroundings
 from lungseg.staging.great_vessels import DILATED_FROM_MM, GreatVessels
 from lungseg.staging.node_search import NodeCandidate
-from lungseg.staging.pleura import PleuraResult
-from lungseg.study import confirmed
+from lungseg.staging.pleura import EFFUSIONS, PleuraResult
 from lungseg.study.breathing import Breathing
 from lungseg.study.change import LesionChange
 from lungseg.study.history import EarlierVisit, History, ManualMatch, known_facts, without_course
 from lungseg.study.lymph_nodes import EarlierNode, LymphNode
-from lungseg.study.own_segments import OwnSegment
-from lungseg.study.reading import Reading
 from lungseg.study.registration import Registration
 
 DERIVED = {"derived": True}
@@ -112,6 +111,17 @@ class LesionRecord:
         return f"nodule_{self.serial}"
 
     @property
+    def outline(self) -> NoduleResult:
+        """The result, for a step that cannot do without one."""
+        if self.result is None:
+            raise InputError(f"{self.name} has no outline. Draw it first.")
+        return self.result
+
+    @property
+    def measurements(self) -> Measurements:
+        return self.outline.measurements
+
+    @property
     def kind(self) -> str:
         return "mass" if self.result and self.result.measurements.is_mass else "nodule"
 
@@ -136,6 +146,10 @@ class LesionRecord:
 
     def holds(self, point_lps: Point) -> bool:
         return self.result is not None and bool(value_at(self.result.mask, point_lps))
+
+
+def _tumour_rank(lesion: LesionRecord) -> tuple[bool, bool, float]:
+    return lesion.facts.role is not None, lesion.facts.has_n_or_m, lesion.measurements.longest_diameter_mm
 
 
 def _first_uid(serial: int, result: NoduleResult) -> str:
@@ -196,6 +210,27 @@ class Look:
 
     name: str = ""
     colour: tuple[int, int, int] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class OwnSegment:
+    """A structure that the user brings, such as the heart or a planning target. A study keeps and exports it."""
+
+    name: str
+    mask: sitk.Image
+    """0 and 1, on any grid."""
+    colour: tuple[int, int, int] | None = None
+    """Red, green and blue from 0 to 255."""
+    terminology: str = ""
+    """Slicer's ``TerminologyEntry`` tag."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the reader adds to the report. Both are free text, and appear as they were typed."""
+
+    reader: str = ""
+    comment: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -269,6 +304,15 @@ class StudyState:
         return dict(enumerate(self.search.candidates if self.search else (), 1))
 
     @property
+    def outlined(self) -> list[LesionRecord]:
+        return [each for each in self.lesions if each.result]
+
+    @property
+    def accepted(self) -> list[LesionRecord]:
+        """The lesions with an outline that the user has made or reviewed."""
+        return [each for each in self.outlined if each.is_reviewed]
+
+    @property
     def outlines(self) -> dict[int, NoduleResult]:
         """The lesions that have an outline, by their numbers."""
         return {each.number: each.result for each in self.lesions if each.result}
@@ -295,18 +339,12 @@ class StudyState:
     @property
     def main_tumour(self) -> LesionRecord | None:
         """The lesion that nodes and effusions count for: the largest primary cancer, or else the largest accepted."""
-
-        def rank(lesion: LesionRecord) -> tuple[bool, bool, float]:
-            size_mm = lesion.result.measurements.longest_diameter_mm if lesion.result else 0.0
-            return lesion.facts.role is not None, lesion.facts.has_n_or_m, size_mm
-
         tumours = (
             each
-            for each in self.lesions
-            if each.result and each.is_reviewed
+            for each in self.accepted
             if each.facts.role in ("primary", "multifocal") or not (each.facts.role or each.facts.is_no_tumour)
         )
-        return max(tumours, key=rank, default=None)
+        return max(tumours, key=_tumour_rank, default=None)
 
     @property
     def missing_lobes(self) -> tuple[str, ...]:
@@ -318,14 +356,21 @@ class StudyState:
         """Return what the user entered about a lesion, completed by what they confirmed and earlier scans showed."""
         if lesion.result is None:
             return lesion.facts
-        facts = lesion.facts
-        if self.answers or self.lymph_nodes:
-            facts = confirmed.with_invasion(facts, confirmed.confirmed_invasions(lesion.key, self.answers))
-            if (main := self.main_tumour) and main.key == lesion.key:
-                facts = confirmed.with_spread(facts, lesion.side, self.involved_nodes, self.answers)
+        facts = self._with_confirmed(lesion) if self.answers or self.lymph_nodes else lesion.facts
         if self.earlier_visit and self.earlier_visit.is_same_scan:
             return without_course(facts, lesion.history)
         return known_facts(facts, lesion.result, lesion.history, self.known_patient)
+
+    def _with_confirmed(self, lesion: LesionRecord) -> NoduleFacts:
+        """Return a lesion's entries, raised by what was confirmed. Nodes and effusions count for the main tumour."""
+        facts = lesion.facts.raised(invasion=[each for each in INVASIONS if self.answers.get(f"{lesion.key}:{each}")])
+        if not ((main := self.main_tumour) and main.key == lesion.key):
+            return facts
+        places = [(each.result.station, each.result.side) for each in self.involved_nodes if each.result.station]
+        return facts.raised(
+            n_category=[n_category(places, lesion.side)] if places and lesion.side else [],
+            m_category=["M1a" for key in EFFUSIONS if self.answers.get(key)],
+        )
 
     def lesion(self, number: int) -> LesionRecord:
         for each in self.lesions:
@@ -344,6 +389,9 @@ class StudyState:
 
     def lesion_at(self, point_lps: Point) -> LesionRecord | None:
         return next((each for each in self.lesions if each.holds(point_lps)), None)
+
+    def node_at(self, point_lps: Point) -> LymphNode | None:
+        return next((each for each in self.lymph_nodes if value_at(each.result.mask, point_lps)), None)
 
     def with_lesion(self, lesion: LesionRecord) -> "StudyState":
         """Return the state with a lesion added, or in place of the one that has its key."""

@@ -28,13 +28,8 @@ class Tumour(NamedTuple):
 
 def gross_lesions(state: StudyState) -> list[LesionRecord]:
     """Return the lesions that the user accepted or outlined, except those entered as something other than tumour."""
-    return [
-        each
-        for each in state.lesions
-        if each.result and each.is_reviewed
-        if (facts := state.facts_of(each)).role != "not-tumour"
-        if facts.role or not facts.is_no_tumour
-    ]
+    entered = ((each, state.facts_of(each)) for each in state.accepted)
+    return [each for each, facts in entered if facts.role != "not-tumour" and (facts.role or not facts.is_no_tumour)]
 
 
 def tumours_of(state: StudyState) -> list[Tumour]:
@@ -44,7 +39,7 @@ def tumours_of(state: StudyState) -> list[Tumour]:
     their segments with names such as GTV-1 count.
     """
     own = [Tumour(e.name, e.name, e.mask) for e in state.own_segments if GTV_NAMES.match(e.name)]
-    lesions = [Tumour(e.key, state.names[e.key], e.result.mask) for e in gross_lesions(state) if e.result]
+    lesions = [Tumour(e.key, state.names[e.key], e.outline.mask) for e in gross_lesions(state)]
     own_nodes = [each._replace(is_node=True) for each in own if each.name.lower() == NODAL_GTV.lower()]
     others = [each for each in own if each.name.lower() != NODAL_GTV.lower()]
     nodes = [Tumour(e.key, e.name, e.result.mask, True) for e in state.involved_nodes]

@@ -12,9 +12,8 @@ from lungseg.nodules.result import NoduleResult
 from lungseg.study.parts import ORGANS
 from lungseg.study.parts.lesions import LESIONS, measured
 from lungseg.study.parts.search import is_same_place
-from lungseg.study.reading import Reading
 from lungseg.study.records import with_points_moved
-from lungseg.study.state import CandidateRecord, LesionRecord, SearchRecord, Snapshot, StudyState
+from lungseg.study.state import CandidateRecord, LesionRecord, Reading, SearchRecord, Snapshot, StudyState
 
 _BY_FIELD = (StudyState, LesionRecord, NoduleFacts, Patient, Reading, SearchRecord, CandidateRecord)
 
@@ -30,7 +29,7 @@ def undone(study: Snapshot, before: StudyState, after: StudyState) -> StudyState
     now: StudyState = study.state
     state = _reverted(now, before, after)
     for part in ORGANS:
-        if (result := getattr(state, part.name)) not in (None, getattr(now, part.name)):
+        if (result := part.result(state)) not in (None, part.result(now)):
             state = part.with_result(study.with_state(state), result)
     taken = {each.number for each in now.lesions}
     for lesion in state.lesions:

@@ -9,14 +9,13 @@ from lungseg.ct.density.result import BOTH_LUNGS, EMPHYSEMA_HU, GAS_TRAPPING_HU,
 from lungseg.ct.density.words import density_sentence, diffuse_sentences, emphysema_sentences, opacity_sentences
 from lungseg.ct.opacities import find_opacities
 from lungseg.imaging.hounsfield import check_ct
-from lungseg.nodules.result import NoduleResult
 from lungseg.progress import Progress
 from lungseg.study.contribution import Contribution, Value, rounded_row
 from lungseg.study.part import Part
 from lungseg.study.parts.follow_up import FOLLOW_UP
 from lungseg.study.parts.lobes import LOBES
 from lungseg.study.parts.lungs import BOTH_LUNGS_NAME, LUNGS
-from lungseg.study.state import Snapshot, StudyState
+from lungseg.study.state import LesionRecord, Snapshot, StudyState
 from lungseg.terminology import SEGMENTS
 
 _SUMMARY_OF_A_REGION = ("mean_hu", "laa950_percent", "perc15_hu", "ground_glass_percent", "consolidation_percent")
@@ -25,14 +24,12 @@ _SUMMARY_OF_A_REGION = ("mean_hu", "laa950_percent", "perc15_hu", "ground_glass_
 class Density(Part):
     """It needs the follow-up because that accepts lesions."""
 
-    name = "density"
-    needs = (LUNGS, LOBES, FOLLOW_UP)
+    name, needs = "density", (LUNGS, LOBES, FOLLOW_UP)
 
     def given(self, state: StudyState) -> object:
-        lesions = _left_out(state), _listed(state)
-        return state.keep_masses, [
-            [(e.measurements.centre_lps, e.measurements.volume_mm3) for e in of] for of in lesions
-        ]
+        lesions = state.accepted, _listed(state)
+        places = [[(each.measurements.centre_lps, each.measurements.volume_mm3) for each in some] for some in lesions]
+        return state.keep_masses, places
 
     def settled(self, state: StudyState) -> StudyState:
         """Other thresholds need no new histograms."""
@@ -43,26 +40,22 @@ class Density(Part):
 
     def compute(self, study: Snapshot, progress: Progress) -> StudyState:
         state = study.state
-        if (regions := state.lobes or state.lungs) is None:
+        if state.lungs is None:
             return state
         progress(0.0, "Measuring density")
-        without = [each.mask for each in _left_out(state)]
+        regions, without = state.lobes or state.lungs, [each.outline.mask for each in state.accepted]
         density = measure_density(
             study.image, regions, state.thresholds, without=without, keep_masses=state.keep_masses
         )
-        assert state.lungs is not None
-        found = find_opacities(
-            check_ct(study.image)[0], state.lungs, [each.mask for each in _listed(state)], study.memo
-        )
+        listed = [each.outline.mask for each in _listed(state)]
+        found = find_opacities(check_ct(study.image)[0], state.lungs, listed, study.memo)
         masks = {**state.lungs.masks, **regions.masks}
         extents = {
             key: found.extent_in(masks[key], regions.grid) if key in masks else found.extent() for key in density
         }
         return replace(state, density=replace(density, opacities=extents))
 
-    def contribution(self, study: Snapshot) -> Contribution:
-        if (density := study.state.density) is None:
-            return Contribution()
+    def describe(self, state: StudyState, density: DensityResult) -> Contribution:
         rows = {key: density_row(density, key) for key in density}
         summary = {
             f"{key}_{name}": value
@@ -75,7 +68,7 @@ class Density(Part):
             summary=summary | rounded_row(asdict(density.technique)),
             warnings=density.warnings,
             sentences=[*opacity_sentences(density), density_sentence(density)],
-            conclusions=[*diffuse_sentences(density), *emphysema_sentences(density, study.state.patient.emphysema)],
+            conclusions=[*diffuse_sentences(density), *emphysema_sentences(density, state.patient.emphysema)],
             settings=asdict(density.thresholds) | {"keep_masses": density.keep_masses},
         )
 
@@ -85,9 +78,8 @@ DENSITY = Density()
 
 def aeration_of(study: Snapshot) -> sitk.Image:
     """Return the class of aeration, from 1, of each voxel that the study's density counts."""
-    state, without = study.state, [each.mask for each in _left_out(study.state)]
-    assert state.lungs is not None
-    return aeration_classes(study.image, state.lungs, state.thresholds, without, state.keep_masses)
+    state, without = study.state, [each.outline.mask for each in study.state.accepted]
+    return aeration_classes(study.image, LUNGS.result(state), state.thresholds, without, state.keep_masses)
 
 
 def density_row(density: DensityResult, region: str) -> dict[str, Value]:
@@ -103,10 +95,6 @@ def region_name(region: str) -> str:
     return BOTH_LUNGS_NAME if region == BOTH_LUNGS else SEGMENTS[region].name
 
 
-def _left_out(state: StudyState) -> list[NoduleResult]:
-    return [each.result for each in state.lesions if each.result and each.is_reviewed]
-
-
-def _listed(state: StudyState) -> list[NoduleResult]:
+def _listed(state: StudyState) -> list[LesionRecord]:
     """What is listed as a lesion is not counted again as an opacity, whether it has been reviewed or not."""
-    return [each.result for each in state.lesions if each.result and not each.is_weak]
+    return [each for each in state.outlined if not each.is_weak]

@@ -15,18 +15,19 @@ from lungseg.imaging.box_mask import BoxMask
 from lungseg.notices import Notice
 from lungseg.progress import Progress
 from lungseg.study.contribution import AlgorithmType, Contribution, Value
-from lungseg.study.part import OrganPart, difference, with_edit
+from lungseg.study.part import OrganPart, difference, with_edit, without_keys
 from lungseg.study.state import Edit, Snapshot, StudyState
 from lungseg.terminology import SEGMENTS
 
 BOTH_LUNGS_NAME = "Both lungs"
 _SAME_PIECE_MM = 8.0
+"""Another fit of the same scan moves the centre of a piece by a few voxels of the working grid."""
 _NAMED_DENSE_ML = 20.0
+"""A report does not mention less recovered tissue, which is mostly vessels at the hila."""
 
 
 class Lungs(OrganPart):
-    name = "lungs"
-    result_type = LungResult
+    name, result_type = "lungs", LungResult
     labels: ClassVar = {"right_lung": 1, "left_lung": 2, "airways": 0, "recovered": 0}
 
     def digest(self, state: StudyState) -> object:
@@ -41,19 +42,13 @@ class Lungs(OrganPart):
         """Their edits go with them."""
         if state.lungs is not None or not self.edits(state):
             return state
-        return replace(state, edits={key: each for key, each in state.edits.items() if key not in self.labels})
-
-    def fit(
-        self, study: Snapshot, model: ModelChoice, settings: LungSettings | None, progress: Progress | None
-    ) -> LungResult:
-        return segment_lungs(study.image, model, settings=settings, progress=progress)
+        return replace(state, edits=without_keys(state.edits, self.labels))
 
     def compute(self, study: Snapshot, progress: Progress) -> StudyState:
-        return self.with_result(study, self.fit(study, None, None, progress))
+        return self.with_result(study, segment_lungs(study.image, progress=progress))
 
     def origin(self, state: StudyState, key: str) -> AlgorithmType:
-        lungs = state.lungs
-        assert lungs is not None
+        lungs = self.result(state)
         if lungs.method == IMPORTED:
             return "manual" if key in LUNG_KEYS.values() else "semiautomatic"
         return "semiautomatic" if key in _reshaped(lungs) else super().origin(state, key)
@@ -70,10 +65,14 @@ class Lungs(OrganPart):
         masks = {key: mask for key, mask in {**lungs.masks, "recovered": recovered}.items() if mask is not None}
         return replace(lungs, masks=masks)
 
+    def fit(
+        self, study: Snapshot, model: ModelChoice, settings: LungSettings | None, progress: Progress | None
+    ) -> LungResult:
+        return segment_lungs(study.image, model, settings=settings, progress=progress)
+
     def refitted(self, study: Snapshot, model: ModelChoice, progress: Progress | None) -> StudyState:
         """Return the state with lungs that can take points, as those from a file or a scene cannot."""
-        lungs, edits = study.state.lungs, dict(study.state.edits)
-        assert lungs is not None
+        lungs, edits = self.result(study.state), dict(study.state.edits)
         if lungs.corrector is not None or lungs.method not in FITTED_METHODS:
             return study.state
         if (model := chosen_model(model)).name != lungs.model_name:
@@ -89,32 +88,26 @@ class Lungs(OrganPart):
         self, study: Snapshot, lung_points: Points, not_lung_points: Points, dropped: Sequence[int]
     ) -> StudyState:
         """Return the state whose lungs honour these points, and note which segments the points have changed."""
-        old = study.state.lungs
-        assert old is not None
+        old = self.result(study.state)
         new = old.corrected(lung_points, not_lung_points, dropped)
         changed = [key for key in self.labels if not _is_same(old.masks.get(key), new.masks.get(key))]
         reshaped = [key for key in self.labels if new.is_corrected and key in (*_reshaped(old), *changed)]
         return self.with_result(study, replace(new, reshaped=tuple(reshaped)))
 
-    def contribution(self, study: Snapshot) -> Contribution:
-        if (lungs := study.state.lungs) is None:
-            return Contribution()
+    def describe(self, state: StudyState, lungs: LungResult) -> Contribution:
         volumes_ml = {kind: round(lungs.volumes_ml[kind], 2) for kind in self.labels}
         right_ml, left_ml = (volumes_ml[key] for key in LUNG_KEYS.values())
         both_ml = round(right_ml + left_ml, 2)
-        dense_ml = volumes_ml["recovered"]
-        dense = f", including {dense_ml:.0f} ml of dense tissue (mass, consolidation or collapse)" * (
-            dense_ml >= _NAMED_DENSE_ML
-        )
+        text = f"Lungs: volume {both_ml:.0f} ml (right {right_ml:.0f}, left {left_ml:.0f})"
+        if volumes_ml["recovered"] >= _NAMED_DENSE_ML:
+            text += f", including {volumes_ml['recovered']:.0f} ml of dense tissue (mass, consolidation or collapse)"
         points = {"lung_points": len(lungs.lung_points), "not_lung_points": len(lungs.not_lung_points)}
-        return Contribution(
-            segments=self.segments(study.state),
-            last_label=max(self.labels.values()),
-            rows=({BOTH_LUNGS_NAME: {"volume_ml": both_ml}} if study.state.density else {})
+        return replace(
+            super().describe(state, lungs),
+            rows=({BOTH_LUNGS_NAME: {"volume_ml": both_ml}} if state.density else {})
             | {SEGMENTS[kind].name: {"volume_ml": volume} for kind, volume in volumes_ml.items()},
             summary={"both_lungs_ml": both_ml} | {f"{kind}_ml": ml for kind, ml in volumes_ml.items()} | _pieces(lungs),
-            warnings=[*lungs.warnings, *self.edit_warnings(study.state)],
-            sentences=[f"Lungs: volume {both_ml:.0f} ml (right {right_ml:.0f}, left {left_ml:.0f}){dense}."],
+            sentences=[f"{text}."],
             conclusions=[each.brief for each in map(Notice.of, lungs.warnings) if each.code == "pleural-air"],
             method=lungs.method,
             model=lungs.model_name,

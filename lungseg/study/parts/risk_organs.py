@@ -1,8 +1,11 @@
 """The organs at risk that are made from other organs, and whether a tumour is central."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar
 
+from lungseg.ct.lobes.anatomy import in_words
+from lungseg.ct.result import LungResult
 from lungseg.notices import Notice
 from lungseg.planning.bronchial_tree import CENTRAL_WITHIN_MM, NO_TREE, TREE, missing_bronchi, proximal_tree
 from lungseg.planning.chest_wall import WALLS, chest_walls
@@ -11,49 +14,38 @@ from lungseg.planning.result import Structures
 from lungseg.progress import Progress
 from lungseg.study.contribution import Contribution, Row
 from lungseg.study.part import OrganPart, Part
-from lungseg.study.parts.airways import AIRWAYS
-from lungseg.study.parts.anatomy import ANATOMY
 from lungseg.study.parts.lungs import LUNGS
+from lungseg.study.parts.organs import AIRWAYS, ANATOMY
 from lungseg.study.state import Snapshot, StudyState
 from lungseg.study.tumours import tumours_digest, tumours_of
-from lungseg.terminology import SEGMENTS
 from lungseg.threads import both
 
 
 class RiskOrgans(OrganPart):
-    name = "risk_organs"
-    needs = (LUNGS, ANATOMY, AIRWAYS)
-    result_type = Structures
+    name, result_type, needs = "risk_organs", Structures, (LUNGS, ANATOMY, AIRWAYS)
     labels: ClassVar = dict.fromkeys((*WALLS.values(), TREE), 0)
 
     def given(self, state: StudyState) -> object:
         return state.missing_lobes
 
-    def compute(self, study: Snapshot, progress: Progress) -> StudyState:
-        lungs, anatomy, airways = study.state.lungs, study.state.anatomy, study.state.airways
-        if lungs is None or anatomy is None:
-            return study.state
+    def find(self, study: Snapshot, lungs: LungResult, progress: Progress) -> Structures | None:
+        anatomy, airways = study.state.anatomy, study.state.airways
+        if anatomy is None:
+            return None
         progress(0.0, "Drawing the chest wall and the bronchial tree")
         masks, tree = both(lambda: chest_walls(lungs, anatomy), lambda: airways and proximal_tree(airways))
         warnings = [] if tree else [NO_TREE]
         if airways and tree and (lobes := missing_bronchi(airways, study.state.missing_lobes)):
-            text = (
-                f"The proximal bronchial tree lacks the bronchus of these lobes: {', '.join(lobes).replace('-', ' ')}."
-            )
+            text = f"The proximal bronchial tree lacks the bronchus of these lobes: {in_words(', '.join(lobes))}."
             text += " A tumour beside one of them is central."
             warnings.append(Notice(f"{text} Paint what is missing.", "missing-bronchi", brief=text))
-        return self.with_result(study, Structures(lungs.grid, masks | ({TREE: tree} if tree else {}), tuple(warnings)))
+        return Structures(lungs.grid, masks | ({TREE: tree} if tree else {}), tuple(warnings))
 
-    def contribution(self, study: Snapshot) -> Contribution:
-        if (organs := study.state.risk_organs) is None:
-            return Contribution()
-        return Contribution(
-            segments=self.segments(study.state),
-            rows={SEGMENTS[key].name: {"volume_ml": round(ml, 2)} for key, ml in organs.volumes_ml.items()},
-            warnings=[
-                *(e for e in organs.warnings if e != NO_TREE or TREE not in organs.masks),
-                *self.edit_warnings(study.state),
-            ],
+    def describe(self, state: StudyState, organs: Structures) -> Contribution:
+        """The user may have painted a tree that was not found."""
+        said = super().describe(state, organs)
+        return replace(
+            said, summary={}, warnings=[e for e in said.warnings if e != NO_TREE or TREE not in organs.masks]
         )
 
 
@@ -63,8 +55,7 @@ RISK_ORGANS = RiskOrgans()
 class Centrality(Part):
     """The distance from each primary tumour to the proximal bronchial tree, by the tumour's key."""
 
-    name = "tree_distances_mm"
-    needs = (RISK_ORGANS,)
+    name, needs = "tree_distances_mm", (RISK_ORGANS,)
 
     def given(self, state: StudyState) -> object:
         return tumours_digest(state)
@@ -76,9 +67,8 @@ class Centrality(Part):
             distances_mm = {key: round(gap_mm(e, organs.masks[TREE], organs.grid), 1) for key, e in masks.items() if e}
         return replace(study.state, tree_distances_mm=distances_mm)
 
-    def contribution(self, study: Snapshot) -> Contribution:
-        known = study.state.tree_distances_mm or {}
-        distances_mm = {each.name: known[each.key] for each in tumours_of(study.state) if each.key in known}
+    def describe(self, state: StudyState, known: Mapping[str, float]) -> Contribution:
+        distances_mm = {each.name: known[each.key] for each in tumours_of(state) if each.key in known}
         rows: dict[str, Row] = {
             name: {"central": mm <= CENTRAL_WITHIN_MM, "bronchial_tree_distance_mm": mm}
             for name, mm in distances_mm.items()

@@ -1,6 +1,6 @@
 """The sections of a staging report: the grounds for T, N and M, and what a chest CT cannot stage."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from lungseg.ct.lobes.anatomy import in_words
 from lungseg.guidelines import tnm
@@ -9,9 +9,9 @@ from lungseg.guidelines.nodes import n_of_station
 from lungseg.study.contribution import Contribution, KeyPicture, ReportSection
 from lungseg.study.lymph_nodes import LymphNode
 from lungseg.study.part import Part
-from lungseg.study.parts.surroundings import known_surroundings
+from lungseg.study.parts.chest import known_surroundings
 from lungseg.study.proposals import Proposal, contact_words, is_staging, node_words, proposals
-from lungseg.study.state import LesionRecord, Snapshot, StudyState
+from lungseg.study.state import LesionRecord, StudyState
 
 BEYOND_CT = (
     "Contact is not invasion, and CT does not show whether the pleura, the phrenic or recurrent nerve or the brachial "
@@ -33,27 +33,23 @@ class Stage(Part):
 
     name = "answers"
 
-    def settled(self, state: StudyState) -> StudyState:
-        return state
-
-    def contribution(self, study: Snapshot) -> Contribution:
-        state, offered = study.state, proposals(study.state)
-        is_looked_at = state.surroundings is not None or state.lymph_nodes or state.answers
-        by_letter = {letter: [each for each in offered if each.category == letter] for letter in "TNM"}
-        nodes = ReportSection("N: lymph nodes", list(_n(state, by_letter["N"])), _node_pictures(state, by_letter["N"]))
-        sections = [nodes] if nodes.pictures else []
+    def describe(self, state: StudyState, answers: Mapping[str, bool]) -> Contribution:
+        offered = proposals(state)
+        is_looked_at = state.surroundings is not None or state.lymph_nodes or answers
+        sections = {}
+        for letter, title, lines in (("T", "tumour", _t), ("N", "lymph nodes", _n), ("M", "metastases", _m)):
+            own = [each for each in offered if each.category == letter]
+            sections[letter] = ReportSection(
+                f"{letter}: {title}", list(lines(state, own)), _pictures(state, letter, own)
+            )
+        shown = [sections["N"]] if sections["N"].pictures else []
         if is_staging(state) and is_looked_at:
-            sections = [
-                ReportSection("T: tumour", list(_t(state, by_letter["T"])), _t_pictures(state, by_letter["T"])),
-                nodes,
-                ReportSection("M: metastases", list(_m(state, by_letter["M"])), _pictures(by_letter["M"])),
-                ReportSection("What this chest CT cannot stage", BEYOND_CT),
-            ]
+            shown = [*sections.values(), ReportSection("What this chest CT cannot stage", BEYOND_CT)]
         open_ones = [each for each in offered if each.answer is None]
         return Contribution(
             summary={"open_proposals": len(open_ones)} if is_looked_at else {},
             conclusions=list(_conclusions(state, open_ones)),
-            sections=sections,
+            sections=shown,
         )
 
 
@@ -95,17 +91,13 @@ def neighbour_words(state: StudyState, lesion: LesionRecord) -> str:
     if contacts.keys() & {"chest_wall", "diaphragm", "mediastinum"}:
         contacts.pop("pleura", None)
     close = {e: mm for e, mm in near.distances_mm.items() if mm and mm <= _NEAR_MM and e not in contacts}
+    gaps = [f"{close[name]:.0f} mm from the {in_words(name)}" for name in sorted(close, key=close.__getitem__)]
     clauses = [
-        contacts and f"abuts {', '.join(contact_words(*each) for each in contacts.items())}",
-        near.crossed_lobe and f"crosses the fissure into the {in_words(near.crossed_lobe)} lobe",
-        close
-        and "lies "
-        + ", ".join(f"{close[e]:.0f} mm from the {in_words(e)}" for e in sorted(close, key=close.__getitem__)),
+        f"abuts {', '.join(contact_words(*each) for each in contacts.items())}" if contacts else "",
+        f"crosses the fissure into the {in_words(near.crossed_lobe)} lobe" if near.crossed_lobe else "",
+        f"lies {', '.join(gaps)}" if gaps else "",
     ]
-    said = (
-        "; it ".join(str(each) for each in clauses if each)
-        or f"lies over {_NEAR_MM:g} mm from each structure that was found"
-    )
+    said = "; it ".join(filter(None, clauses)) or f"lies over {_NEAR_MM:g} mm from each structure that was found"
     return f"{state.names[lesion.key]} {said}"
 
 
@@ -143,28 +135,17 @@ def _m(state: StudyState, offered: Sequence[Proposal]) -> Iterator[str]:
         yield "No effusion was found, and no nodule of the other lung is listed."
 
 
-def _pictures(offered: Sequence[Proposal]) -> list[KeyPicture]:
-    shown = [each for each in offered if each.answer is not False][:_MOST_PICTURES]
-    return [
-        KeyPicture(each.text, each.point_lps, _PICTURE_MM[each.category], (each.key.partition(":")[0],), is_marked=True)
-        for each in shown
-    ]
-
-
-def _t_pictures(state: StudyState, offered: Sequence[Proposal]) -> list[KeyPicture]:
-    main = state.main_tumour
-    if main is None or main.result is None:
-        return _pictures(offered)
-    whole = KeyPicture(state.names[main.key], main.result.measurements.centre_lps, _PICTURE_MM["T"], (main.key,))
-    return [whole, *_pictures(offered)][:_MOST_PICTURES]
-
-
-def _node_pictures(state: StudyState, offered: Sequence[Proposal]) -> list[KeyPicture]:
-    pictures = [
-        KeyPicture(
-            f"{e.name}: {node_words(e.result.station, e.short_axis_mm)}", ends[0], _PICTURE_MM["N"], (e.key,), ends
-        )
-        for e in state.lymph_nodes
-        for ends in [e.result.measurements.short_axis_lps]
-    ]
-    return [*pictures, *_pictures([each for each in offered if each.answer is None])][:_MOST_PICTURES]
+def _pictures(state: StudyState, letter: str, offered: Sequence[Proposal]) -> list[KeyPicture]:
+    """Show the tumour or the outlined nodes, and then the proposals that those do not show and nobody has denied."""
+    width_mm, pictures = _PICTURE_MM[letter], []
+    if letter == "T" and (main := state.main_tumour):
+        pictures.append(KeyPicture(state.names[main.key], main.measurements.centre_lps, width_mm, (main.key,)))
+    for node in state.lymph_nodes if letter == "N" else ():
+        caption = f"{node.name}: {node_words(node.result.station, node.short_axis_mm)}"
+        ends = node.result.measurements.short_axis_lps
+        pictures.append(KeyPicture(caption, ends[0], width_mm, (node.key,), ends))
+    for each in offered:
+        if each.answer is None or (each.answer and letter != "N"):
+            keys = (each.key.partition(":")[0],)
+            pictures.append(KeyPicture(each.text, each.point_lps, width_mm, keys, is_marked=True))
+    return pictures[:_MOST_PICTURES]

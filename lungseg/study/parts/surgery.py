@@ -11,13 +11,13 @@ from lungseg.guidelines.resection import MARGINS, Resection, SurgicalPlan, Surgi
 from lungseg.imaging.hounsfield import AERATED_HU
 from lungseg.notices import Notice
 from lungseg.progress import Progress
-from lungseg.study.contribution import Contribution, Value, rounded_row
+from lungseg.study.contribution import Contribution, rounded_row
 from lungseg.study.part import Part
+from lungseg.study.parts.chest import SURROUNDINGS, known_surroundings
 from lungseg.study.parts.density import DENSITY
 from lungseg.study.parts.lesions import LESIONS
 from lungseg.study.parts.lobes import LOBES
 from lungseg.study.parts.lungs import LUNGS
-from lungseg.study.parts.surroundings import SURROUNDINGS, known_surroundings
 from lungseg.study.state import LesionRecord, Snapshot, StudyState
 from lungseg.study.tumours import gross_lesions
 
@@ -30,8 +30,7 @@ _NOT_WHOLE = Notice(
 
 
 class Surgery(Part):
-    name = "surgery"
-    needs = (LUNGS, LOBES, LESIONS, DENSITY, SURROUNDINGS)
+    name, needs = "surgery", (LUNGS, LOBES, LESIONS, DENSITY, SURROUNDINGS)
 
     def given(self, state: StudyState) -> object:
         lesions = [(each.key, each.facts.lobe) for each in gross_lesions(state)]
@@ -48,25 +47,13 @@ class Surgery(Part):
         state = study.state
         if state.lobes is None or state.density is None:
             raise InputError(f"A surgical plan needs the lobes. {state.problems.get(LOBES.name, '')}".strip())
-        functioning_ml = _functioning_ml(state.density, state.lobes)
-        state = state if state.surroundings is not None else SURROUNDINGS.computed(study, progress)
-        targets = [_target(each, state) for each in gross_lesions(state)]
-        is_whole = _shows_whole_lungs(state)
-        plan = SurgicalPlan(
-            functioning_ml,
-            tuple(targets),
-            state.lung_function,
-            is_whole,
-            () if is_whole else (_NOT_WHOLE,),
-        )
-        return replace(state, surgery=plan)
+        functioning_ml, is_whole = _functioning_ml(state.density, state.lobes), _shows_whole_lungs(state)
+        state, warnings = SURROUNDINGS.ensured(study, progress), () if is_whole else (_NOT_WHOLE,)
+        targets = tuple(_target(each, state) for each in gross_lesions(state))
+        return replace(state, surgery=SurgicalPlan(functioning_ml, targets, state.lung_function, is_whole, warnings))
 
-    def contribution(self, study: Snapshot) -> Contribution:
-        if (plan := study.state.surgery) is None:
-            return Contribution()
-        summary: dict[str, Value] = {
-            f"{anatomy.LOBES[name].key}_functioning_ml": ml for name, ml in plan.functioning_ml.items()
-        }
+    def describe(self, state: StudyState, plan: SurgicalPlan) -> Contribution:
+        summary = {f"{anatomy.LOBES[name].key}_functioning_ml": ml for name, ml in plan.functioning_ml.items()}
         summary |= plan.function.entered()
         for each in plan.resections:
             tests = ("remaining_percent", *plan.function.entered())
@@ -98,19 +85,16 @@ def _shows_whole_lungs(state: StudyState) -> bool:
 
 def _functioning_ml(density: DensityResult, lobes: LobeResult) -> dict[str, float]:
     is_functioning = (FUNCTIONING_HU[0] <= BINS_HU) & (FUNCTIONING_HU[1] > BINS_HU)
+    keys = {name: each.key for name, each in anatomy.LOBES.items() if each.key in lobes.masks}
     counts = {key: int(each.counts[is_functioning].sum()) for key, each in density.histograms.items()}
-    return {
-        name: counts.get(each.key, 0) * density.voxel_ml
-        for name, each in anatomy.LOBES.items()
-        if each.key in lobes.masks
-    }
+    return {name: counts.get(key, 0) * density.voxel_ml for name, key in keys.items()}
 
 
 def _target(lesion: LesionRecord, state: StudyState) -> SurgicalTarget:
     """A lobe that the user has entered overrules the fissures, unless the lesion is seen in it too."""
     around = known_surroundings(state, lesion)
-    assert lesion.result is not None and around is not None
-    seen = tuple(filter(None, dict.fromkeys((lesion.result.measurements.lobe, around.crossed_lobe))))
+    assert around is not None
+    seen = tuple(filter(None, dict.fromkeys((lesion.measurements.lobe, around.crossed_lobe))))
     entered = lesion.facts.lobe
     lobes = (entered,) if entered and entered not in seen else seen
     return SurgicalTarget(lesion.key, lobes, {name: around.distances_mm[name] for name in MARGINS})

@@ -1,6 +1,7 @@
 """The ITV holds the GTV in every phase, the CTV grows from that, and the PTV from the CTV."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid, as_point
+from lungseg.imaging.mask_geometry import volume_ml
 from lungseg.imaging.masks import components
 from lungseg.notices import Notice
 from lungseg.planning.barriers import BARRIERS, barriers_in
@@ -15,9 +17,9 @@ from lungseg.planning.margins import Margins, expanded
 from lungseg.planning.result import Motion, Targets
 from lungseg.progress import Progress, span
 from lungseg.study.breathing import Breathing
-from lungseg.study.contribution import AlgorithmType, Contribution, Row
+from lungseg.study.contribution import AlgorithmType, Contribution
 from lungseg.study.part import OrganPart, difference, with_edit
-from lungseg.study.parts.anatomy import ANATOMY
+from lungseg.study.parts.organs import ANATOMY
 from lungseg.study.state import Edit, Snapshot, StudyState
 from lungseg.study.tumours import tumours_digest, tumours_of
 from lungseg.terminology import SEGMENTS
@@ -37,15 +39,11 @@ _INVADED_ML = 0.5
 class TargetVolumes(OrganPart):
     """What the user paints on one target goes into the next. A painted target stays even without its margin."""
 
-    name = "targets"
-    needs = (ANATOMY,)
-    result_type = Targets
+    name, result_type, needs = "targets", Targets, (ANATOMY,)
     labels: ClassVar = dict.fromkeys((ITV, CTV, PTV), 0)
 
     def given(self, state: StudyState) -> object:
-        edits = [
-            (key, [e and e.digest for e in (each.painted, each.erased)]) for key, each in self.edits(state).items()
-        ]
+        edits = [(key, [mask and mask.digest for mask in vars(e).values()]) for key, e in self.edits(state).items()]
         return tumours_digest(state), state.margins, state.breathing and state.breathing.digest, edits
 
     def is_wanted(self, state: StudyState) -> bool:
@@ -88,29 +86,24 @@ class TargetVolumes(OrganPart):
                 raise InputError(f"All of the {SEGMENTS[key].name} was erased. Undo that, or delete its segment.")
             warnings += _cover_warnings(SEGMENTS[key].name, edited, inner, grid)
             inner = masks[key] = edited
-        gtv_ml = int(np.count_nonzero(gtv.voxels)) * grid.voxel_mm3 / 1000
-        return self.with_result(study, Targets(grid, masks, tuple(warnings), motions, gtv_ml))
+        return self.with_result(study, Targets(grid, masks, tuple(warnings), motions, volume_ml(gtv.voxels, grid)))
 
-    def contribution(self, study: Snapshot) -> Contribution:
-        state, targets = study.state, study.state.targets
-        if targets is None or not targets.masks:
+    def describe(self, state: StudyState, targets: Targets) -> Contribution:
+        if not targets.masks:
             return Contribution()
-        volumes_ml = {key: round(targets.volumes_ml[key], 2) for key in self.labels if key in targets.masks}
-        rows: dict[str, Row] = {SEGMENTS[key].name: {"volume_ml": ml} for key, ml in volumes_ml.items()}
-        for name, each in _ranges_mm(state).items():
-            rows[name] = {
-                f"motion_{axis.replace('-', '_')}_mm": round(mm, 1) for axis, mm in zip(AXES, each, strict=True)
-            }
-        listed = "; ".join(f"{SEGMENTS[key].name} {ml:.1f} ml, {recipe(state, key)}" for key, ml in volumes_ml.items())
-        return Contribution(
-            segments=self.segments(state),
-            rows=rows,
-            summary={"gtv_ml": round(targets.gtv_ml, 2)} | {f"{key}_ml": ml for key, ml in volumes_ml.items()},
-            warnings=[*targets.warnings, *self.edit_warnings(state)],
-            sentences=[
-                *motion_sentences(state),
-                f"Targets: GTV {targets.gtv_ml:.1f} ml; {listed}.",
-            ],
+        said, volumes_ml = super().describe(state, targets), targets.volumes_ml
+        columns = [f"motion_{axis.replace('-', '_')}_mm" for axis in AXES]
+        motions = {
+            name: {column: round(mm, 1) for column, mm in zip(columns, range_mm, strict=True)}
+            for name, range_mm in _ranges_mm(state).items()
+        }
+        keys = (key for key in self.labels if key in targets.masks)
+        listed = "; ".join(f"{SEGMENTS[key].name} {volumes_ml[key]:.1f} ml, {recipe(state, key)}" for key in keys)
+        return replace(
+            said,
+            rows={**said.rows, **motions},
+            summary={"gtv_ml": round(targets.gtv_ml, 2), **said.summary},
+            sentences=[*motion_sentences(state), f"Targets: GTV {targets.gtv_ml:.1f} ml; {listed}."],
             settings={f"{name[:3]}_margin_mm": mm for name, mm in vars(state.margins).items() if mm is not None}
             | ({"phases": len(state.breathing.phases)} if state.breathing else {}),
         )
@@ -129,11 +122,10 @@ def gross_masks(state: StudyState, grid: Grid) -> dict[tuple[str, str], BoxMask]
 
 def recipe(state: StudyState, key: str) -> str:
     """Say how a target was made."""
-    assert state.targets is not None
     if key == ITV:
         text = f"the GTV in {len(state.breathing.phases)} phases" if state.breathing else "the GTV"
     else:
-        inner = [SEGMENTS[each].name for each in (ITV, CTV) if each != key and each in state.targets.masks]
+        inner = [SEGMENTS[each].name for each in (ITV, CTV) if each != key and each in TARGETS.result(state).masks]
         margin_mm = getattr(state.margins, f"{key}_mm") or 0
         text = f"the {inner[-1] if inner else 'GTV'} plus {margin_mm:g} mm"
         text += " up to bone, heart and great vessels" * bool(key == CTV and margin_mm and state.anatomy)

@@ -34,8 +34,7 @@ VERDICT_COLUMNS = (*_TEXT_COLUMNS.values(), *(key for key, _ in _NUMBER_COLUMNS.
 class Verdicts(Part):
     """They are quick and need no voxel, so every study has them, and no file stores them."""
 
-    name = "assessment"
-    needs = (LUNGS, LESIONS, FOLLOW_UP, LYMPH_NODES)
+    name, needs = "assessment", (LUNGS, LESIONS, FOLLOW_UP, LYMPH_NODES)
 
     def given(self, state: StudyState) -> object:
         return state.patient, state.earlier_visit, [each.history for each in state.lesions], state.answers
@@ -49,11 +48,8 @@ class Verdicts(Part):
     def compute(self, study: Snapshot, progress: Progress) -> StudyState:
         return replace(study.state, assessment=assessment_of(study.state))
 
-    def contribution(self, study: Snapshot) -> Contribution:
-        state, assessment, names = study.state, study.state.assessment, study.state.names
-        if assessment is None:
-            return Contribution()
-        assessed = [each for each in state.lesions if each.result and not each.is_weak]
+    def describe(self, state: StudyState, assessment: Assessment) -> Contribution:
+        assessed, names = [each for each in state.outlined if not each.is_weak], state.names
         provisional = {"provisional": not all(each.is_reviewed for each in assessed)} if assessed else {}
         return Contribution(
             rows={names[e.key]: row(assessment, names[e.key]) | _entered(e.facts, names) for e in assessed},
