@@ -21,7 +21,6 @@ from lungseg.staging.pleura import PNEUMOTHORACES
 from lungseg.study.lymph_nodes import LymphNode, counterparts
 from lungseg.study.parts import PLEURA, SURROUNDINGS
 from lungseg.study.parts.chest import vessel_words
-from lungseg.study.parts.lymph_nodes import node_at
 from lungseg.study.parts.stage import neighbour_words
 from lungseg.study.proposals import is_staging, node_words, proposals
 from lungseg.study.state import StudyState
@@ -200,7 +199,7 @@ def _lines(state: StudyState) -> Iterator[tuple[str, Line]]:
     """Yield the proposals, then the nodes that the user has, and then what was only measured."""
     offered = {each.key: each for each in proposals(state)}
     for key, each in offered.items():
-        if each.category != "N" or node_at(state, each.point_lps) is None:
+        if each.category != "N" or state.node_at(each.point_lps) is None:
             yield key, Line(each.text, each.point_lps, each.answer)
     for node in state.lymph_nodes:
         text = f"{node.name}: {node_words(node.result.station, node.short_axis_mm)}"

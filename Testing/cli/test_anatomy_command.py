@@ -18,7 +18,7 @@ def found(coarse_phantom, phantom_lungs):
     """To save time, every command here is handed the same lungs and anatomy."""
     found = lungseg.segment_anatomy(coarse_phantom.image, phantom_lungs)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lungseg.study.parts.anatomy.anatomy_with", lambda *_, **__: found)
+        patch.setattr("lungseg.study.parts.organs.anatomy_with", lambda *_, **__: found)
         yield found
 
 

@@ -118,15 +118,15 @@ def test_nodes_are_exported_and_outlast_the_file_in_any_axis_order(study, tmp_pa
     assert turned.add_lymph_node(PARATRACHEAL) is turned.lymph_nodes[0].result
 
 
-def visit_after(earlier, short_axis_mm):
+def visit_after(earlier, short_axis_mm, is_repeated=False, node=None):
     """The same scan, in which the first node has this size or was not outlined."""
-    node = earlier.lymph_nodes[0]
+    node = node or earlier.lymph_nodes[0]
     sizes = replace(node.result.measurements, short_axis_mm=short_axis_mm)
     nodes = (replace(node, result=replace(node.result, measurements=sizes), recist_target=None),)
     prior = Prior(earlier.snapshot, SimpleNamespace(to_later=lambda point: np.add(point, 3)), "")
     later = lungseg.Study(earlier.image)
     later.state = replace(
-        later.state, lymph_nodes=nodes * bool(short_axis_mm), prior=prior, earlier_visit=EarlierVisit(60)
+        later.state, lymph_nodes=nodes * bool(short_axis_mm), prior=prior, earlier_visit=EarlierVisit(60, is_same_scan=is_repeated)
     )
     return later
 
@@ -144,6 +144,14 @@ def test_a_target_node_counts_in_recist_by_its_short_axis(study, sizes_mm, respo
     for size_mm in sizes_mm:
         study = visit_after(study, size_mm)
     assert response_of(study.state).value == response
+
+
+@pytest.mark.parametrize("again_mm", [10.2, None])
+def test_a_scan_that_is_given_twice_neither_confirms_a_nodes_response_nor_loses_its_baseline(study, again_mm):
+    study.enter_lymph_node(1, recist_target=True)
+    repeated = visit_after(visit_after(study, 10.2), again_mm, is_repeated=True)
+    last = visit_after(repeated, 13.0, node=study.lymph_nodes[0])
+    assert (response_of(last.state).value, last.state.earlier_nodes[0].days_before) == ("Stable disease", (120, 60))
 
 
 def test_a_node_under_15_mm_is_no_target(study):

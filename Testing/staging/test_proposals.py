@@ -93,6 +93,15 @@ def test_another_nodule_is_offered_by_where_it_lies(study, point, said, staged):
         assert (answers(study)[offered.key], study.assessment.get("TNM 9", "Mass 1").value) == (answer, value)
 
 
+@pytest.mark.parametrize(("score", "is_offered"), [(0.5, False), (0.95, True)])
+def test_a_candidate_is_offered_for_m1a_only_if_it_is_sure_or_accepted(study, score, is_offered):
+    other, key = study.add_outline(ball(Grid.of(study.image), NODULES[0].centre_lps, 10)), "nodule_2:same-cancer"
+    study.state = study.state.with_lesion(replace(other, is_reviewed=False, score=score))
+    assert (key in answers(study)) == is_offered != ("once they are accepted: Candidate 2" in text_of(study))
+    study.accept_lesion(2)
+    assert key in answers(study)
+
+
 def test_a_screening_is_asked_about_a_dilated_aorta_and_not_about_t_or_m(study):
     aorta = replace(study.great_vessels.diameters["ascending_aorta"], diameter_mm=44.0)
     study.state = replace(study.state, great_vessels=GreatVessels({"ascending_aorta": aorta}))

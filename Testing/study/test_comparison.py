@@ -17,10 +17,9 @@ from lungseg.export.study import LESION_PARTS, study_findings
 from lungseg.imaging.grid import Grid
 from lungseg.nodules.outline import DOUBTFUL
 from lungseg.study.change import status_of
-from lungseg.study.decisions import Decisions
 from lungseg.study.matching import COPIED, _is_remnant, match
 from lungseg.study.state import Prompt
-from lungseg.study.tissue import Surroundings, roundness
+from lungseg.study.tissue import TissueChange, roundness
 
 EARLIER, LATER = ("stable", "shrinking", "gone"), ("new", "growing", "stable")
 
@@ -108,7 +107,7 @@ def test_a_denser_lung_around_a_lesion_is_no_tissue_of_its_own():
     study = visits.study(0, "stable")
     hu = sitk.GetArrayFromImage(study.image).astype(np.float32)
     exhaled = Grid.of(study.image).to_image(hu + 80 * np.clip((50 - hu) / 900, 0, 1))
-    assert Surroundings.of(study.image, study.nodules, exhaled, lambda at: at).ratio == pytest.approx(1, abs=0.05)
+    assert TissueChange.of(study.image, study.nodules, exhaled, lambda at: at).ratio == pytest.approx(1, abs=0.05)
 
 
 def test_a_piece_of_an_earlier_lesion_is_not_new_to_the_guidelines():
@@ -174,7 +173,7 @@ def test_crowded_lesions_are_matched_one_to_one(order, errors_mm, count):
     ball = resized(visits.study(0, "stable").nodules[0], equivalent_diameter_mm=6.0)
     earlier = {i: resized(ball, centre_lps=(7.0 * i, 0, 0)) for i in range(count)}
     later = {n: resized(ball, centre_lps=(7.0 * i + errors_mm[i], 1, 0)) for n, i in enumerate(order)}
-    pairs = match(earlier, later, lambda points: points, Decisions())
+    pairs = match(earlier, later, lambda points: points, {})
     assert sorted(pairs) == [(i, order.index(i)) for i in range(count)]
 
 

@@ -25,13 +25,13 @@ def ball(centre, diameter_mm):
     return part.to_image(distances <= diameter_mm / 2)
 
 
-def visit(*lesions, after=None, targets=(), days=60):
+def visit(*lesions, after=None, targets=(), days=60, is_repeated=False):
     """A study with these balls outlined. A changed first slice keeps any two scans apart."""
     image = visits.plain_chest() + 0
     for mask in (masks := [ball(*each) for each in lesions]):
         image = image + (Grid.of(image).to_image(Grid.of(image).read(mask).astype(np.int16)) * (35 - image))
     image[:, :, 0] += len(after.lesions[0].history.visits) + 2 if after and after.lesions[0].history else bool(after)
-    study = lungseg.Study(image)
+    study = lungseg.Study(after.image if is_repeated else image)
     for mask in masks:
         study.add_outline(mask)
     for number in targets:
@@ -71,6 +71,12 @@ def test_a_confirmed_response_lasts_until_progression():
 def test_a_scan_compared_with_itself_has_no_response_and_keeps_its_target():
     again = lungseg.compare(visit((PLACE, 40), targets=[1]), visit((PLACE, 40)), 60, registration=registration())
     assert (again.recist.value, visit((PLACE, 26), after=again.later).recist.value) == ("", "Partial response")
+
+
+def test_a_scan_that_is_given_twice_is_one_visit_and_does_not_confirm_its_own_response():
+    second = visit((PLACE, 26), after=visit((PLACE, 40), targets=[1])).later
+    third = visit((PLACE, 29.5), after=visit((PLACE, 26), after=second, is_repeated=True).later)
+    assert (third.recist.value, third.lesions[0].growth_curve.days) == ("Stable disease", (0, 60, 120))
 
 
 @pytest.mark.parametrize(("diameters_mm", "change"), [((8, 12, 12), None), ((16, 17, 18), "slowly-growing")])

@@ -21,7 +21,6 @@ from lungseg.mrml.points import GREEN, RED, place_points, point_list_of, points_
 from lungseg.mrml.records import into_world
 from lungseg.mrml.scene import Segmentation, Volume, segmentations
 from lungseg.mrml.tags import segments_of
-from lungseg.study import painting
 from lungseg.study.parts.lungs import LUNGS
 from lungseg.study.records import from_json
 from lungseg.study.state import Snapshot, StudyState
@@ -62,7 +61,7 @@ class LungNodes(OrganNodes):
             segment = node.GetSegmentation().GetSegment(segment_id)
             if (mask := segments.read_mask(node, segment_id)) is not None:
                 structures.append(Structure(value, BoxMask.of(mask, grid), segment.GetName(), _codes(segment)))
-        return painting.adopted(study, LUNGS, lungs_from_labels(study.image, Labels(tuple(structures), grid)), {})
+        return LUNGS.adopted(study, lungs_from_labels(study.image, Labels(tuple(structures), grid)), {})
 
     def described(self, node: Segmentation) -> LungResult:
         volume, record = self.origin(node)

@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 
 from lungseg.errors import InputError
 from lungseg.imaging.grid import Grid, as_point
+from lungseg.imaging.mask_geometry import cropped
 from lungseg.mrml import segments
 from lungseg.mrml.editor import segments_changed
 from lungseg.mrml.scene import Segmentation
@@ -21,7 +22,6 @@ from lungseg.staging.nodes import measure_node
 from lungseg.study import review
 from lungseg.study.contribution import Segment
 from lungseg.study.lymph_nodes import LymphNode
-from lungseg.study.painting import cropped
 from lungseg.study.parts.lesions import located, measured, origin
 from lungseg.study.state import LesionRecord, Snapshot, StudyState
 from lungseg.study.undo import for_undo, undone

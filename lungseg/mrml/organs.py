@@ -19,7 +19,6 @@ from lungseg.mrml.labelmaps import Labelmap, has_stored_edits, store_edits, with
 from lungseg.mrml.records import RecordedNodes, into_world, out_of_world
 from lungseg.mrml.scene import Segmentation, Volume
 from lungseg.mrml.tags import segments_of
-from lungseg.study import painting
 from lungseg.study.part import OrganPart, difference, with_edit
 from lungseg.study.records import from_json
 from lungseg.study.state import Edit, Snapshot, StudyState
@@ -71,14 +70,14 @@ class OrganNodes(RecordedNodes[OrganRecord]):
         """Return the study's state with the result and the edits that a node shows. A stale result is left out."""
         part, record, grid = self.part, self.of(node), Grid.of(study.image)
         if node is None or record is None:
-            state = painting.adopted(study, part, None, {})
+            state = part.adopted(study, None, {})
             return replace(state, bases={name: each for name, each in state.bases.items() if name != part.name})
         ids = self._ids(node)
         shown = {key: Labelmap.from_segment(segments_of(node)[each]) for key, each in ids.items()}
         masks = _on_grid(shown, node, grid)
         found = {key: _edit_of(node, key, each, masks.get(key), grid) for key, each in shown.items()}
         changes = {key: each for key, each in found.items() if each} | dict.fromkeys(record.edited, Edit())
-        state = painting.adopted(study, part, None, changes)
+        state = part.adopted(study, None, changes)
         is_moved = record.result is None or not record.result.grid.matches(grid)
         if part.needs and (is_moved or record.basis != part.basis(state)):
             return part.dropped(state)

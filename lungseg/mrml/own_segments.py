@@ -8,7 +8,7 @@ from lungseg.mrml import segments
 from lungseg.mrml.lungs import LUNG_NODES, lungs_node
 from lungseg.mrml.scene import Segmentation, Volume, segmentations
 from lungseg.mrml.tags import KEY_TAG, segments_of
-from lungseg.study.own_segments import OwnSegment
+from lungseg.study.state import OwnSegment
 from lungseg.study.study import Study
 from lungseg.study.tumours import GTV_NAMES
 from lungseg.terminology import OTHER, SEGMENTS

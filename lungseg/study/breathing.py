@@ -4,6 +4,7 @@
 and the lung around it are what is matched. The ribs and muscles are not, since the lung slides along them.
 """
 
+from lungseg.study.deformation import Stage, deep_values
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -38,8 +39,7 @@ _MATCHED_MM = 24.0
 _ROOM_MM = 12.0
 """The motion is kept this far around a tumour, so that its outline can be corrected without the phases."""
 _LEAST_CONTRAST_HU = (25.0, 12.0)
-_STAGES = ((1, 3, 100, 6), (0, 4, 30, 8))
-"""The scale, the voxels between nodes, the stiffness and the number of steps."""
+_STAGES = (Stage(1, 3, 100, 6), Stage(0, 4, 30, 8))
 _MOST_POINTS = 2000
 _LEAST_LEVEL = 0.3
 """A mask that keeps its volume only below this level is leaving the scan."""
@@ -192,17 +192,9 @@ class _Region:
 
     def fit(self, moving: list[Texture]) -> tuple[Deformation, float]:
         """Return the deformation into a phase, and how well the lung around the tumour then agrees, up to 1."""
-        found = Deformation.of_affine(self._shift(moving[1]), self._region)
-        for scale, node_voxels, stiffness, steps in _STAGES:
-            start = found.on_nodes(self._region, node_voxels * moving[scale].grid.voxel_mm)
-            found = fit_to_textures(start, self._fixed[scale], moving[scale], stiffness, steps)
-        fixed = self._fixed[0]
-        mapped = found.forward(fixed.grid.to_lps(np.argwhere(fixed.is_deep)))
-        is_shared = is_seen(moving[0], mapped)
-        first, second = (
-            fixed.values[fixed.is_deep][is_shared],
-            moving[0].grid.sample(moving[0].values, mapped[is_shared]),
-        )
+        start = Deformation.of_affine(self._shift(moving[1]), self._region)
+        found = fit_to_textures(start, self._region, self._fixed, moving, _STAGES)
+        first, second = deep_values(found, self._fixed[0], moving[0])
         return found, float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6))
 
     def track(self, deformations: Sequence[Deformation]) -> Track:

@@ -1,5 +1,9 @@
-"""One lesion across two scans: how it has changed, and whether that is more than the error of measuring."""
+"""One lesion across two scans: how it has changed, whether that exceeds the error of measuring, and how to say it."""
 
+import math
+from lungseg.guidelines import growth
+from lungseg.study.contribution import Value
+from lungseg.study.history import GROWING
 from dataclasses import dataclass, field
 
 from lungseg.guidelines import Nodule, Sizes, growth, lung_rads
@@ -11,10 +15,11 @@ from lungseg.notices import OPERATOR, Notice
 from lungseg.study.history import COPIED, GROWING, SHRINKING, STABLE, Visit
 
 _GROWTH = 1 + growth.GROWTH_PERCENT / 100
-_CONFIRMED = 1.1
-"""The ratio of tissue from which the grey values bear out a denser or a smaller lesion."""
-_UNDENIABLE = 2.0
-"""The ratio of tissue from which it decides alone, because an outline that says otherwise has leaked."""
+_CONFIRMING_RATIO = 1.1
+"""From this ratio of tissue, the grey values bear out a denser or a smaller lesion."""
+_DECISIVE_RATIO = 2.0
+"""From this ratio of tissue, the grey values decide alone, because an outline that says otherwise has leaked."""
+_EARLIER_SIZES = ("long_axis_mm", "mean_diameter_mm", "solid_mean_diameter_mm", "volume_mm3")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,17 +51,22 @@ class LesionChange:
         return self.status in (GROWING, STABLE, SHRINKING)
 
     @property
+    def pair(self) -> tuple[NoduleResult, NoduleResult] | None:
+        """The earlier and the later outline, if they can be compared."""
+        return (self.earlier, self.later) if self.is_measured and self.earlier and self.later else None
+
+    @property
     def days(self) -> float | None:
         return self.visits[-2].days_before
 
     @property
     def diameter_change_mm(self) -> float | None:
-        """Of the mean of the long and short axes."""
+        """The change of the mean of the long and short axes."""
         return self._gain("mean_diameter_mm")
 
     @property
     def solid_change_mm(self) -> float | None:
-        """Of the solid part's mean diameter."""
+        """The change of the solid part's mean diameter."""
         return self._gain("solid_mean_diameter_mm")
 
     @property
@@ -71,9 +81,7 @@ class LesionChange:
     @property
     def outlines_mislead(self) -> bool:
         """Whether the outlines' volumes say otherwise than the status, since the grey values overruled them."""
-        if not (self.is_measured and self.earlier and self.later):
-            return False
-        return self.status != status_of(self.earlier, self.later, None)
+        return self.pair is not None and self.status != status_of(*self.pair, None)
 
     @property
     def doubling_days(self) -> float | None:
@@ -95,13 +103,11 @@ class LesionChange:
         return (*self.notes, *filter(None, [self._disagreement()]))
 
     def _gain(self, name: str) -> float | None:
-        if not (self.is_measured and self.earlier and self.later):
-            return None
-        return getattr(self.later.measurements, name) - getattr(self.earlier.measurements, name)
+        return self.pair and getattr(self.pair[1].measurements, name) - getattr(self.pair[0].measurements, name)
 
     def _disagreement(self) -> str:
-        percent, gain_mm = self.volume_change_percent, self.diameter_change_mm
-        if percent is None or gain_mm is None:
+        pair, percent, gain_mm = self.pair, self.volume_change_percent, self.diameter_change_mm
+        if pair is None or percent is None or gain_mm is None:
             return ""
         volume, diameter, said = f"{percent:+.0f}%", f"{rounded(gain_mm):+} mm", []
         if self.outlines_mislead and self.tissue_ratio:
@@ -110,19 +116,13 @@ class LesionChange:
                 f"The outlines differ by {percent:+.0f}% in volume, but the grey values show {volume} of tissue, "
                 f"so it counts as {self.status}. Check both outlines."
             )
-        is_wider = rounded(gain_mm) > lung_rads.GROWTH_MM
-        is_denser = self.status == GROWING and self.earlier and self.later and _has_more_solid(self.earlier, self.later)
+        by_diameter = GROWING if rounded(gain_mm) > lung_rads.GROWTH_MM else STABLE
+        is_denser = self.status == GROWING and _has_more_solid(*pair)
         if is_denser:
             said.append(f"Its solid part has grown by {rounded(self.solid_change_mm or 0)} mm.")
-        elif self.status == GROWING and not is_wider:
-            said.append(
-                f"Diameter says stable ({diameter}), but volume says growing ({volume}). Lung-RADS goes by diameter."
-            )
-        elif self.status != GROWING and is_wider:
-            said.append(
-                f"Diameter says growing ({diameter}), but volume says {self.status} ({volume}). "
-                "Lung-RADS goes by diameter."
-            )
+        elif (self.status == GROWING) != (by_diameter == GROWING):
+            said.append(f"Diameter says {by_diameter} ({diameter}), but volume says {self.status} ({volume}).")
+            said.append("Lung-RADS goes by diameter.")
         if is_denser and len(said) == 1:
             return Notice(said[0], "solid-growth", OPERATOR)
         brief = "Diameter, volume and grey values do not all agree on the change."
@@ -138,21 +138,23 @@ def status_of(earlier: NoduleResult, later: NoduleResult, tissue_ratio: float | 
     volume = later.measurements.volume_mm3 / earlier.measurements.volume_mm3
     if tissue_ratio is not None and COPIED in (*earlier.warnings, *later.warnings):
         volume = tissue_ratio
-    is_denser = _has_more_solid(earlier, later) and (tissue_ratio is None or tissue_ratio >= _CONFIRMED)
-    tissue = volume if tissue_ratio is None else tissue_ratio
-    if not 1 / _UNDENIABLE < tissue < _UNDENIABLE:
-        return GROWING if is_denser or tissue > 1 else SHRINKING
-    if is_denser or (volume >= _GROWTH and tissue >= min(volume**0.5, _GROWTH)) or (tissue >= _GROWTH and volume >= 1):
-        return GROWING
-    is_smaller = volume <= 2 - _GROWTH and tissue <= 1 / _CONFIRMED
-    return SHRINKING if is_smaller else STABLE
+    is_denser = _has_more_solid(earlier, later) and (tissue_ratio is None or tissue_ratio >= _CONFIRMING_RATIO)
+    return _status(volume, volume if tissue_ratio is None else tissue_ratio, is_denser)
 
 
 def status_by_sizes(earlier: Sizes, later: Sizes) -> str:
     """Do as ``status_of`` does for outlines alone, when only their sizes are left."""
     volume, solid_mm = later.volume_mm3 / earlier.volume_mm3, [Nodule("", e).solid_mean_mm for e in (earlier, later)]
-    is_denser = earlier.texture != SOLID and rounded(solid_mm[1] - solid_mm[0]) > lung_rads.GROWTH_MM
-    return GROWING if is_denser or volume >= _GROWTH else SHRINKING if volume <= 2 - _GROWTH else STABLE
+    return _status(volume, volume, earlier.texture != SOLID and rounded(solid_mm[1] - solid_mm[0]) > lung_rads.GROWTH_MM)
+
+
+def _status(volume: float, tissue: float, is_denser: bool) -> str:
+    if not 1 / _DECISIVE_RATIO < tissue < _DECISIVE_RATIO:
+        return GROWING if is_denser or tissue > 1 else SHRINKING
+    if is_denser or (volume >= _GROWTH and tissue >= min(volume**0.5, _GROWTH)) or (tissue >= _GROWTH and volume >= 1):
+        return GROWING
+    is_smaller = volume <= 2 - _GROWTH and tissue <= 1 / _CONFIRMING_RATIO
+    return SHRINKING if is_smaller else STABLE
 
 
 def _has_more_solid(earlier: NoduleResult, later: NoduleResult) -> bool:
@@ -160,3 +162,66 @@ def _has_more_solid(earlier: NoduleResult, later: NoduleResult) -> bool:
     before, now = earlier.measurements, later.measurements
     gain_mm = rounded(now.solid_mean_diameter_mm - before.solid_mean_diameter_mm)
     return before.nodule_type in (GROUND_GLASS, PART_SOLID) and gain_mm > lung_rads.GROWTH_MM
+
+
+
+
+
+def change_row(change: LesionChange) -> dict[str, Value]:
+    """Return a lesion's change as columns. Only a growing lesion has a doubling time there."""
+    curve, tissue = change.growth_curve, change.tissue_ratio
+    before = change.earlier.measurements if change.earlier else None
+    numbers = {f"earlier_{key}": getattr(before, key, None) for key in _EARLIER_SIZES}
+    numbers |= {
+        "diameter_change_mm": change.diameter_change_mm,
+        "solid_change_mm": change.solid_change_mm,
+        "volume_change_percent": change.volume_change_percent,
+        "tissue_change_percent": tissue and 100 * (tissue - 1),
+        "doubling_time_days": _doubling_days(change),
+        "curve_doubling_time_days": curve and curve.doubling_days,
+    }
+    finite = {key: None if value is None or math.isinf(value) else round(value, 2) for key, value in numbers.items()}
+    return {"status": change.status, "earlier_lesion": change.earlier_number, **finite}
+
+
+def change_text(change: LesionChange) -> str:
+    """Return a lesion's change in a sentence or two."""
+    if change.pair is None:
+        return _unmeasured_text(change)
+    before, now = (each.measurements for each in change.pair)
+    parts = [
+        f"Mean diameter {before.mean_diameter_mm:.1f} to {now.mean_diameter_mm:.1f} mm",
+        f"volume {before.volume_mm3:.0f} to {now.volume_mm3:.0f} mm³ ({change.volume_change_percent:+.0f}%)",
+    ]
+    if "part-solid" in (before.nodule_type, now.nodule_type):
+        parts.append(f"solid part {before.solid_mean_diameter_mm:.1f} to {now.solid_mean_diameter_mm:.1f} mm")
+    text = ", ".join(parts) + (f" in {change.days:g} days" if change.days else "")
+    if change.outlines_mislead and change.tissue_ratio:
+        text += f"; the grey values show {100 * (change.tissue_ratio - 1):+.0f}% of tissue, which decides"
+    if days := _doubling_days(change):
+        text += f"; doubling time {days:.0f} days"
+    return f"{text}. {_curve_text(curve)}" if (curve := change.growth_curve) else f"{text}."
+
+
+def _unmeasured_text(change: LesionChange) -> str:
+    if change.earlier and change.later:
+        return "It reaches beyond one of the scans."
+    if change.earlier:
+        where = "nothing was found at its place" if change.visits[-1].is_covered else "its place lies outside this scan"
+        where = "it has no outline of its own now" if change.is_fragment else where
+        return f"Its mean diameter was {change.earlier.measurements.mean_diameter_mm:.1f} mm, and {where}."
+    if change.visits[-2].is_covered:
+        return "No lesion of the earlier scan matches it."
+    return "Its place lies outside the earlier scan."
+
+
+def _curve_text(curve: growth.GrowthCurve) -> str:
+    volumes = ", ".join(f"{volume:.0f}" for volume in curve.volumes_mm3)
+    is_growing = curve.fitted_mm3(curve.days[-1]) >= _GROWTH * curve.fitted_mm3(0)
+    doubling = f", doubling in {curve.doubling_days:.0f} days" if is_growing else ""
+    return f"Over {len(curve.days)} visits in {curve.days[-1]:g} days: {volumes} mm³{doubling}."
+
+
+def _doubling_days(change: LesionChange) -> float | None:
+    days = change.doubling_days
+    return days if change.status == GROWING and days and 0 < days < math.inf else None

@@ -4,6 +4,8 @@ It maps a point x to ``affine(x + u(x))``, where u is interpolated between the n
 Gauss-Newton on the squared differences, with a penalty on bending that is diagonal in the cosine transform of u.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +15,10 @@ from lungseg.imaging.grid import Grid
 from lungseg.imaging.resample import resample
 from lungseg.study.texture import Texture
 
-_MOST_SAMPLES = 60_000
-_CONJUGATE_STEPS = 12
+_MOST_SAMPLES, _MOST_COMPARED, _CONJUGATE_STEPS = 60_000, 30_000, 12
+"""These bound the time of a fit and of its check, whatever the size of the lungs."""
 _OUTLIER_RESIDUAL = 0.5
+"""A voxel that differs by this much of the local contrast counts half, so that a changed lesion does not pull."""
 _STRETCH_LENGTH_NODES = 10.0
 """Over more nodes than this, stretching costs more than bending, so that u levels off outside the lungs."""
 _PAIRS = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
@@ -59,6 +62,17 @@ class Deformation:
         return np.stack([self.nodes.sample(each, points_lps) for each in self.offsets_mm], axis=-1)
 
 
+class Stage(NamedTuple):
+    """One round of fitting to textures."""
+
+    scale: int
+    """The index of the texture, from 0 for the finest."""
+    node_voxels: float
+    """How many of that texture's voxels lie between two nodes."""
+    stiffness: float
+    steps: int
+
+
 def fit_to_points(start: Deformation, sources: np.ndarray, targets: np.ndarray, stiffness: float) -> Deformation:
     """Bend a deformation without offsets so that it takes ``sources`` towards ``targets``."""
     spread = _interpolation(start.nodes, sources).T
@@ -68,8 +82,17 @@ def fit_to_points(start: Deformation, sources: np.ndarray, targets: np.ndarray, 
     return replace(start, offsets_mm=solver.step(start.offsets_mm, curvature, (spread @ wanted).T))
 
 
-def fit_to_textures(start: Deformation, fixed: Texture, moving: Texture, stiffness: float, steps: int) -> Deformation:
-    """Refine a deformation so that ``moving`` at the mapped points looks like ``fixed``."""
+def fit_to_textures(
+    found: Deformation, region: Grid, fixed: Sequence[Texture], moving: Sequence[Texture], stages: Sequence[Stage]
+) -> Deformation:
+    """Refine a deformation over a region, so that ``moving`` at the mapped points looks like ``fixed``."""
+    for scale, node_voxels, stiffness, steps in stages:
+        start = found.on_nodes(region, node_voxels * fixed[scale].grid.voxel_mm)
+        found = _fitted(start, fixed[scale], moving[scale], stiffness, steps)
+    return found
+
+
+def _fitted(start: Deformation, fixed: Texture, moving: Texture, stiffness: float, steps: int) -> Deformation:
     points, values, gradients, share = _samples(fixed)
     gather = _interpolation(start.nodes, points)
     spread, offsets = gather.T, start.offsets_mm
@@ -80,16 +103,24 @@ def fit_to_textures(start: Deformation, fixed: Texture, moving: Texture, stiffne
     for _ in range(steps):
         mapped = _applied(start.affine, points + gather @ offsets.reshape(3, -1).T)
         residuals = values - moving.grid.sample(moving.values, mapped)
-        weights = is_seen(moving, mapped) / (1 + (residuals / _OUTLIER_RESIDUAL) ** 2)
+        weights = _is_seen(moving, mapped) / (1 + (residuals / _OUTLIER_RESIDUAL) ** 2)
         curvature = (spread @ (products * weights[:, None])).T[_SYMMETRIC]
         offsets = solver.step(offsets, curvature, (spread @ (gradients * (weights * residuals)[:, None])).T)
     return replace(start, offsets_mm=offsets)
 
 
-def is_seen(texture: Texture, points_lps: np.ndarray) -> np.ndarray:
-    return texture.grid.holds(points_lps, texture.grid.voxel_mm / 2) & texture.grid.nearest(
-        texture.is_usable, points_lps
-    )
+def deep_values(deformation: Deformation, fixed: Texture, moving: Texture) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values of both textures at some of the mapped points that lie deep in the lungs of both scans."""
+    flat = np.flatnonzero(fixed.is_deep)
+    flat = flat[:: len(flat) // _MOST_COMPARED + 1]
+    mapped = deformation.forward(fixed.grid.to_lps(np.column_stack(np.unravel_index(flat, fixed.grid.shape))))
+    is_shared = _is_seen(moving, mapped) & moving.grid.nearest(moving.is_deep, mapped)
+    return fixed.values.ravel()[flat[is_shared]], moving.grid.sample(moving.values, mapped[is_shared])
+
+
+def _is_seen(texture: Texture, points_lps: np.ndarray) -> np.ndarray:
+    grid = texture.grid
+    return grid.holds(points_lps, grid.voxel_mm / 2) & grid.nearest(texture.is_usable, points_lps)
 
 
 def _samples(texture: Texture) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:

@@ -29,15 +29,7 @@ COPIED = Notice(
 )
 _LASTING_FACTS = ("lobe", "recist_target", "role")
 _FACTS_OF_APPEARANCE = ("pattern", "spiculated")
-_LASTING_PATIENT_ENTRIES = (
-    "setting",
-    "sex",
-    "known_cancer",
-    "immunosuppressed",
-    "high_risk",
-    "family_history",
-    "emphysema",
-)
+_PATIENT_ENTRIES_OF_A_VISIT = ("age_years", "reviewed", "whole_lungs", "significant_finding")
 
 
 @dataclass(frozen=True)
@@ -69,6 +61,11 @@ class EarlierVisit:
     missing_lobes: tuple[str, ...] = ()
     hands_down_numbers: bool = True
     """False for a comparison of release 0.2.0, whose lesions keep the numbers that its report gave them."""
+
+    @property
+    def elapsed_days(self) -> float | None:
+        """No time lies between a scan and itself, whatever was entered."""
+        return 0.0 if self.is_same_scan else self.days
 
 
 @dataclass(frozen=True)
@@ -120,6 +117,11 @@ class History:
         if now is None or (self.status == NOT_COVERED and self.visits[-1].sizes):
             return (*self.visits, Visit(0, None, self.status == GONE))
         return (*self.visits, Visit(0, sizes_of(now)))
+
+
+def aged(days_before: float | None, interval_days: float | None) -> float | None:
+    """Return how long before the next scan a visit lies, or None if either span is not known."""
+    return None if days_before is None or interval_days is None else days_before + interval_days
 
 
 def sizes_of(nodule: NoduleResult) -> Sizes:
@@ -189,7 +191,7 @@ def lasting_facts(earlier: Nodule, patient: Patient, status: str) -> NoduleFacts
 
 def lasting_patient(earlier: Patient, days: float | None) -> Patient:
     """Return the entries about the patient that hold for the next visit too."""
-    filled = {name: getattr(earlier, name) for name in _LASTING_PATIENT_ENTRIES}
+    filled = {name: value for name, value in earlier.entered().items() if name not in _PATIENT_ENTRIES_OF_A_VISIT}
     if earlier.setting in SCREENINGS:
         filled["setting"] = "repeat-screening"
     if earlier.age_years and days:

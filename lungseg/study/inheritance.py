@@ -1,5 +1,6 @@
 """What a lesion keeps from one visit to the next: its number, and whether it was accepted or rejected."""
 
+from lungseg.study.matching import Pair
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,13 +10,12 @@ import numpy as np
 from lungseg.guidelines import growth
 from lungseg.imaging.grid import Point
 from lungseg.nodules.result import NoduleResult
-from lungseg.study.decisions import Pair
 from lungseg.study.matching import SLACK_MM, PointMap, dismissals, is_covered
 from lungseg.study.parts.search import is_open, outline_of
 from lungseg.study.registration import Registration
 from lungseg.study.review import rejected, without
 from lungseg.study.state import LesionRecord, Snapshot, StudyState
-from lungseg.study.tissue import Surroundings
+from lungseg.study.tissue import TissueChange
 
 
 def hands_down(earlier: LesionRecord) -> bool:
@@ -32,10 +32,9 @@ def with_reviews(earlier: StudyState, later: StudyState, pairs: Sequence[Pair]) 
     """Return the later state, in which exactly the partners of accepted lesions inherit their acceptance."""
     heirs = {second for first, second in pairs if hands_down(earlier.lesion(first))}
     for each in later.lesions:
-        if (each.is_review_inherited or not each.is_reviewed) and each.is_reviewed != (each.number in heirs):
-            later = later.with_lesion(
-                replace(each, is_reviewed=not each.is_reviewed, is_review_inherited=not each.is_reviewed)
-            )
+        is_heir = each.number in heirs
+        if (each.is_review_inherited or not each.is_reviewed) and each.is_reviewed != is_heir:
+            later = later.with_lesion(replace(each, is_reviewed=is_heir, is_review_inherited=is_heir))
     return later
 
 
@@ -72,7 +71,7 @@ def with_rejections(earlier: Snapshot, later: Snapshot, registration: Registrati
     def is_unchanged(result: NoduleResult) -> bool:
         if not is_covered(result, earlier.image, registration.to_earlier):
             return False
-        earlier_share = Surroundings.of(later.image, [result], earlier.image, registration.to_earlier).ratio
+        earlier_share = TissueChange.of(later.image, [result], earlier.image, registration.to_earlier).ratio
         return earlier_share * (1 + growth.GROWTH_PERCENT / 100) > 1
 
     for lesion in (each for each in state.lesions if not each.is_reviewed and each.number not in matched):
@@ -97,13 +96,8 @@ def without_rejected_counterparts(
     """
     if points := [each.point_lps for each in dismissals(later)]:
         places = to_earlier(np.array(points))
-        for each in earlier.lesions:
-            if (
-                each.is_automatic
-                and not hands_down(each)
-                and each.number not in matched
-                and _is_at(each.result, places)
-            ):
+        for each in (each for each in earlier.lesions if each.is_automatic and not hands_down(each)):
+            if each.number not in matched and _is_at(each.result, places):
                 earlier = without(earlier, each)
     return earlier
 

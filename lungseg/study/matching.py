@@ -1,5 +1,10 @@
 """Which lesion of one scan is which of the other, and finding those that were outlined in only one."""
 
+from lungseg.errors import InputError
+from lungseg.notices import OPERATOR, Notice
+from lungseg.study.history import ManualMatch
+from collections.abc import Mapping
+from lungseg.imaging.hounsfield import NOMINAL_AIR_HU
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,38 +17,80 @@ from lungseg.imaging.grid import Grid, as_point
 from lungseg.imaging.hounsfield import AERATED_HU, AIR_HU, SOLID_HU, check_ct, clean_hu
 from lungseg.nodules.outline import DOUBTFUL
 from lungseg.nodules.result import NoduleResult
-from lungseg.study.decisions import Decisions, Pair
 from lungseg.study.history import COPIED
 from lungseg.study.parts.lesions import measured, outlined, put
 from lungseg.study.state import Dismissal, LesionRecord, Prompt, Snapshot, StudyState
-from lungseg.study.tissue import Surroundings, points_of, roundness
+from lungseg.study.tissue import TissueChange, points_of, roundness
 
 PointMap = Callable[[np.ndarray], np.ndarray]
-_PADDING_HU, _MOST_PADDING = -1000, 0.1
+Pair = tuple[int, int]
+"""The numbers of an earlier and a later lesion."""
+_MOST_PADDING = 0.1
+"""A lesion with a larger share of padding at its place lies beyond the field of view."""
 _NEIGHBOURS = np.array(list(np.ndindex(2, 2, 2)))
 SLACK_MM = 2.5
-"""For the error of the registration."""
+"""This allows for the error of the registration."""
 _WIDEST_VESSEL_MM, _ROUND_FROM, _LEAST_FILLING = 9.0, 0.4, 1 / 3
+"""A small outline may be of a vessel. It must be this round, and this much of it must be the lesion's tissue."""
 _REMNANT_FROM, _UNCHANGED_FROM = 0.25, 0.6
 """The shares of a lesion's tissue from which a doubtful outline counts, and from which it is there without one."""
 
 
 def match(
-    earlier: dict[int, NoduleResult], later: dict[int, NoduleResult], to_later: PointMap, decisions: Decisions
+    earlier: dict[int, NoduleResult], later: dict[int, NoduleResult], to_later: PointMap, decisions: Mapping[Pair, bool]
 ) -> list[Pair]:
-    """Pair lesions one to one by number, so that the distances between their mapped centres are least in sum."""
-    made = [(first, second) for first, second in decisions.made if first in earlier and second in later]
+    """Pair lesions one to one by number, so that the distances between their mapped centres are least in sum.
+
+    ``decisions`` holds the pairs that the user has matched (True) or parted (False).
+    """
+    made = [pair for pair, is_same in decisions.items() if is_same and pair[0] in earlier and pair[1] in later]
     rows = [number for number in earlier if all(number != pair[0] for pair in made)]
     columns = [number for number in later if all(number != pair[1] for pair in made)]
     if not rows or not columns:
         return made
     costs = _costs([earlier[number] for number in rows], [later[number] for number in columns], to_later)
-    for first, second in decisions.broken:
+    for first, second in decisions:
         if first in rows and second in columns:
             costs[rows.index(first), columns.index(second)] = 1
     from scipy.optimize import linear_sum_assignment  # Every command would wait for this import.
 
     return made + [(rows[i], columns[j]) for i, j in zip(*linear_sum_assignment(costs), strict=True) if costs[i, j] < 1]
+
+
+def decisions_of(earlier: StudyState, later: StudyState, scan: str) -> tuple[dict[Pair, bool], list[str]]:
+    """Return the decisions that the later study keeps about an earlier scan, and warn of those that no longer fit."""
+    decisions, warnings = dict[Pair, bool](), list[str]()
+    sizes, names = {e.number: e.measurements for e in earlier.outlined}, {e.number: e.name for e in later.lesions}
+    for kept in (each for each in later.matches if each.earlier_scan == scan and each.later_number in names):
+        apart_mm = {number: math.dist(each.centre_lps, kept.earlier_lps) for number, each in sizes.items()}
+        first = min(apart_mm, key=apart_mm.__getitem__, default=None)
+        if first is not None and apart_mm[first] <= max(SLACK_MM, sizes[first].equivalent_diameter_mm / 2):
+            decisions = _with_decision(decisions, (first, kept.later_number), kept.is_same)
+        elif kept.is_same:
+            text = f"The lesion that you matched with {names[kept.later_number]} has no earlier outline now."
+            warnings.append(Notice(text, "lost-match", OPERATOR))
+    return decisions, warnings
+
+
+def decided(state: StudyState, pair: Pair, is_same: bool) -> StudyState:
+    """Return the later study's state with the user's word on whether two lesions are one."""
+    if state.prior is None:
+        raise InputError("Lesions are matched in a comparison. Compare this study with its earlier scan first.")
+    earlier, scan = state.prior.visit.state, state.prior.fingerprint
+    for outlines, number, which in zip((earlier.outlines, state.outlines), pair, ("earlier", "later"), strict=True):
+        if number not in outlines:
+            raise InputError(f"The {which} scan has no outlined lesion {number}.")
+    mine = [
+        ManualMatch(scan, earlier.lesion(first).measurements.centre_lps, second, is_made)
+        for (first, second), is_made in _with_decision(decisions_of(earlier, state, scan)[0], pair, is_same).items()
+    ]
+    return replace(state, matches=(*(each for each in state.matches if each.earlier_scan != scan), *mine))
+
+
+def _with_decision(decisions: dict[Pair, bool], pair: Pair, is_same: bool) -> dict[Pair, bool]:
+    """A new match takes the place of any other match of either lesion."""
+    rivals = [each for each in decisions if is_same and decisions[each] and (each[0] == pair[0] or each[1] == pair[1])]
+    return {each: is_made for each, is_made in decisions.items() if each not in rivals} | {pair: is_same}
 
 
 def is_near(first: NoduleResult, second: NoduleResult, mapped: PointMap) -> bool:
@@ -73,7 +120,7 @@ def is_covered(lesion: NoduleResult, image: sitk.Image, mapped: PointMap) -> boo
     # Padding is as dark as air and, unlike even the darkest lung, free of noise.
     around = np.clip(indices[:, None] + _NEIGHBOURS, 0, np.array(grid.shape) - 1)
     values = np.nan_to_num(voxels[*np.moveaxis(around, -1, 0)], nan=AIR_HU)
-    is_padding = (values[:, 0] <= _PADDING_HU) & (np.ptp(values, axis=1) == 0)
+    is_padding = (values[:, 0] <= NOMINAL_AIR_HU) & (np.ptp(values, axis=1) == 0)
     return bool(is_padding.mean() < _MOST_PADDING)
 
 
@@ -114,7 +161,7 @@ def look_for(
     barred = (each for each in dismissals(state) if each.was_reviewed or not lesion.is_reviewed)
     if any(math.dist(place, each.point_lps) < reach_mm + SLACK_MM for each in barred):
         return state
-    prompt, found = _outline_there(lesion, result, source.image, target, mapped)
+    prompt, found = _outline_there(lesion, source.image, target, mapped)
     if found is None:
         return state
     new = LesionRecord(state.last_number + 1, found, prompt, is_reviewed=False, is_automatic=True, score=lesion.score)
@@ -122,9 +169,9 @@ def look_for(
 
 
 def _outline_there(
-    lesion: LesionRecord, result: NoduleResult, image: sitk.Image, target: Snapshot, mapped: PointMap
+    lesion: LesionRecord, image: sitk.Image, target: Snapshot, mapped: PointMap
 ) -> tuple[Prompt | None, NoduleResult | None]:
-    around = Surroundings.of(image, [result], target.image, mapped)
+    around = TissueChange.of(image, [result := lesion.outline], target.image, mapped)
     share, asked = around.remaining_share, lesion.prompt or Prompt()
     # A lesion that shrank towards a wall, or has a cavity, is not at its mapped centre.
     for point in map(as_point, (mapped(np.array(result.measurements.centre_lps)), around.densest_lps)):

@@ -141,11 +141,12 @@ def _invasions(state: StudyState, lesion: LesionRecord) -> Iterator[Proposal]:
 
 
 def _other_nodules(state: StudyState, main: LesionRecord) -> Iterator[Proposal]:
+    """An open proposal is named in the impression, so a candidate must be accepted or sure before it is offered."""
     others = [(e, e.measurements) for e in state.outlined if e is not main and not e.is_weak]
     offered, lobe = Counter[str](), main.measurements.lobe
     for other, sizes in sorted(others, key=lambda each: -each[1].mean_diameter_mm):
         key, is_same = f"{other.key}:{SAME_CANCER}", other.facts.role == SAME_CANCER
-        if not is_same and (other.facts.role or other.facts.is_no_tumour):
+        if not is_same and (other.facts.role or other.facts.is_no_tumour or not other.is_sure):
             continue
         if other.side and main.side and other.side != main.side:
             where, category = "the other lung", "M1a"

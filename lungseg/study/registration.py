@@ -1,5 +1,6 @@
 """``register``: which point of a later scan shows the same lung tissue as a point of an earlier one."""
 
+from lungseg.study.deformation import Stage, deep_values
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -24,19 +25,13 @@ SAME_ANATOMY_FROM = 0.25
 """The agreement below which two scans do not look like one patient."""
 POOR_AGREEMENT = "The vessels of the two scans do not line up, so positions mapped between them may be far off."
 _SURE_FROM = 0.6
+"""A start that reaches this agreement on the coarse grid is right, and no other is tried."""
 _LANDMARK_STIFFNESS = 300.0
-_AGREEMENT_SAMPLES, _FEWEST_SAMPLES = 30_000, 300
-
-
-class _Stage(NamedTuple):
-    scale: int
-    node_voxels: float
-    stiffness: float
-    steps: int
-
-
-_COARSE = (_Stage(2, 3, 300, 8), _Stage(2, 3, 30, 8), _Stage(1, 4, 30, 8))
-_FINE = (_Stage(1, 3, 6, 6), _Stage(0, 4, 9, 8))
+"""The shape model's landmarks slide along the wall, so they only give the broad shape of the map."""
+_FEWEST_SAMPLES = 300
+"""Fewer voxels in common could correlate by chance."""
+_COARSE = (Stage(2, 3, 300, 8), Stage(2, 3, 30, 8), Stage(1, 4, 30, 8))
+_FINE = (Stage(1, 3, 6, 6), Stage(0, 4, 9, 8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,15 +87,15 @@ def register(
     with one_blas_thread():
         scans = zip(images, lungs, strict=True)
         fixed, moving = side_by_side(lambda scan: textures(*scan, voxel_mm, slice_mm), scans)
-        tried: list[Registration] = []
-        for start in _starts(lungs[0], lungs[1], fixed[0].grid):
+        region, tried = fixed[0].grid, list[Registration]()
+        for start in _starts(lungs[0], lungs[1], region):
             report(0.7 - 0.4 / (1 + len(tried)), "Registering the scans")
-            rough = _refined(start, fixed, moving, _COARSE)
+            rough = fit_to_textures(start, region, fixed, moving, _COARSE)
             tried.append(Registration(rough, _agreement(rough, fixed[1], moving[1])))
             if tried[-1].agreement >= _SURE_FROM:
                 break
         report(0.7, "Registering the scans")
-        best = _refined(max(tried, key=lambda each: each.agreement).deformation, fixed, moving, _FINE)
+        best = fit_to_textures(max(tried, key=lambda each: each.agreement).deformation, region, fixed, moving, _FINE)
         result = Registration(best, _agreement(best, fixed[0], moving[0]))
     report(1.0, "Done")
     return result
@@ -116,13 +111,6 @@ def _lungs_of(images: Sequence[sitk.Image], given: Sequence[LungsChoice | None],
         ]
     except InputError:
         return [lung_of_crop(image) for image in images]
-
-
-def _refined(found: Deformation, fixed: list[Texture], moving: list[Texture], stages: Sequence[_Stage]) -> Deformation:
-    for scale, node_voxels, stiffness, steps in stages:
-        start = found.on_nodes(fixed[0].grid, node_voxels * fixed[scale].grid.voxel_mm)
-        found = fit_to_textures(start, fixed[scale], moving[scale], stiffness, steps)
-    return found
 
 
 def _starts(earlier: LungResult, later: LungResult, region: Grid) -> Iterator[Deformation]:
@@ -154,20 +142,14 @@ def _landmark_pairs(earlier: LungResult, later: LungResult) -> tuple[np.ndarray,
 
 def _extents(lungs: LungResult) -> list[np.ndarray]:
     """Return the corners of the box around each lung."""
-    masks = lungs.lung_masks
-    return [lungs.grid.cropped(mask.tight().box).corners_lps for mask in masks]
+    return [lungs.grid.cropped(mask.tight().box).corners_lps for mask in lungs.lung_masks]
 
 
 def _agreement(deformation: Deformation, fixed: Texture, moving: Texture) -> float:
     """Return the correlation of the vessel patterns deep in the lungs of both scans."""
-    flat = np.flatnonzero(fixed.is_deep)
-    flat = flat[:: len(flat) // _AGREEMENT_SAMPLES + 1]
-    mapped = deformation.forward(fixed.grid.to_lps(np.column_stack(np.unravel_index(flat, fixed.grid.shape))))
-    shared = is_seen(moving, mapped) & moving.grid.nearest(moving.is_deep, mapped)
-    if shared.sum() < _FEWEST_SAMPLES:
-        return 0.0
-    first, second = fixed.values.ravel()[flat[shared]], moving.grid.sample(moving.values, mapped[shared])
-    return float(np.corrcoef(first, second)[0, 1]) if first.std() and second.std() else 0.0
+    first, second = deep_values(deformation, fixed, moving)
+    is_told = len(first) >= _FEWEST_SAMPLES and first.std() and second.std()
+    return float(np.corrcoef(first, second)[0, 1]) if is_told else 0.0
 
 
 def _rows(points_lps: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ def response_of(state: StudyState) -> Verdict:
     The fragments of a target are added to it.
     A lesion that comes back is new only if all targets had gone, since it may otherwise just have been hard to see.
     """
-    if state.earlier_visit and state.earlier_visit.is_same_scan:
+    if state.repeats_earlier_scan:
         return not_applicable(recist.SYSTEM, "the earlier scan is the same scan as this one")
     courses = _courses(state)
     marked = [each for each in courses if each.facts.recist_target]
@@ -127,8 +127,8 @@ def _diameters_mm(pieces: Sequence[_Course], measured: Sequence[_Course], count:
 def _courses(state: StudyState) -> list[_Course]:
     seen = [
         _Course(each.name, each.tracking_uid, past.until_now(each.result), state.facts_of(each), past, is_reviewed)
-        for each in state.lesions
-        if each.result and (past := each.history)
+        for each in state.outlined
+        if (past := each.history)
         for is_reviewed in [each.is_reviewed or bool(past.was_reviewed)]
     ]
     lost = (_Course(e.name, e.tracking_uid, e.until_now(), e.facts, e, e.was_reviewed is not False) for e in state.lost)

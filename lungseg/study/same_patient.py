@@ -1,11 +1,17 @@
-"""Whether two scans are of one patient and in the right order, and how far apart they are."""
+"""Whether two scans are one scan, or of one patient and in the right order, and how far apart they are."""
 
+import hashlib
+from dataclasses import dataclass
+import numpy as np
+import SimpleITK as sitk
+from lungseg.imaging.grid import Grid
+from lungseg.imaging.hounsfield import clean_hu
+from lungseg.nodules.crop import UprightScan
 import SimpleITK as sitk
 
 from lungseg.guidelines.entries import QUESTIONS
 from lungseg.imaging.visit import MismatchError, VisitHeader
 from lungseg.notices import Notice
-from lungseg.study.fingerprint import ScanFingerprint
 from lungseg.study.history import EarlierVisit
 from lungseg.study.registration import SAME_ANATOMY_FROM, Registration
 
@@ -22,6 +28,31 @@ SAME_SCAN = Notice(
 )
 
 
+@dataclass(frozen=True, eq=False)
+class ScanFingerprint:
+    """It recognises a scan in any file format and axis order. The scan cannot be rebuilt from it."""
+
+    grid: Grid
+    sha256: str
+
+    @classmethod
+    def of(cls, image: sitk.Image) -> "ScanFingerprint":
+        digest = hashlib.sha256()
+        for layer in UprightScan.of(image).voxels[:, ::4, ::4]:
+            digest.update(np.rint(clean_hu(layer)).astype("<i2").tobytes())
+        return cls(Grid.of(image), digest.hexdigest())
+
+    def difference(self, other: "ScanFingerprint") -> str:
+        """Say how another scan differs from this one, or return an empty text if it is the same."""
+        mine, theirs = self.grid.upright()[0], other.grid.upright()[0]
+        if mine.shape != theirs.shape:
+            sizes = [" x ".join(map(str, grid.shape[::-1])) for grid in (theirs, mine)]
+            return f"this scan has {sizes[0]} voxels, and the study's had {sizes[1]}"
+        if not mine.matches(theirs):
+            return "this scan has another position, voxel spacing or orientation"
+        return "" if self.sha256 == other.sha256 else "this scan has the same size and position, but other grey values"
+
+
 def checked_visit(
     images: tuple[sitk.Image, sitk.Image],
     headers: tuple[VisitHeader, VisitHeader],
@@ -31,7 +62,10 @@ def checked_visit(
 ) -> EarlierVisit:
     """Return the earlier visit's interval and warnings, or refuse it. Each pair has the earlier scan first."""
     days, warnings = check_headers(*headers, days, insist)
-    warnings += check_anatomy(registration, insist)
+    if registration.agreement < SAME_ANATOMY_FROM:
+        found = f"agreement {registration.agreement:.2f}, where one patient's reach {SAME_ANATOMY_FROM}"
+        text = f"The scans do not look like one patient: the vessels of their lungs do not match ({found})."
+        warnings += _doubt(text, insist)
     is_same = images[0].GetNumberOfPixels() == images[1].GetNumberOfPixels()
     is_same = is_same and len({ScanFingerprint.of(each).sha256 for each in images}) == 1
     return EarlierVisit(days, (SAME_SCAN,) if is_same else tuple(warnings), is_same)
@@ -64,14 +98,11 @@ def check_headers(
     return days, warnings
 
 
-def check_anatomy(registration: Registration, insist: bool) -> list[str]:
-    if registration.agreement >= SAME_ANATOMY_FROM:
-        return []
-    found = f"agreement {registration.agreement:.2f}, where one patient's reach {SAME_ANATOMY_FROM}"
-    return _doubt(f"The scans do not look like one patient: the vessels of their lungs do not match ({found}).", insist)
-
-
 def _doubt(text: str, insist: bool) -> list[str]:
     if not insist:
         raise MismatchError(text)
     return [Notice(f"{text} They were compared nevertheless.", "mismatch")]
+
+
+
+

@@ -26,7 +26,7 @@ from lungseg.guidelines.resection import LungFunction, SurgicalPlan
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Point, as_point, value_at
 from lungseg.memo import Memo
-from lungseg.nodules.detection.result import LIKELY_FROM, Candidate
+from lungseg.nodules.detection.result import LIKELY_FROM, SURE_FROM, Candidate
 from lungseg.nodules.result import Measurements, NoduleResult
 from lungseg.planning.margins import Margins
 from lungseg.planning.result import Structures, Targets
@@ -140,6 +140,11 @@ class LesionRecord:
     def is_weak(self) -> bool:
         """Whether it is an unreviewed candidate that is probably false. A report only counts those."""
         return not self.is_reviewed and self.score is not None and self.score < LIKELY_FROM
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it is accepted, or so likely that a report's impression may name it."""
+        return self.is_reviewed or self.score is None or self.score >= SURE_FROM
 
     def accepted(self) -> "LesionRecord":
         return replace(self, is_reviewed=True, is_review_inherited=False)
@@ -333,6 +338,10 @@ class StudyState:
         return replace(known, significant_finding=True) if is_dilated else known
 
     @property
+    def repeats_earlier_scan(self) -> bool:
+        return self.earlier_visit is not None and self.earlier_visit.is_same_scan
+
+    @property
     def involved_nodes(self) -> list[LymphNode]:
         return [each for each in self.lymph_nodes if each.is_involved]
 
@@ -357,7 +366,7 @@ class StudyState:
         if lesion.result is None:
             return lesion.facts
         facts = self._with_confirmed(lesion) if self.answers or self.lymph_nodes else lesion.facts
-        if self.earlier_visit and self.earlier_visit.is_same_scan:
+        if self.repeats_earlier_scan:
             return without_course(facts, lesion.history)
         return known_facts(facts, lesion.result, lesion.history, self.known_patient)
 

@@ -19,9 +19,13 @@ from lungseg.study.registration import Registration
 
 _MOST_POINTS = 2000
 _VOXELS_ACROSS = 16
+"""A large lesion is read on cubes of a sixteenth of its size, so that its cost does not grow with it."""
 _RIM_VOXELS, _REACH_VOXELS, _SHELL_VOXELS = 2, 4, 4
+"""The rim holds an outline's blur, the reach limits a leak, and the shell beyond shows how the scans differ."""
 _TYPICAL_CONTRAST_HU, _OUTLIER_HU, _RIDGE = 100.0, 50.0, 3e5
+"""The fit in the shell is robust and damped, because a shell without vessels cannot tell a shift or a blur."""
 _NEW_TISSUE_HU = 250.0
+"""A voxel that has gained more is the lesion's growth, which the fit must not explain away."""
 _BLUR_VOXELS = 0.8
 
 
@@ -32,8 +36,8 @@ def points_of(lesion: NoduleResult) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Surroundings:
-    """A lesion's place in two scans, on one grid."""
+class TissueChange:
+    """A lesion's place in two scans on one grid, and what has changed there."""
 
     grid: Grid
     shift_mm: np.ndarray
@@ -54,7 +58,7 @@ class Surroundings:
         lesions: Sequence[NoduleResult],
         second: sitk.Image,
         mapped: Callable[[np.ndarray], np.ndarray],
-    ) -> "Surroundings":
+    ) -> "TissueChange":
         """``lesions`` holds the outline in the first scan, and then that in the second if there is one."""
         own = points_of(lesions[0])
         shift_mm, low, high = (mapped(own) - own).mean(axis=0), own.min(axis=0), own.max(axis=0)
@@ -102,8 +106,8 @@ def tissue_ratio(images: Sequence[sitk.Image], lesions: Sequence[NoduleResult], 
     It is measured around the smaller outline, so an outline that leaks into a vessel or the wall changes little.
     """
     if lesions[0].measurements.volume_mm3 <= lesions[1].measurements.volume_mm3:
-        return Surroundings.of(images[0], lesions, images[1], registration.to_later).ratio
-    return 1 / Surroundings.of(images[1], lesions[::-1], images[0], registration.to_earlier).ratio
+        return TissueChange.of(images[0], lesions, images[1], registration.to_later).ratio
+    return 1 / TissueChange.of(images[1], lesions[::-1], images[0], registration.to_earlier).ratio
 
 
 def roundness(image: sitk.Image, lesion: NoduleResult) -> float:

@@ -1,5 +1,7 @@
 """The comparison with an earlier visit. It follows every later change to either study's lesions."""
 
+from lungseg.study.contribution import Value
+from lungseg.study.matching import Pair, decisions_of
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +14,6 @@ from lungseg.study import inheritance
 from lungseg.study.change import LesionChange
 from lungseg.study.change_words import change_row, change_text
 from lungseg.study.contribution import Category, Contribution, Row, rounded_row
-from lungseg.study.decisions import Pair, restored
 from lungseg.study.fingerprint import ScanFingerprint
 from lungseg.study.history import GONE, NOT_COVERED, STATUSES, EarlierVisit, History, lasting_patient
 from lungseg.study.matching import look_for, match
@@ -30,8 +31,7 @@ CHANGE = "Change"
 class FollowUp(Part):
     """With the earlier scan at hand it compares anew. Without it, the lesions' histories are kept in step."""
 
-    name = "earlier_visit"
-    needs = (LESIONS, SEARCH)
+    name, needs = "earlier_visit", (LESIONS, SEARCH)
 
     def given(self, state: StudyState) -> object:
         return state.earlier_visit, state.matches, state.dismissed
@@ -52,7 +52,7 @@ class FollowUp(Part):
             prior = prior if old.registration is registration else replace(prior, searched=(), changes=())
         else:
             prior = Prior(earlier, registration, ScanFingerprint.of(earlier.image).sha256)
-        patient = lasting_patient(earlier.state.known_patient, None if visit.is_same_scan else visit.days)
+        patient = lasting_patient(earlier.state.known_patient, visit.elapsed_days)
         visit = replace(visit, patient=patient, missing_lobes=earlier.state.missing_lobes)
         return replace(state, prior=prior, earlier_visit=visit, bases={**state.bases, self.name: ""})
 
@@ -62,40 +62,36 @@ class FollowUp(Part):
         return replace(state, lesions=tuple(located(each, state) for each in state.lesions))
 
     def compute(self, study: Snapshot, progress: Progress) -> StudyState:
-        prior, visit = study.state.prior, study.state.earlier_visit
-        assert visit is not None
+        prior, visit = study.state.prior, self.result(study.state)
         if prior is None:
             return without_earlier_scan(study.state, visit)
         earlier, later = _with_counterparts(prior, study, span(progress, 0.0, 0.9))
         progress(0.9, "Measuring the changes")
         pairs = _pairs(earlier.state, later.state, prior)
         state = inheritance.with_reviews(earlier.state, later.state, pairs)
-        pairing = Pairing(earlier, later.with_state(state), prior, None if visit.is_same_scan else visit.days)
+        pairing = Pairing(earlier, later.with_state(state), pairs, prior, visit.elapsed_days)
         reserved = inheritance.reserved_numbers(earlier.state) if visit.hands_down_numbers else set()
-        state, numbers = inheritance.with_numbers(state, pairing.numbers(pairs) if reserved else {}, reserved)
-        pairing = replace(pairing, later=later.with_state(state))
-        changes, state = pairing.changes([(first, numbers[second]) for first, second in pairs])
+        state, numbers = inheritance.with_numbers(state, pairing.numbers() if reserved else {}, reserved)
+        pairs = [(first, numbers[second]) for first, second in pairs]
+        changes, state = replace(pairing, later=later.with_state(state), pairs=pairs).changes()
         searched = tuple(each.mask for side in (earlier.state, state) for each in side.outlines.values())
-        warnings = tuple(restored(earlier.state, state, prior.fingerprint)[1])
+        warnings = tuple(decisions_of(earlier.state, state, prior.fingerprint)[1])
         return replace(
             state, prior=replace(prior, visit=earlier, searched=searched, changes=changes, warnings=warnings)
         )
 
-    def contribution(self, study: Snapshot) -> Contribution:
-        state, visit, prior = study.state, study.state.earlier_visit, study.state.prior
-        if visit is None:
-            return Contribution()
-        names, changes = state.names, changes_by_name(state)
-        pasts = {names[each.key]: each.history for each in state.lesions if each.result and each.history}
+    def describe(self, state: StudyState, visit: EarlierVisit) -> Contribution:
+        prior, names, changes = state.prior, state.names, changes_by_name(state)
+        pasts = {names[each.key]: each.history for each in state.outlined if each.history}
         rows = {name: _earlier_columns(each) for name, each in pasts.items()}
         rows |= {name: {**rows.get(name, {}), **change_row(each)} for name, each in changes.items()}
         counts = Counter(each.status for each in (*pasts.values(), *(past for past, _ in just_lost(state))))
-        summary: Row = {"interval_days": None if visit.is_same_scan else visit.days}
-        summary = {**summary, **{f"lesions_{status.replace(' ', '_')}": counts[status] for status in STATUSES}}
+        summary: dict[str, Value] = {"interval_days": visit.elapsed_days or None}
+        summary |= {f"lesions_{status.replace(' ', '_')}": counts[status] for status in STATUSES}
         categories = [Category(CHANGE, each.status, change_text(each), name) for name, each in changes.items()]
         if has_targets(state):
             response = response_of(state)
-            summary = {**summary, "recist": response.value or None}
+            summary["recist"] = response.value or None
             categories.append(Category(response.system, response.text, response.reason))
         notes = [Notice.of(text).about(name) for name, each in changes.items() for text in each.warnings]
         notes += [_NOT_COMPARED.about(name) for name, each in pasts.items() if not each.is_compared]
@@ -130,17 +126,15 @@ def just_lost(state: StudyState) -> Iterator[tuple[History, float]]:
 
 
 def _pairs(earlier: StudyState, later: StudyState, prior: Prior) -> list[Pair]:
-    decisions = restored(earlier, later, prior.fingerprint)[0]
+    decisions = decisions_of(earlier, later, prior.fingerprint)[0]
     return match(earlier.outlines, later.outlines, prior.registration.to_later, decisions)
 
 
 def _with_counterparts(prior: Prior, later: Snapshot, progress: Progress) -> tuple[Snapshot, Snapshot]:
     """Apply each visit's rejections to the other, and look for each lesion that is outlined in only one scan."""
     earlier, registration = prior.visit, prior.registration
-    pairs = [
-        *_pairs(earlier.state, later.state, prior),
-        *restored(earlier.state, later.state, prior.fingerprint)[0].broken,
-    ]
+    pairs = _pairs(earlier.state, later.state, prior)
+    pairs += [pair for pair, is_same in decisions_of(earlier.state, later.state, prior.fingerprint)[0].items() if not is_same]
     firsts, seconds = ({pair[side] for pair in pairs} for side in (0, 1))
     rest = inheritance.without_rejected_counterparts(earlier.state, later.state, registration.to_earlier, firsts)
     earlier = earlier.with_state(rest)

@@ -1,5 +1,6 @@
 """The lymph nodes that the user has outlined or confirmed."""
 
+from lungseg.study.history import aged
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -57,18 +58,22 @@ def _row(node: LymphNode, past: EarlierNode | None) -> Row:
 
 def _earlier_nodes(state: StudyState) -> Iterator[EarlierNode]:
     """Yield the earlier visit's nodes, with what that visit knew of the ones before it."""
-    if not (state.prior and state.earlier_visit) or state.earlier_visit.is_same_scan:
+    if not (state.prior and state.earlier_visit):
         return
-    earlier, days, to_later = state.prior.visit.state, state.earlier_visit.days, state.prior.registration.to_later
+    earlier, to_later = state.prior.visit.state, state.prior.registration.to_later
     matched = counterparts(earlier.earlier_nodes, earlier.lymph_nodes)
     pairs = [(past, matched.get(index)) for index, past in enumerate(earlier.earlier_nodes)]
     for node in (each for each in earlier.lymph_nodes if each not in matched.values()):
         pairs.append((EarlierNode(node.name, node.result.measurements.centre_lps, (), ()), node))
     for past, now in pairs:
+        size_mm = now.short_axis_mm if now else None
+        sizes_mm, days_before = (*past.short_axes_mm, size_mm), (*past.days_before, 0.0)
+        if earlier.repeats_earlier_scan and past.short_axes_mm:  # Its last two visits are one.
+            sizes_mm, days_before = (*sizes_mm[:-2], size_mm or sizes_mm[-2]), (*days_before[:-2], 0.0)
         yield EarlierNode(
             now.name if now else past.name,
             as_point(to_later(now.result.measurements.centre_lps if now else past.place_lps)),
-            (*past.short_axes_mm, now.short_axis_mm if now else None),
-            tuple(None if each is None or days is None else each + days for each in (*past.days_before, 0.0)),
+            sizes_mm,
+            tuple(aged(each, state.earlier_visit.elapsed_days) for each in days_before),
             now.recist_target if now and now.recist_target is not None else past.recist_target,
         )

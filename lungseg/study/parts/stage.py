@@ -131,8 +131,11 @@ def _m(state: StudyState, offered: Sequence[Proposal]) -> Iterator[str]:
         source = "as entered by the reader" if m == main.facts.m_category else "by what is confirmed below"
         yield f"{M_CATEGORIES[m]}, {source}." if m else "M has not been confirmed."
     yield from _lines(offered)
+    if unsure := [each for each in state.outlined if not (each.is_sure or each.is_weak)]:
+        names = ", ".join(state.names[each.key] for each in unsure)
+        yield f"These candidates may be false, and are proposed for T or M only once they are accepted: {names}."
     if state.pleura and not offered:
-        yield "No effusion was found, and no nodule of the other lung is listed."
+        yield "No effusion was found." if unsure else "No effusion was found, and no nodule of the other lung is listed."
 
 
 def _pictures(state: StudyState, letter: str, offered: Sequence[Proposal]) -> list[KeyPicture]:
