@@ -20,8 +20,7 @@ from lungseg.mrml.section import Section
 from lungseg.mrml.tables import RowTable
 from lungseg.notices import has_code
 from lungseg.progress import Progress
-from lungseg.study.change import LesionChange
-from lungseg.study.change_words import change_row, change_text
+from lungseg.study.change import LesionChange, change_row, change_text
 from lungseg.study.comparison import Comparison
 from lungseg.study.same_patient import NO_INTERVAL
 

@@ -126,7 +126,10 @@ def visit_after(earlier, short_axis_mm, is_repeated=False, node=None):
     prior = Prior(earlier.snapshot, SimpleNamespace(to_later=lambda point: np.add(point, 3)), "")
     later = lungseg.Study(earlier.image)
     later.state = replace(
-        later.state, lymph_nodes=nodes * bool(short_axis_mm), prior=prior, earlier_visit=EarlierVisit(60, is_same_scan=is_repeated)
+        later.state,
+        lymph_nodes=nodes * bool(short_axis_mm),
+        prior=prior,
+        earlier_visit=EarlierVisit(60, is_same_scan=is_repeated),
     )
     return later
 

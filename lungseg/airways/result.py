@@ -1,14 +1,13 @@
 """The airways of one CT as plain data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.imaging.box_mask import BoxMask, label_map, moved_to
-from lungseg.imaging.grid import Grid
+from lungseg.imaging.box_mask import label_map
+from lungseg.imaging.mask_result import MaskResult
 
 AIRWAY_TREE = "airway_tree"
 NETWORK = "U-Net followed from the trachea"
@@ -48,12 +47,9 @@ class Branch:
 
 
 @dataclass(frozen=True, eq=False)
-class AirwayResult:
+class AirwayResult(MaskResult):
     """The lumen of the airways in one piece, and its branches. It is empty if the scan shows no trachea."""
 
-    grid: Grid = field(repr=False)
-    masks: Mapping[str, BoxMask] = field(repr=False)
-    """The lumen under ``AIRWAY_TREE``, unless it is empty."""
     branches: tuple[Branch, ...] = field(default=(), repr=False)
     carina_lps: np.ndarray | None = None
     """The ridge between the main bronchi."""
@@ -66,12 +62,8 @@ class AirwayResult:
         return label_map(dict(enumerate(self.masks.values(), 1)), self.grid)
 
     @property
-    def boxes(self) -> dict[str, sitk.Image]:
-        return {key: mask.to_image(self.grid) for key, mask in self.masks.items()}
-
-    @cached_property
     def volume_ml(self) -> float:
-        return sum(int(np.count_nonzero(each.voxels)) for each in self.masks.values()) * self.grid.voxel_mm3 / 1000
+        return sum(self.volumes_ml.values(), 0.0)
 
     @cached_property
     def length_mm(self) -> float:
@@ -81,9 +73,3 @@ class AirwayResult:
     def named(self, name: str) -> list[Branch]:
         """Return the branches with a name, from the trachea outwards. There are none if it was not found."""
         return [each for each in self.branches if each.name == name]
-
-    def on_grid(self, grid: Grid) -> "AirwayResult":
-        """Return the same tree on other voxels, such as those of the scan in another file format."""
-        if grid.matches(self.grid):
-            return self
-        return replace(self, grid=grid, masks=moved_to(grid, self.masks, self.grid))

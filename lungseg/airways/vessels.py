@@ -3,9 +3,7 @@
 Fissures and bronchial walls are curved across one axis only, and nodules across all three, so neither is taken.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
@@ -16,9 +14,9 @@ from lungseg.ct.from_labels import LungsChoice, as_lungs
 from lungseg.ct.lobes.result import LobeResult
 from lungseg.ct.result import LungResult
 from lungseg.ct.segment import segment_lungs
-from lungseg.imaging.box_mask import BoxMask, label_map, moved_to
-from lungseg.imaging.grid import Grid
+from lungseg.imaging.box_mask import BoxMask, label_map
 from lungseg.imaging.hounsfield import AERATED_HU, check_ct
+from lungseg.imaging.mask_result import MaskResult
 from lungseg.imaging.masks import dilate, erode
 from lungseg.imaging.resample import blur, halve
 from lungseg.imaging.runs import Runs
@@ -44,12 +42,9 @@ _AROUND = np.array([step for step in product((-1, 0, 1), repeat=3) if np.abs(ste
 
 
 @dataclass(frozen=True, eq=False)
-class VesselResult:
+class VesselResult(MaskResult):
     """The arteries and veins inside the lungs, which are not told apart."""
 
-    grid: Grid = field(repr=False)
-    masks: Mapping[str, BoxMask] = field(repr=False)
-    """The vessels under ``LUNG_VESSELS``, unless there are none."""
     method: str = RIDGES
     warnings: tuple[str, ...] = ()
 
@@ -59,12 +54,8 @@ class VesselResult:
         return label_map(dict(enumerate(self.masks.values(), 1)), self.grid)
 
     @property
-    def boxes(self) -> dict[str, sitk.Image]:
-        return {key: mask.to_image(self.grid) for key, mask in self.masks.items()}
-
-    @cached_property
     def volume_ml(self) -> float:
-        return sum(int(np.count_nonzero(each.voxels)) for each in self.masks.values()) * self.grid.voxel_mm3 / 1000
+        return sum(self.volumes_ml.values(), 0.0)
 
     def volumes_by_lobe_ml(self, lobes: LobeResult) -> dict[str, float]:
         """Return the volume in each lobe that is there, under keys such as "right_upper_lobe"."""
@@ -73,12 +64,6 @@ class VesselResult:
             for key, lobe in lobes.on_grid(self.grid).masks.items()
         }
         return {key: count * self.grid.voxel_mm3 / 1000 for key, count in counts.items()}
-
-    def on_grid(self, grid: Grid) -> "VesselResult":
-        """Return the same vessels on other voxels, such as those of the scan in another file format."""
-        if grid.matches(self.grid):
-            return self
-        return replace(self, grid=grid, masks=moved_to(grid, self.masks, self.grid))
 
 
 @one_blas_thread()

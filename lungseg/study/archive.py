@@ -14,10 +14,10 @@ import SimpleITK as sitk
 from lungseg import __version__
 from lungseg.errors import InputError
 from lungseg.files import written_whole
-from lungseg.study.fingerprint import ScanFingerprint
 from lungseg.study.migration import state_of_version_1
 from lungseg.study.parts import on_grid
 from lungseg.study.records import DAMAGE, from_json, to_json
+from lungseg.study.same_patient import ScanFingerprint
 from lungseg.study.state import Snapshot, StudyState
 
 ENDING = ".study.zip"

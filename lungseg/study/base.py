@@ -1,6 +1,5 @@
 """What every step of a study rests on: its state, its parts, its file, and the lungs with their lobes."""
 
-from lungseg.memo import Memo
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -25,6 +24,7 @@ from lungseg.errors import InputError
 from lungseg.imaging.hounsfield import stored_offset
 from lungseg.imaging.mask_geometry import cropped
 from lungseg.imaging.visit import header_of
+from lungseg.memo import Memo
 from lungseg.progress import Progress, span
 from lungseg.study.archive import read_study, write_study
 from lungseg.study.part import OrganPart, Part

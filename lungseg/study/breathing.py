@@ -4,7 +4,6 @@
 and the lung around it are what is matched. The ribs and muscles are not, since the lung slides along them.
 """
 
-from lungseg.study.deformation import Stage, deep_values
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +25,7 @@ from lungseg.imaging.working_grid import to_working_grid
 from lungseg.notices import Notice
 from lungseg.planning.phases import Phase, check_phase, doubted
 from lungseg.progress import Progress
-from lungseg.study.deformation import Deformation, fit_to_textures, is_seen
+from lungseg.study.deformation import Deformation, Stage, deep_values, fit_to_textures
 from lungseg.study.texture import FINEST_VOXEL_MM, Texture, pattern
 from lungseg.threads import one_blas_thread, side_by_side, thread_count
 

@@ -1,9 +1,6 @@
 """One lesion across two scans: how it has changed, whether that exceeds the error of measuring, and how to say it."""
 
 import math
-from lungseg.guidelines import growth
-from lungseg.study.contribution import Value
-from lungseg.study.history import GROWING
 from dataclasses import dataclass, field
 
 from lungseg.guidelines import Nodule, Sizes, growth, lung_rads
@@ -12,6 +9,7 @@ from lungseg.guidelines.nodule import rounded
 from lungseg.imaging.grid import Point
 from lungseg.nodules.result import NoduleResult
 from lungseg.notices import OPERATOR, Notice
+from lungseg.study.contribution import Value
 from lungseg.study.history import COPIED, GROWING, SHRINKING, STABLE, Visit
 
 _GROWTH = 1 + growth.GROWTH_PERCENT / 100
@@ -145,7 +143,9 @@ def status_of(earlier: NoduleResult, later: NoduleResult, tissue_ratio: float | 
 def status_by_sizes(earlier: Sizes, later: Sizes) -> str:
     """Do as ``status_of`` does for outlines alone, when only their sizes are left."""
     volume, solid_mm = later.volume_mm3 / earlier.volume_mm3, [Nodule("", e).solid_mean_mm for e in (earlier, later)]
-    return _status(volume, volume, earlier.texture != SOLID and rounded(solid_mm[1] - solid_mm[0]) > lung_rads.GROWTH_MM)
+    return _status(
+        volume, volume, earlier.texture != SOLID and rounded(solid_mm[1] - solid_mm[0]) > lung_rads.GROWTH_MM
+    )
 
 
 def _status(volume: float, tissue: float, is_denser: bool) -> str:
@@ -162,9 +162,6 @@ def _has_more_solid(earlier: NoduleResult, later: NoduleResult) -> bool:
     before, now = earlier.measurements, later.measurements
     gain_mm = rounded(now.solid_mean_diameter_mm - before.solid_mean_diameter_mm)
     return before.nodule_type in (GROUND_GLASS, PART_SOLID) and gain_mm > lung_rads.GROWTH_MM
-
-
-
 
 
 def change_row(change: LesionChange) -> dict[str, Value]:

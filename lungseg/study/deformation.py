@@ -5,8 +5,8 @@ Gauss-Newton on the squared differences, with a penalty on bending that is diago
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, sparse

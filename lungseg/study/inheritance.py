@@ -1,6 +1,5 @@
 """What a lesion keeps from one visit to the next: its number, and whether it was accepted or rejected."""
 
-from lungseg.study.matching import Pair
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 from lungseg.guidelines import growth
 from lungseg.imaging.grid import Point
 from lungseg.nodules.result import NoduleResult
-from lungseg.study.matching import SLACK_MM, PointMap, dismissals, is_covered
+from lungseg.study.matching import SLACK_MM, Pair, PointMap, dismissals, is_covered
 from lungseg.study.parts.search import is_open, outline_of
 from lungseg.study.registration import Registration
 from lungseg.study.review import rejected, without

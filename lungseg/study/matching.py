@@ -1,23 +1,19 @@
 """Which lesion of one scan is which of the other, and finding those that were outlined in only one."""
 
-from lungseg.errors import InputError
-from lungseg.notices import OPERATOR, Notice
-from lungseg.study.history import ManualMatch
-from collections.abc import Mapping
-from lungseg.imaging.hounsfield import NOMINAL_AIR_HU
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.errors import NoLesionError
+from lungseg.errors import InputError, NoLesionError
 from lungseg.imaging.grid import Grid, as_point
-from lungseg.imaging.hounsfield import AERATED_HU, AIR_HU, SOLID_HU, check_ct, clean_hu
+from lungseg.imaging.hounsfield import AERATED_HU, AIR_HU, NOMINAL_AIR_HU, SOLID_HU, check_ct, clean_hu
 from lungseg.nodules.outline import DOUBTFUL
 from lungseg.nodules.result import NoduleResult
-from lungseg.study.history import COPIED
+from lungseg.notices import OPERATOR, Notice
+from lungseg.study.history import COPIED, ManualMatch
 from lungseg.study.parts.lesions import measured, outlined, put
 from lungseg.study.state import Dismissal, LesionRecord, Prompt, Snapshot, StudyState
 from lungseg.study.tissue import TissueChange, points_of, roundness

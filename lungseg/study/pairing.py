@@ -1,22 +1,31 @@
 """From matched lesions to their changes, and to the history that the later study keeps."""
 
-from lungseg.study.history import aged
-from lungseg.study.matching import Pair
-from typing import NamedTuple
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from lungseg.guidelines import Nodule, NoduleFacts
-from lungseg.imaging.grid import Point, as_point
+from lungseg.imaging.grid import as_point
 from lungseg.nodules.result import EDITED, NoduleResult
 from lungseg.notices import Notice
 from lungseg.study.change import LesionChange, status_by_sizes, status_of
-from lungseg.study.history import COPIED, GONE, NEW, NOT_COVERED, STABLE, EarlierVisit, History, Visit, lasting_facts, sizes_of
+from lungseg.study.history import (
+    COPIED,
+    GONE,
+    NEW,
+    NOT_COVERED,
+    STABLE,
+    EarlierVisit,
+    History,
+    Visit,
+    aged,
+    lasting_facts,
+    sizes_of,
+)
 from lungseg.study.inheritance import hands_down
-from lungseg.study.matching import SLACK_MM, PointMap, is_click_unmatched, is_covered, is_near, lesion_under
+from lungseg.study.matching import SLACK_MM, Pair, PointMap, is_click_unmatched, is_covered, is_near, lesion_under
 from lungseg.study.parts.lesions import put
-from lungseg.study.registration import Registration
 from lungseg.study.review import earlier_name
 from lungseg.study.state import LesionRecord, Prior, Snapshot, StudyState
 from lungseg.study.tissue import tissue_ratio

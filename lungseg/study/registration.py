@@ -1,10 +1,8 @@
 """``register``: which point of a later scan shows the same lung tissue as a point of an earlier one."""
 
-from lungseg.study.deformation import Stage, deep_values
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
@@ -17,7 +15,7 @@ from lungseg.errors import InputError
 from lungseg.imaging.grid import Grid, as_point
 from lungseg.progress import Progress, span
 from lungseg.shape.procrustes import align
-from lungseg.study.deformation import Deformation, fit_to_points, fit_to_textures, is_seen
+from lungseg.study.deformation import Deformation, Stage, deep_values, fit_to_points, fit_to_textures
 from lungseg.study.texture import Texture, lung_of_crop, textures, voxel_mm_for
 from lungseg.threads import one_blas_thread, side_by_side
 

@@ -2,15 +2,15 @@
 
 import hashlib
 from dataclasses import dataclass
+
 import numpy as np
-import SimpleITK as sitk
-from lungseg.imaging.grid import Grid
-from lungseg.imaging.hounsfield import clean_hu
-from lungseg.nodules.crop import UprightScan
 import SimpleITK as sitk
 
 from lungseg.guidelines.entries import QUESTIONS
+from lungseg.imaging.grid import Grid
+from lungseg.imaging.hounsfield import clean_hu
 from lungseg.imaging.visit import MismatchError, VisitHeader
+from lungseg.nodules.crop import UprightScan
 from lungseg.notices import Notice
 from lungseg.study.history import EarlierVisit
 from lungseg.study.registration import SAME_ANATOMY_FROM, Registration
@@ -102,7 +102,3 @@ def _doubt(text: str, insist: bool) -> list[str]:
     if not insist:
         raise MismatchError(text)
     return [Notice(f"{text} They were compared nevertheless.", "mismatch")]
-
-
-
-

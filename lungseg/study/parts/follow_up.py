@@ -1,7 +1,5 @@
 """The comparison with an earlier visit. It follows every later change to either study's lesions."""
 
-from lungseg.study.contribution import Value
-from lungseg.study.matching import Pair, decisions_of
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,18 +9,17 @@ from lungseg.guidelines.nodule import rounded
 from lungseg.notices import Notice
 from lungseg.progress import Progress, span
 from lungseg.study import inheritance
-from lungseg.study.change import LesionChange
-from lungseg.study.change_words import change_row, change_text
-from lungseg.study.contribution import Category, Contribution, Row, rounded_row
-from lungseg.study.fingerprint import ScanFingerprint
+from lungseg.study.change import LesionChange, change_row, change_text
+from lungseg.study.contribution import Category, Contribution, Row, Value, rounded_row
 from lungseg.study.history import GONE, NOT_COVERED, STATUSES, EarlierVisit, History, lasting_patient
-from lungseg.study.matching import look_for, match
+from lungseg.study.matching import Pair, decisions_of, look_for, match
 from lungseg.study.pairing import Pairing, without_earlier_scan
 from lungseg.study.part import Part
 from lungseg.study.parts.lesions import LESIONS, located
 from lungseg.study.parts.search import SEARCH
 from lungseg.study.registration import Registration
 from lungseg.study.response import has_targets, response_of
+from lungseg.study.same_patient import ScanFingerprint
 from lungseg.study.state import Prior, Snapshot, StudyState
 
 CHANGE = "Change"
@@ -134,7 +131,9 @@ def _with_counterparts(prior: Prior, later: Snapshot, progress: Progress) -> tup
     """Apply each visit's rejections to the other, and look for each lesion that is outlined in only one scan."""
     earlier, registration = prior.visit, prior.registration
     pairs = _pairs(earlier.state, later.state, prior)
-    pairs += [pair for pair, is_same in decisions_of(earlier.state, later.state, prior.fingerprint)[0].items() if not is_same]
+    pairs += [
+        pair for pair, is_same in decisions_of(earlier.state, later.state, prior.fingerprint)[0].items() if not is_same
+    ]
     firsts, seconds = ({pair[side] for pair in pairs} for side in (0, 1))
     rest = inheritance.without_rejected_counterparts(earlier.state, later.state, registration.to_earlier, firsts)
     earlier = earlier.with_state(rest)

@@ -1,12 +1,12 @@
 """The lymph nodes that the user has outlined or confirmed."""
 
-from lungseg.study.history import aged
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lungseg.imaging.grid import as_point
 from lungseg.notices import Notice
 from lungseg.study.contribution import Contribution, Row, Segment, rounded_row, unique_name
+from lungseg.study.history import aged
 from lungseg.study.lymph_nodes import EarlierNode, LymphNode, counterparts
 from lungseg.study.part import Part
 from lungseg.study.state import StudyState

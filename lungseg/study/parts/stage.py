@@ -135,7 +135,9 @@ def _m(state: StudyState, offered: Sequence[Proposal]) -> Iterator[str]:
         names = ", ".join(state.names[each.key] for each in unsure)
         yield f"These candidates may be false, and are proposed for T or M only once they are accepted: {names}."
     if state.pleura and not offered:
-        yield "No effusion was found." if unsure else "No effusion was found, and no nodule of the other lung is listed."
+        yield (
+            "No effusion was found." if unsure else "No effusion was found, and no nodule of the other lung is listed."
+        )
 
 
 def _pictures(state: StudyState, letter: str, offered: Sequence[Proposal]) -> list[KeyPicture]:
