@@ -1,9 +1,10 @@
 """Writing a file whole or not at all, and never over an input."""
 
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -70,6 +71,14 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 def check_not_input(path: Path, inputs: Iterable[Path]) -> None:
     if os.path.exists(path) and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is an input, and is never overwritten. Choose another output name.")
+
+
+def without_paths(message: str, stand_ins: Mapping[Path, str]) -> str:
+    """Return a message with a stand-in for each of these paths, whose names may be patients'."""
+    for path in sorted(stand_ins, key=lambda path: len(str(path)), reverse=True):
+        if str(path) in message:
+            message = stand_ins[path].join(re.split(rf"(?<![\w.-]){re.escape(str(path))}(?![\w.-]*\w)", message))
+    return message
 
 
 @contextmanager

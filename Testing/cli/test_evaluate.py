@@ -62,11 +62,31 @@ def test_distances_between_pictures_are_in_pixels(evaluate):
 def test_folders_pair_by_name_and_a_missing_result_fails(evaluate, tmp_path):
     images = {"ours/p1.nrrd": lungs(2), "ours/=p2_ct.nii": lungs(), "truth/p1_ct.nii": lungs() * 0}
     images |= {f"truth/{name}_lungs.nii.gz": lungs() for name in ("p1", "=p2", "p3")}
-    scores = evaluate(images, "ours truth", code=1)
+    scores = evaluate(images, "ours truth --keep-names", code=1)
     assert (scores["means"][0]["case"], scores["means"][0]["dice"]) == ("mean of 2", 0.95)
     assert scores["cases"][-1] == {"case": "p3", "label": "all", "error": "There is no result for this reference."}
-    main(["evaluate", "ours", "truth", "-o", "scores.csv"])
+    main(["evaluate", "ours", "truth", "--keep-names", "-o", "scores.csv"])
     assert next(csv.DictReader((tmp_path / "scores.csv").read_text().splitlines()))["case"] == "'=p2"
+
+
+def test_scores_name_no_patient_unless_the_names_are_asked_for(evaluate, tmp_path, capsys):
+    names = ("Testperson Anna", "ID47110815", "p3")
+    images = {f"{folder}/{name}_lungs.nii": lungs() for folder in ("ours", "Testklinik") for name in names}
+    evaluate(images, "ours Testklinik")
+    assert "Testperson" not in capsys.readouterr().out
+    (tmp_path / "Testklinik/Testperson Anna_lungs.nii").write_bytes(b"damaged")
+    scores = evaluate({}, "ours Testklinik", code=1)
+    assert not any(word in json.dumps(scores) for word in ("Test", "Anna", "4711", "p3"))
+    assert len({row["case"] for row in scores["cases"]}) == len(names)
+    assert [row["error"][:26] for row in scores["cases"] if "error" in row] == ["The reference is truncated"]
+    one = evaluate({}, "ours/ID47110815_lungs.nii Testklinik/ID47110815_lungs.nii")["cases"][0]
+    assert one == scores["cases"][0]
+    assert {row["case"] for row in evaluate({}, "ours Testklinik --keep-names", code=1)["cases"]} == set(names)
+
+
+def test_names_without_room_for_a_patients_are_kept(evaluate):
+    images = {f"{folder}/case_{number}.nii": lungs() for folder in ("ours", "truth") for number in (1, 2)}
+    assert {row["case"] for row in evaluate(images, "ours truth")["cases"]} == {"case_1", "case_2"}
 
 
 def test_sides_and_lobes_are_matched_by_their_place(evaluate, capsys):

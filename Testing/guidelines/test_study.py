@@ -123,11 +123,11 @@ def test_findings_get_values_where_given_and_reasons_always(ball):
 
 def test_the_command_line_enters_only_what_it_is_given():
     parser = argparse.ArgumentParser()
-    clinical.add_patient_options(parser)
-    clinical.add_nodule_options(parser)
+    clinical.add_entry_options(parser, Patient)
+    clinical.add_entry_options(parser, NoduleFacts)
     args = parser.parse_args(["--age-years", "61", "--emphysema", "no", "--lobe", "left-upper", "--spiculated", "yes"])
-    assert clinical.patient_from(args) == Patient(age_years=61, emphysema=False)
-    assert clinical.facts_from(args) == NoduleFacts(lobe="left-upper", spiculated=True)
+    assert clinical.entries_from(args, Patient) == Patient(age_years=61, emphysema=False)
+    assert clinical.entries_from(args, NoduleFacts) == NoduleFacts(lobe="left-upper", spiculated=True)
 
 
 def entries(kind):

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from lesions import Scene
 
 import lungseg
-from lungseg.export.comparison import with_comparison
 from lungseg.export.study import LESION_PARTS, study_findings
 from lungseg.imaging.grid import Grid
 from lungseg.nodules.outline import DOUBTFUL
@@ -273,7 +272,7 @@ def test_a_target_that_comes_back_counts_in_the_sum_and_not_as_new():
 
 
 def test_findings_have_a_row_for_every_lesion_and_call_nothing_entered_that_was_not(comparison):
-    found = with_comparison(study_findings(comparison.later, parts=LESION_PARTS), comparison)
+    found = study_findings(comparison.later, parts=LESION_PARTS)
     assert [row["status"] for row in found.rows] == ["new", "growing", "stable", "shrinking", "gone"]
     assert found.rows[-1]["segment"] == "Earlier nodule 3"
     assert not [key for row in found.rows for key in row if key.startswith("entered_")]

@@ -1,14 +1,14 @@
-"""The ``lungseg`` command. Each sub-command is one module, imported only when it is chosen.
+"""The ``lungseg`` command. The module of a sub-command is imported only when it is chosen.
 
 A module has ``add_arguments(parser)`` and ``run(args, console)``, which may return an exit code.
 """
 
 import argparse
-import atexit
 import gc
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
@@ -33,15 +33,21 @@ COMMANDS = {
     "evaluate": "score results against references: Dice, Jaccard, surface distances, tumour kept",
     "batch": "run a job on every study in a folder, with a summary table and a contact sheet",
 }
+_SHARED_MODULES = {
+    **dict.fromkeys(("anatomy", "airways", "vessels"), "organs"),
+    **dict.fromkeys(("train-ct", "train-xray"), "training"),
+}
 FAILED, BAD_INPUT, CANCELLED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = _parser(words)
-    args = parser.parse_args(words or ["--help"])
+    try:
+        with _loading_for_good() if argv is None else nullcontext():
+            args = _parser(words).parse_args(words or ["--help"])
+    except KeyboardInterrupt:
+        return CANCELLED
     console = Console(args.progress)
-    atexit.register(gc.freeze)  # Collecting the libraries' objects at exit would take a twentieth of a second.
     previous = signal.signal(signal.SIGTERM, _cancel)
     try:
         return command_module(args.command).run(args, console) or 0
@@ -65,7 +71,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def command_module(name: str) -> ModuleType:
-    return import_module(f"lungseg.cli.{name.replace('-', '_')}")
+    return import_module(f"lungseg.cli.{_SHARED_MODULES.get(name, name)}")
+
+
+@contextmanager
+def _loading_for_good() -> Iterator[None]:
+    """Keep the garbage collector from walking through the libraries' objects, which last as long as the process."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def _parser(words: list[str]) -> argparse.ArgumentParser:
@@ -78,7 +93,7 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if words[:1] == [name]:
-            command.set_defaults(words=words[1:])
+            command.set_defaults(command=name, words=words[1:])
             command_module(name).add_arguments(command)
             command.add_argument(
                 "--progress", choices=PROGRESS_STYLES, default="auto", help="json prints all as one object a line"

@@ -6,17 +6,25 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lungseg.cli import FAILED, command_module
 from lungseg.cli.console import Console
+from lungseg.cli.lobes import thresholds_from
+from lungseg.cohort import local, records
+from lungseg.cohort.cluster import run_on_cluster
+from lungseg.cohort.density import density_settings
+from lungseg.cohort.earlier import take_over
+from lungseg.cohort.lock import locked
+from lungseg.cohort.outputs import MASKS_ENDING
+from lungseg.cohort.overview import SUMMARY, WHOLE_STUDY_JOB, Entry, Overview, write_overview
+from lungseg.cohort.records import NOT_RUN, Outcome
+from lungseg.cohort.studies import find_studies
+from lungseg.cohort.task import Recipe, Task
 from lungseg.errors import InputError
+from lungseg.export.save import ENDINGS, RTSTRUCT
 from lungseg.files import check_writable
 from lungseg.progress import span
-
-if TYPE_CHECKING:
-    from lungseg.cohort.records import Outcome
-    from lungseg.cohort.task import Task
+from lungseg.study.archive import ENDING as STUDY_ENDING
 
 JOBS = ("lungs", "nodules", "report", "xray")
 RADIOGRAPH_JOB = "xray"
@@ -36,13 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FOLDER", type=Path, help="searched with its sub-folders")
     parser.add_argument("-o", "--output", metavar="OUT", type=Path, required=True, help="the folder for the results")
     parser.add_argument("--job", choices=JOBS, default=JOBS[0], help=f"what to run (default: {JOBS[0]})")
-    parser.add_argument(
-        "--format",
-        metavar="ENDING",
-        action="append",
-        dest="formats",
-        help=f"a file to write for each study; repeat for more (default: {', '.join(DEFAULT_FORMATS)})",
-    )
+    text = f"a file to write for each study; repeat for more (default: {', '.join(DEFAULT_FORMATS)})"
+    parser.add_argument("--format", metavar="ENDING", action="append", dest="formats", help=text)
     parser.add_argument("--masks", action="store_true", help="add a binary mask of each structure, for pyradiomics")
     parser.add_argument("--workers", metavar="N", type=int, help="processes at most (default: one a core)")
     parser.add_argument("--memory", metavar="GB", type=float, help="memory to plan for (default: 80%% of what is free)")
@@ -55,42 +58,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     chooser.add_argument("--job", nargs="?")
     job = chooser.parse_known_args(parser.get_default("words"))[0].job
     job = job if job in JOBS else JOBS[0]
-    has_own_groups = job == "report"
-    command_module(job).add_settings(
-        parser if has_own_groups else parser.add_argument_group(f"settings of --job {job}")
-    )
+    group = parser if job == WHOLE_STUDY_JOB else parser.add_argument_group(f"settings of --job {job}")
+    command_module(job).add_settings(group)  # Those of a report come in groups of their own.
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    from lungseg.cohort import records as status
-
     tasks = _tasks(args, console)
     outcomes = {task.folder: outcome for task in tasks if (outcome := task.recorded())}
     if outcomes:
         console.say(f"{len(outcomes)} of {len(tasks)} studies are up to date from an earlier run.")
-    console.progress(_SEARCH_SHARE, f"{len(outcomes)} of {len(tasks)} studies")
+    progress = span(console.progress, _SEARCH_SHARE)
+    progress(0.0, f"{len(outcomes)} of {len(tasks)} studies")
     try:
         for task, outcome in _results([task for task in tasks if task.folder not in outcomes], args, console):
             outcomes[task.folder] = outcome
-            if outcome.status == status.FAILED:
+            if outcome.status == records.FAILED:
                 console.warn(f"{task.study.name}: {outcome.message}")
-            span(console.progress, _SEARCH_SHARE)(
-                len(outcomes) / len(tasks), f"{len(outcomes)} of {len(tasks)} studies"
-            )
+            progress(len(outcomes) / len(tasks), f"{len(outcomes)} of {len(tasks)} studies")
     finally:
         written = _write_overview(args, tasks, outcomes, console) if outcomes else []
     counts = Counter(outcome.status for outcome in outcomes.values())
     console.say(", ".join(f"{number} {name}" for name, number in sorted(counts.items())) + ".")
     console.say(f"Wrote {', '.join(map(str, written))}")
-    return FAILED if counts[status.FAILED] else 0
+    return FAILED if counts[records.FAILED] else 0
 
 
-def _tasks(args: argparse.Namespace, console: Console) -> list["Task"]:
-    from lungseg.cohort.earlier import take_over
-    from lungseg.cohort.overview import SUMMARY
-    from lungseg.cohort.studies import find_studies
-    from lungseg.cohort.task import Recipe
-
+def _tasks(args: argparse.Namespace, console: Console) -> list[Task]:
     folder, output = args.folder.resolve(), args.output.resolve()
     if not folder.is_dir():
         raise InputError(f"{args.folder} is not a folder. Choose the folder that holds the studies.")
@@ -99,7 +92,8 @@ def _tasks(args: argparse.Namespace, console: Console) -> list["Task"]:
     if any(limit is not None and not limit > 0 for limit in (args.workers, args.memory)):
         raise InputError("--workers and --memory must be above 0.")
     check_writable(output / SUMMARY)
-    recipe = Recipe.of(args.job, command_module(args.job).analyse, _settings(args), _endings(args), _density(args))
+    density = density_settings(thresholds_from(args), bool(args.keep_masses)) if args.job == WHOLE_STUDY_JOB else {}
+    recipe = Recipe.of(args.job, command_module(args.job).analyse, _settings(args), _endings(args), density)
     radiographs = args.job == RADIOGRAPH_JOB
     searching = span(console.progress, 0, _SEARCH_SHARE)
     studies, others = find_studies(
@@ -118,8 +112,6 @@ def _tasks(args: argparse.Namespace, console: Console) -> list["Task"]:
 
 def _settings(args: argparse.Namespace) -> dict[str, object]:
     """Return the job's own options, without those of the batch, which change no result."""
-    from lungseg.export.save import RTSTRUCT
-
     parser = argparse.ArgumentParser()
     command_module(args.job).add_settings(parser)
     settings = {key: getattr(args, key) for key in vars(parser.parse_args([]))}
@@ -128,47 +120,26 @@ def _settings(args: argparse.Namespace) -> dict[str, object]:
     return settings
 
 
-def _density(args: argparse.Namespace) -> dict[str, int]:
-    from lungseg.cli.lobes import thresholds_from
-    from lungseg.cohort.density import density_settings
-    from lungseg.cohort.overview import WHOLE_STUDY_JOB
-
-    return density_settings(thresholds_from(args), bool(args.keep_masses)) if args.job == WHOLE_STUDY_JOB else {}
-
-
 def _endings(args: argparse.Namespace) -> list[str]:
-    from lungseg.cohort.outputs import MASKS_ENDING
-    from lungseg.cohort.overview import WHOLE_STUDY_JOB
-    from lungseg.export.save import ENDINGS
-    from lungseg.study.archive import ENDING as STUDY_ENDING
-
     endings = ["." + name.lstrip(".") for name in args.formats or DEFAULT_FORMATS]
     if unknown := set(endings) - set(ENDINGS):
         raise InputError(f"Unknown --format {min(unknown)}. Choose among {' '.join(ENDINGS)}")
     return endings + [MASKS_ENDING] * args.masks + [STUDY_ENDING] * (args.job == WHOLE_STUDY_JOB)
 
 
-def _results(tasks: list["Task"], args: argparse.Namespace, console: Console) -> Iterator[tuple["Task", "Outcome"]]:
-    from lungseg.cohort import records as status
-    from lungseg.cohort.cluster import run_on_cluster
-    from lungseg.cohort.local import run_locally
-
+def _results(tasks: list[Task], args: argparse.Namespace, console: Console) -> Iterator[tuple[Task, Outcome]]:
     if args.scheduler:
         results = run_on_cluster(tasks, args.scheduler, console.warn)
     else:
-        results = run_locally(tasks, args.workers, args.memory and args.memory * 1e9)
+        results = local.run_locally(tasks, args.workers, args.memory and args.memory * 1e9)
     with closing(results):
         for task, outcome in results:
-            yield task, outcome or status.Outcome(status.FAILED, WORKER_DIED)
+            yield task, outcome or Outcome(records.FAILED, WORKER_DIED)
 
 
 def _write_overview(
-    args: argparse.Namespace, tasks: list["Task"], outcomes: dict[Path, "Outcome"], console: Console
+    args: argparse.Namespace, tasks: list[Task], outcomes: dict[Path, Outcome], console: Console
 ) -> list[Path]:
-    from lungseg.cohort.lock import locked
-    from lungseg.cohort.overview import Entry, Overview, write_overview
-    from lungseg.cohort.records import NOT_RUN, Outcome
-
     entries = []
     with locked(args.output):
         for task in tasks:

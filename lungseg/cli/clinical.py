@@ -1,32 +1,23 @@
 """Options for what the guidelines need and the image does not tell."""
 
 import argparse
-from typing import Any
+from typing import TypeVar
 
-from lungseg.guidelines.entries import NoduleFacts, Patient, Question
+from lungseg.guidelines.entries import NoduleFacts, Patient
+from lungseg.guidelines.resection import LungFunction
 
+Entries = TypeVar("Entries", Patient, NoduleFacts, LungFunction)
 _YES_NO = {"yes": True, "no": False}
+_TITLES = {
+    Patient: "about the patient (a guideline names what it lacks)",
+    NoduleFacts: "about the nodule",
+    LungFunction: "for the surgeon's sheet, -o NAME.surgery.html",
+}
 
 
-def add_patient_options(parser: argparse.ArgumentParser) -> None:
-    add_questions(parser, "about the patient (a guideline names what it lacks)", Patient.questions())
-
-
-def add_nodule_options(parser: argparse.ArgumentParser) -> None:
-    add_questions(parser, "about the nodule", NoduleFacts.questions())
-
-
-def patient_from(args: argparse.Namespace) -> Patient:
-    return Patient(**answers_to(args, Patient.questions()))
-
-
-def facts_from(args: argparse.Namespace) -> NoduleFacts:
-    return NoduleFacts(**answers_to(args, NoduleFacts.questions()))
-
-
-def add_questions(parser: argparse.ArgumentParser, title: str, questions: dict[str, Question]) -> None:
-    group = parser.add_argument_group(title)
-    for name, question in questions.items():
+def add_entry_options(parser: argparse.ArgumentParser, kind: type[Entries]) -> None:
+    group = parser.add_argument_group(_TITLES[kind])
+    for name, question in kind.questions().items():
         option, text = f"--{name.replace('_', '-')}", f"{question.label}. {question.help}"
         if question.limits:
             group.add_argument(option, type=float, metavar="N", help=text)
@@ -37,6 +28,7 @@ def add_questions(parser: argparse.ArgumentParser, title: str, questions: dict[s
             group.add_argument(option, choices=list(_YES_NO), help=text)
 
 
-def answers_to(args: argparse.Namespace, questions: dict[str, Question]) -> dict[str, Any]:
-    given = {name: getattr(args, name, None) for name in questions}
-    return {name: _YES_NO.get(answer, answer) for name, answer in given.items() if answer is not None}
+def entries_from(args: argparse.Namespace, kind: type[Entries]) -> Entries:
+    """Return the checked entries. The options of a batch lack some."""
+    given = {name: answer for name in kind.questions() if (answer := getattr(args, name, None)) is not None}
+    return kind(**{name: _YES_NO.get(answer, answer) for name, answer in given.items()})

@@ -3,9 +3,16 @@
 import argparse
 from pathlib import Path
 
+import SimpleITK as sitk
+
 from lungseg.cli.console import Console
 from lungseg.cli.job import deliver
+from lungseg.ct.phantom import chest_phantom
+from lungseg.ct.segment import segment_lungs
+from lungseg.export.lungs import lung_findings
 from lungseg.files import check_writable
+from lungseg.imaging.metrics import tumour_kept
+from lungseg.imaging.write import write_image
 from lungseg.progress import span
 
 PHANTOM = "phantom.nii.gz"
@@ -19,14 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
-    import SimpleITK as sitk
-
-    from lungseg.ct.phantom import chest_phantom
-    from lungseg.ct.segment import segment_lungs
-    from lungseg.export.lungs import lung_findings
-    from lungseg.imaging.metrics import tumour_kept
-    from lungseg.imaging.write import write_image
-
     check_writable(args.output / PHANTOM)
     console.progress(0.0, "Generating a chest")
     phantom = chest_phantom()

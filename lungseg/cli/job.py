@@ -5,23 +5,28 @@ Such a command's module adds ``add_settings(parser)`` and ``analyse(image, args,
 
 import argparse
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import SimpleITK as sitk
 
 from lungseg.cli.console import Console
+from lungseg.export.findings import Findings
+from lungseg.export.page import heading, shown
+from lungseg.export.save import RTSTRUCT, check_output, ending_of, save
 from lungseg.files import check_writable
+from lungseg.imaging.grid import Point
+from lungseg.imaging.read import Scan, read_scan
 from lungseg.progress import Progress, span
 
-if TYPE_CHECKING:
-    import SimpleITK as sitk
-
-    from lungseg.cli.planning import Planning
+if TYPE_CHECKING:  # It needs pydicom, which is slow to import.
     from lungseg.export.existing_set import ExistingSet
-    from lungseg.export.findings import Findings
-    from lungseg.imaging.read import Scan
 
-Analyse = Callable[["sitk.Image", argparse.Namespace, Progress], "Findings"]
+Analyse = Callable[[sitk.Image, argparse.Namespace, Progress], Findings]
+POINT: dict[str, Any] = {"nargs": 3, "type": float, "metavar": ("X", "Y", "Z")}
+"""The arguments of an option that takes a point."""
+ANALYSING = (0.15, 0.85)
+"""The part of the progress that lies between reading and writing."""
 
 
 def add_job_arguments(parser: argparse.ArgumentParser, metavar: str = "CT", more: str = "") -> None:
@@ -42,55 +47,50 @@ def add_job_arguments(parser: argparse.ArgumentParser, metavar: str = "CT", more
     parser.add_argument("--series", metavar="N", help="the number or UID of the series, if a DICOM folder has several")
 
 
-def run_job(
-    analyse: Analyse,
-    args: argparse.Namespace,
-    console: Console,
-    *,
-    as_report: bool = False,
-    planning: "Planning | None" = None,
-) -> None:
-    """``as_report`` prints the text of the report in place of all measurements."""
-    from lungseg.export.acquisition import check_identity
-    from lungseg.export.save import check_output, ending_of
-    from lungseg.imaging.read import read_scan
+def add_label_option(parser: argparse.ArgumentParser, option: str, which: str) -> None:
+    text = f"a label {which}, by its name or value; repeat for more (default: told by name or place)"
+    parser.add_argument(option, metavar="NAME", action="append", default=[], help=text)
 
+
+def in_lps(values: Sequence[float], space: str) -> Point:
+    x, y, z = values
+    return (x, y, z) if space == "lps" else (-x, -y, z)
+
+
+def run_job(analyse: Analyse, args: argparse.Namespace, console: Console) -> None:
+    scan = read_input(args, console)
+    deliver(analyse(scan.image, args, span(console.progress, *ANALYSING)), args.output, scan, console)
+
+
+def read_input(args: argparse.Namespace, console: Console, read: Callable[[], Scan] | None = None) -> Scan:
+    """Read the image, and refuse each output that could not be written as soon as that shows."""
     for path in args.output:
         ending_of(path)
         check_writable(path)
     console.progress(0.0, "Reading the image")
-    scan = planning.read() if planning else read_scan(args.image, series=args.series)
-    if identify := getattr(args, "identify", False):
-        check_identity(scan)
+    scan = read() if read else read_scan(args.image, series=args.series)
     for path in args.output:
         check_output(path, scan)
-    findings = analyse(scan.image, args, span(console.progress, 0.15, 0.85))
-    add_to = planning.existing if planning else None
-    deliver(findings, args.output, scan, console, as_report=as_report, identify=identify, add_to=add_to)
+    return scan
 
 
 def deliver(
-    findings: "Findings",
+    findings: Findings,
     outputs: Sequence[Path],
-    scan: "Scan | None",
+    scan: Scan | None,
     console: Console,
+    text: str = "",
     *,
-    as_report: bool = False,
     identify: bool = False,
     add_to: "ExistingSet | None" = None,
 ) -> None:
-    """Print the findings and save them. A structure set among the outputs is added to ``add_to``."""
-    from lungseg.export.narrative import narrate
-    from lungseg.export.report_text import report_text
-    from lungseg.export.save import RTSTRUCT, ending_of, save
-
+    """Print the text, or else all measurements, and save the findings. A structure set is added to ``add_to``."""
     for warning in findings.warnings:
         console.warn(warning)
-    narrative = as_report and replace(narrate(findings, scan, identify=identify), limitations=())
-    for line in report_text(narrative).splitlines() if narrative else _lines(findings):
+    for line in text.splitlines() or _lines(findings):
         console.say(line)
     for done, path in enumerate(outputs):
-        console.progress(0.85 + 0.15 * done / len(outputs), f"Writing {path.name}")
+        span(console.progress, ANALYSING[1])(done / len(outputs), f"Writing {path.name}")
         existing = add_to if ending_of(path) == RTSTRUCT else None
         for warning in save(findings, path, scan, identify=identify, add_to=existing):
             console.warn(warning)
@@ -98,9 +98,7 @@ def deliver(
     console.progress(1.0, "Done")
 
 
-def _lines(findings: "Findings") -> Iterator[str]:
-    from lungseg.export.page import heading, shown
-
+def _lines(findings: Findings) -> Iterator[str]:
     for subject, row in [("", findings.summary), *((row.get("segment"), row) for row in findings.telling_rows)]:
         values = [(heading(key), shown(value)) for key, value in row.items() if key != "segment" and value is not None]
         values += [(each.system, f"{each.value}: {each.reason}") for each in findings.categories_of(subject)]

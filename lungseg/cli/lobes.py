@@ -1,20 +1,16 @@
-"""The options for lobes and lung density."""
+"""The options that add the lobes, lung density and the anatomy to a study."""
 
 import argparse
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
 
 from lungseg.ct.density.thresholds import DensityThresholds
 from lungseg.ct.lobes.anatomy import LOBES
-from lungseg.progress import Progress
+from lungseg.study.study import Study
 
-if TYPE_CHECKING:
-    from lungseg.study.study import Study
-
-_OPTIONS = ("missing_lobe", "laa", "haa", "aeration", "keep_masses")
+_LOBE_OPTIONS = ("missing_lobe", "laa", "haa", "aeration", "keep_masses")
 
 
-def add_lobe_options(parser: argparse.ArgumentParser) -> None:
+def add_part_options(parser: argparse.ArgumentParser) -> None:
     usual = DensityThresholds()
     parser.add_argument(
         "--missing-lobe", choices=list(LOBES), action="append", help="a lobe that the patient lacks; repeat for more"
@@ -27,10 +23,12 @@ def add_lobe_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--aeration", metavar="HU", type=int, nargs=3, help=text)
     text = "count what looks like tumour in the density, as a study of pneumonia should"
     parser.add_argument("--keep-masses", action="store_true", default=None, help=text)
+    text = "add the heart, great vessels, oesophagus, spine, ribs, liver and body"
+    parser.add_argument("--anatomy", action="store_true", help=text)
 
 
 def has_lobe_options(args: argparse.Namespace) -> bool:
-    return any(getattr(args, name) is not None for name in _OPTIONS)
+    return any(getattr(args, name) is not None for name in _LOBE_OPTIONS)
 
 
 def thresholds_from(args: argparse.Namespace, start: DensityThresholds | None = None) -> DensityThresholds:
@@ -40,13 +38,7 @@ def thresholds_from(args: argparse.Namespace, start: DensityThresholds | None = 
     return replace(start, **{name: hu for name, hu in zip(asdict(start), given, strict=True) if hu is not None})
 
 
-def choose_for_lobes(study: "Study", args: argparse.Namespace) -> None:
+def choose_for_lobes(study: Study, args: argparse.Namespace) -> None:
     """Give a study the options' choices. What no option sets stays as the study has it."""
     thresholds = thresholds_from(args, study.state.thresholds)
     study.choose(missing_lobes=args.missing_lobe, thresholds=thresholds, keep_masses=args.keep_masses)
-
-
-def add_lobes_and_density(study: "Study", args: argparse.Namespace, progress: Progress) -> None:
-    """Divide the study's lungs and measure them. Lungs that can have no lobes get their density, and a warning."""
-    choose_for_lobes(study, args)
-    study.complete(search=False, progress=progress)

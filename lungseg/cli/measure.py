@@ -2,39 +2,35 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from lungseg.cli.clinical import add_nodule_options, add_patient_options, facts_from, patient_from
+import SimpleITK as sitk
+
+from lungseg.cli.clinical import add_entry_options, entries_from
 from lungseg.cli.console import Console
-from lungseg.cli.job import add_job_arguments, run_job
+from lungseg.cli.job import add_job_arguments, add_label_option, run_job
 from lungseg.cli.study import add_study_options, labels_from, study_from
 from lungseg.errors import InputError
+from lungseg.export.findings import Findings
+from lungseg.export.study import study_findings
+from lungseg.guidelines import NoduleFacts, Patient
 from lungseg.progress import Progress
-
-if TYPE_CHECKING:
-    import SimpleITK as sitk
-
-    from lungseg.export.findings import Findings
+from lungseg.study.from_masks import add_masks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
     text = "lungs, lobes or lesions: a label map, .seg.nrrd, DICOM SEG, RTSTRUCT or a folder with one file a structure"
     parser.add_argument("mask", metavar="MASK", type=Path, help=text)
-    text = "a label to measure, by its name or value; repeat for more (default: told by name or place)"
-    parser.add_argument("--label", metavar="NAME", action="append", help=text)
+    add_label_option(parser, "--label", "to measure")
     add_study_options(parser)
-    add_nodule_options(parser)
-    add_patient_options(parser)
+    add_entry_options(parser, NoduleFacts)
+    add_entry_options(parser, Patient)
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
-    facts, patient = facts_from(args).entered(), patient_from(args).entered()
+    facts, patient = entries_from(args, NoduleFacts).entered(), entries_from(args, Patient).entered()
 
-    def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
-        from lungseg.export.study import study_findings
-        from lungseg.study.from_masks import add_masks
-
+    def analyse(image: sitk.Image, args: argparse.Namespace, progress: Progress) -> Findings:
         study = study_from(image, args)
         progress(0.3, "Measuring the mask")
         known = len(study.lesions)

@@ -2,21 +2,22 @@
 
 import argparse
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from lungseg.cli.clinical import add_nodule_options, add_patient_options, facts_from, patient_from
+import SimpleITK as sitk
+
+from lungseg.cli.clinical import add_entry_options, entries_from
 from lungseg.cli.console import Console
-from lungseg.cli.job import add_job_arguments, run_job
+from lungseg.cli.job import POINT, add_job_arguments, in_lps, run_job
 from lungseg.cli.prior import add_prior_options, prior_from
 from lungseg.cli.study import SavedNumbers, add_study_options, study_from
 from lungseg.errors import InputError
+from lungseg.export.findings import Findings
+from lungseg.export.study import LESION_PARTS, study_findings
+from lungseg.guidelines import NoduleFacts, Patient
 from lungseg.nodules.result import METHODS
 from lungseg.progress import Progress, span
-
-if TYPE_CHECKING:
-    import SimpleITK as sitk
-
-    from lungseg.export.findings import Findings
+from lungseg.study.state import Prompt
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,12 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     point = parser.add_mutually_exclusive_group()
     for space, source in (("ras", "as Slicer shows it"), ("lps", "as DICOM and ITK give it")):
         text = f"a point in the lesion, in {space.upper()} millimetres, {source}"
-        point.add_argument(f"--{space}", nargs=3, type=float, metavar=("X", "Y", "Z"), help=text)
-    for name, text in (("include", "that must be in the outline"), ("exclude", "that must not be in the outline")):
-        parser.add_argument(
-            f"--{name}", nargs=3, type=float, action="append", default=[], metavar=("X", "Y", "Z"),
-            help=f"a further point {text}; repeat for more",
-        )  # fmt: skip
+        point.add_argument(f"--{space}", **POINT, help=text)
+    for name, verb in (("include", "must"), ("exclude", "must not")):
+        text = f"a further point that {verb} be in the outline; repeat for more"
+        parser.add_argument(f"--{name}", **POINT, action="append", default=[], help=text)
     ends = tuple(f"{axis}{end}" for end in "12" for axis in "XYZ")
     parser.add_argument("--diameter", nargs=6, type=float, metavar=ends, help="the ends of a line across the lesion")
     text = "of --include, --exclude and --diameter; default: that of the point"
@@ -38,18 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--looseness", type=float, default=0.0, metavar="N", help="from -1 (tight) to 1 (loose)")
     add_study_options(parser)
     add_prior_options(parser, interval=False)
-    add_nodule_options(parser)
-    add_patient_options(parser)
+    add_entry_options(parser, NoduleFacts)
+    add_entry_options(parser, Patient)
 
 
 def run(args: argparse.Namespace, console: Console) -> None:
-    facts, patient = facts_from(args), patient_from(args)
+    facts, patient = entries_from(args, NoduleFacts), entries_from(args, Patient)
     marks = _marks(args)
 
-    def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
-        from lungseg.export.study import LESION_PARTS, study_findings
-        from lungseg.study.state import Prompt
-
+    def analyse(image: sitk.Image, args: argparse.Namespace, progress: Progress) -> Findings:
         study = study_from(image, args)
         prior, numbers = prior_from(args, study), SavedNumbers(study)
         lesion = study.add_lesion(
@@ -77,15 +73,12 @@ def _marks(args: argparse.Namespace) -> dict[str, Any]:
         raise InputError("Give a point in the lesion with --ras or --lps, or a line across it with --diameter.")
     if not (point or args.space):
         raise InputError("Say with --space whether the points are in RAS, as Slicer shows them, or in LPS.")
-
-    def in_lps(values: list[float], space: str = args.space or own_space) -> tuple[float, ...]:
-        return tuple(values) if space == "lps" else (-values[0], -values[1], values[2])
-
+    space = args.space or own_space
     return {
         "point_lps": point and in_lps(point, own_space),
-        "include": [*map(in_lps, args.include)],
-        "exclude": [*map(in_lps, args.exclude)],
-        "diameter": args.diameter and [in_lps(args.diameter[:3]), in_lps(args.diameter[3:])],
+        "include": [in_lps(each, space) for each in args.include],
+        "exclude": [in_lps(each, space) for each in args.exclude],
+        "diameter": args.diameter and [in_lps(args.diameter[:3], space), in_lps(args.diameter[3:], space)],
     }
 
 

@@ -4,20 +4,19 @@ import argparse
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import SimpleITK as sitk
 
 from lungseg.cli.console import Console
 from lungseg.cli.job import add_job_arguments, run_job
 from lungseg.cli.prior import add_prior_options, prior_from
 from lungseg.cli.study import SavedNumbers, add_study_options, study_from
+from lungseg.export.findings import Findings
+from lungseg.export.study import study_findings
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY, score_cutoff
 from lungseg.nodules.result import METHODS
 from lungseg.progress import Progress, span
-
-if TYPE_CHECKING:
-    import SimpleITK as sitk
-
-    from lungseg.export.findings import Findings
+from lungseg.study.parts import FOLLOW_UP, LESIONS, SEARCH
 
 OUTPUTS = ("nodules.csv", "nodules.json", "nodules.seg.nrrd", "report.html")
 UNREVIEWED = "These are unreviewed candidates, and some may be false. No guideline was applied to them."
@@ -49,10 +48,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", choices=list(METHODS), default="auto", help=text)
 
 
-def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
-    from lungseg.export.study import study_findings
-    from lungseg.study.parts import FOLLOW_UP, LESIONS, SEARCH
-
+def analyse(image: sitk.Image, args: argparse.Namespace, progress: Progress) -> Findings:
     study = study_from(image, args)
     prior, numbers = prior_from(args, study), SavedNumbers(study)
     own = span(progress, 0.0, 0.4 if prior else 1.0)

@@ -5,20 +5,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lungseg.errors import InputError
+from lungseg.export.save import RTSTRUCT, ending_of
 from lungseg.files import check_not_input
+from lungseg.imaging.notes import add_warnings
+from lungseg.imaging.read import Scan, read_scan
 from lungseg.notices import OPERATOR, Notice
+from lungseg.planning.margins import Margins
+from lungseg.planning.phases import Phase, chosen_phase, phases_of
 from lungseg.progress import Progress, span
+from lungseg.study.study import Study
+from lungseg.study.tumours import tumours_of
 
 if TYPE_CHECKING:
     from lungseg.export.existing_set import ExistingSet
-    from lungseg.imaging.read import Scan
-    from lungseg.planning.phases import Phase
-    from lungseg.study.study import Study
-
-
-def add_organs_option(parser: argparse.ArgumentParser) -> None:
-    text = "add the anatomy, chest wall and proximal bronchial tree, and say whether a tumour is central"
-    parser.add_argument("--organs-at-risk", action="store_true", help=f"{text} (on for a margin or a .rtstruct.dcm)")
 
 
 def add_planning_options(parser: argparse.ArgumentParser) -> None:
@@ -32,34 +31,18 @@ def add_planning_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--add-to", metavar="RTSTRUCT", type=Path, help=text)
 
 
-def wants_organs(args: argparse.Namespace) -> bool:
-    """The options of a batch's job have neither margins nor outputs."""
-    from lungseg.export.save import RTSTRUCT, ending_of
-
-    has_margin = any(getattr(args, name, None) is not None for name in ("ctv_mm", "ptv_mm"))
-    return args.organs_at_risk or has_margin or RTSTRUCT in map(ending_of, getattr(args, "output", ()))
-
-
 class Planning:
     """What these options ask for. All that can be checked without an algorithm is checked first."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        from lungseg.export.save import RTSTRUCT, ending_of
-        from lungseg.planning.margins import Margins
-
         Margins(args.ctv_mm, args.ptv_mm)
         if args.add_to and RTSTRUCT not in map(ending_of, args.output):
             raise InputError(f"--add-to writes a new structure set. Name it with -o NAME{RTSTRUCT}.")
-        self._args, self._phases = args, list["Phase"]()
+        self._args, self._phases = args, list[Phase]()
         self.existing: ExistingSet | None = None
 
-    def read(self) -> "Scan":
+    def read(self) -> Scan:
         """Return the CT. If its folder or file is also given as the phases, it is one of them: by default the first."""
-        from lungseg.export.existing_set import ExistingSet
-        from lungseg.imaging.notes import add_warnings
-        from lungseg.imaging.read import read_scan
-        from lungseg.planning.phases import chosen_phase, phases_of
-
         args = self._args
         held = {path.resolve(): phases_of(path, named=False) for path in args.phase}
         self._phases = phases_of(phase for each in held.values() for phase in each) if held else []
@@ -69,17 +52,17 @@ class Planning:
             text = f"The CT is the first of the {len(own)} phases. Choose another with --series."
             add_warnings(scan.image, [Notice(text, "first-phase", OPERATOR)])
         scan = scan or read_scan(args.image, series=args.series)
+        inputs = [*(file for each in self._phases for file in each.files), *filter(None, [args.add_to])]
         for output in args.output:
-            check_not_input(
-                output, [*(file for each in self._phases for file in each.files), *filter(None, [args.add_to])]
-            )
-        self.existing = args.add_to and ExistingSet(args.add_to, scan, insist=args.insist)
+            check_not_input(output, inputs)
+        if args.add_to:
+            from lungseg.export.existing_set import ExistingSet  # pydicom is slow to import.
+
+            self.existing = ExistingSet(args.add_to, scan, insist=args.insist)
         return scan
 
-    def apply(self, study: "Study", progress: Progress) -> None:
+    def apply(self, study: Study, progress: Progress) -> None:
         """Make the targets. A margin that is not given stays as the saved study has it."""
-        from lungseg.study.tumours import tumours_of
-
         args = self._args
         given = {name: mm for name in ("ctv_mm", "ptv_mm") if (mm := getattr(args, name)) is not None}
         if self.existing and (given or self._phases) and all(each.is_node for each in tumours_of(study.state)):

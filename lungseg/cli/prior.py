@@ -3,15 +3,15 @@
 import argparse
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lungseg.cli.study import SavedNumbers
 from lungseg.errors import InputError
 from lungseg.files import check_not_input
+from lungseg.imaging.read import read_scan
 from lungseg.progress import Progress, span
-
-if TYPE_CHECKING:
-    from lungseg.study.study import Study
+from lungseg.study.archive import ENDING
+from lungseg.study.same_patient import check_headers
+from lungseg.study.study import Study
 
 _NEED_PRIOR = ("prior_ct", "prior_series", "match", "no_match")
 
@@ -35,11 +35,11 @@ def add_prior_options(parser: argparse.ArgumentParser, *, interval: bool = True)
 class Prior:
     """The earlier visit that the options name."""
 
-    study: "Study"
+    study: Study
     is_saved: bool
     args: argparse.Namespace
 
-    def compare(self, later: "Study", progress: Progress, sensitivity: float | None = None) -> None:
+    def compare(self, later: Study, progress: Progress, sensitivity: float | None = None) -> None:
         """Compare a study with it. With a ``sensitivity``, a bare earlier CT is searched too."""
         args, start = self.args, 0.0
         if sensitivity is not None and not self.is_saved:
@@ -47,20 +47,15 @@ class Prior:
             self.study.outline_candidates(sensitivity, span(progress, 0.0, start), args.method)
         later.compare_with(self.study, args.days_since, insist=args.insist, progress=span(progress, start))
 
-    def match(self, later: "Study", numbers: SavedNumbers) -> None:
+    def match(self, later: Study, numbers: SavedNumbers) -> None:
         """Apply the options that make and break matches."""
         for pairs, is_same in ((self.args.no_match, False), (self.args.match, True)):
             for first, second in pairs or ():
                 later.match_lesions(first, numbers.now(second), is_same)
 
 
-def prior_from(args: argparse.Namespace, later: "Study") -> Prior | None:
+def prior_from(args: argparse.Namespace, later: Study) -> Prior | None:
     """Read the earlier visit and check its header against ``later``. Call it first, so that a fault costs no work."""
-    from lungseg.imaging.read import read_scan
-    from lungseg.study.archive import ENDING
-    from lungseg.study.same_patient import check_headers
-    from lungseg.study.study import Study
-
     if getattr(args, "prior", None) is None:
         if stray := next((name for name in _NEED_PRIOR if getattr(args, name, None)), None):
             raise InputError(f"--{stray.replace('_', '-')} belongs to a comparison. Give the earlier scan as --prior.")

@@ -3,23 +3,20 @@
 import argparse
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from lungseg.cli.job import POINT, in_lps
 from lungseg.errors import InputError
 from lungseg.guidelines.nodes import as_station
 from lungseg.progress import Progress
-
-if TYPE_CHECKING:
-    from lungseg.study.study import Study
+from lungseg.study.study import Study
 
 
 def add_staging_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("staging (--setting staging or --anatomy prints the proposals with their keys)")
     for space in ("ras", "lps"):
         text = f"a point in a hilar or mediastinal lymph node, in {space.upper()} millimetres; repeat for more"
-        group.add_argument(
-            f"--node-{space}", nargs=3, type=float, metavar=("X", "Y", "Z"), action="append", default=[], help=text
-        )
+        group.add_argument(f"--node-{space}", **POINT, action="append", default=[], help=text)
     for option, value, kind, text in (
         ("station", "4R", as_station, "give node N another IASLC station"),
         ("involved", "yes|no", _yes_or_no, "whether node N counts for N; by default it does from 10 mm"),
@@ -35,19 +32,11 @@ def add_staging_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--confirm-stage", action="store_true", help=text)
 
 
-def check_staging_options(args: argparse.Namespace) -> None:
-    if both := set(args.confirm) & set(args.deny):
-        raise InputError(f"Both --confirm and --deny name {both.pop()}. Leave it out of one of them.")
-
-
-def stage(study: "Study", args: argparse.Namespace, progress: Progress) -> None:
-    """Propose a stage if an option asks for that, and take the reader's nodes and answers. A batch has none."""
-    is_read = hasattr(args, "confirm")
-    if args.anatomy or (is_read and (args.confirm or args.deny or args.confirm_stage)):
+def stage(study: Study, args: argparse.Namespace, progress: Progress) -> None:
+    """Propose a stage if an option asks for that, and take the reader's nodes and answers."""
+    if args.anatomy or args.confirm or args.deny or args.confirm_stage:
         study.propose_stage(progress)
-    if not is_read:
-        return
-    for point in (*args.node_lps, *((-x, -y, z) for x, y, z in args.node_ras)):
+    for point in (*args.node_lps, *(in_lps(each, "ras") for each in args.node_ras)):
         study.add_lymph_node(point)
     for key in (*args.confirm, *args.deny):
         study.answer(key, key in args.confirm)

@@ -2,17 +2,16 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import SimpleITK as sitk
 
 from lungseg.cli.console import Console
 from lungseg.cli.job import add_job_arguments, run_job
+from lungseg.export.findings import Findings
+from lungseg.export.xray import xray_findings
 from lungseg.progress import Progress
+from lungseg.xray.segment import segment_xray
 from lungseg.xray.settings import GROUPS, OTHER, ROUTES, SCORES, STARTS, XraySettings
-
-if TYPE_CHECKING:
-    import SimpleITK as sitk
-
-    from lungseg.export.findings import Findings
 
 _GROUP_WORDS = {group.replace(" ", "-"): group for group in (*GROUPS, OTHER)}
 
@@ -40,10 +39,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-refine", action="store_true", help="keep the shape model's own outline")
 
 
-def analyse(image: "sitk.Image", args: argparse.Namespace, progress: Progress) -> "Findings":
-    from lungseg.export.xray import xray_findings
-    from lungseg.xray.segment import segment_xray
-
+def analyse(image: sitk.Image, args: argparse.Namespace, progress: Progress) -> Findings:
     group = _GROUP_WORDS.get(args.group)
     settings = XraySettings(args.grouping, group, args.start, args.score, args.iterations, refine=not args.no_refine)
     return xray_findings(image, segment_xray(image, args.model, settings=settings, progress=progress), settings)

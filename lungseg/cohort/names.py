@@ -14,8 +14,8 @@ from lungseg.files import written_whole
 from lungseg.imaging.formats import image_stem
 
 _NEUTRAL_WORDS = re.compile(
-    r"(case|chest|ct|cxr|data|film|image|img|label|lidc|idri|lung|mask|nodule|pat|patient|scan|seg|segmentation|study|sub"
-    r"|subject|test|thorax|train|tumou?r|val|vol|volume|xray)s?"
+    r"(case|chest|ct|cxr|data|film|image|img|label|lidc|idri|lung|mask|nodule|pat|patient|reference|scan|seg|segmentation"
+    r"|study|sub|subject|test|thorax|train|truth|tumou?r|val|vol|volume|xray)s?"
 )
 _MOST_DIGITS = 4
 _IDENTITY_FIELD = re.compile(rb"patient.{0,3}(name|id|birth)|0010.?00[123]0|accession", re.IGNORECASE)

@@ -23,7 +23,7 @@ from lungseg.errors import InputError
 from lungseg.export.findings import Findings
 from lungseg.export.study import study_findings
 from lungseg.export.tables import write_json
-from lungseg.files import SCRATCH_PREFIX, move_together, scratch_folder, write_errors
+from lungseg.files import SCRATCH_PREFIX, move_together, scratch_folder, without_paths, write_errors
 from lungseg.imaging.cases import case_name
 from lungseg.imaging.labels import is_label_map
 from lungseg.imaging.read import Scan
@@ -105,10 +105,9 @@ class Task:
             return self._run()
         except Exception as error:
             message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            for number, path in reversed(list(enumerate(self.study.files, 1))):
-                stand_in = f"Slice {number}" if self.study.series and self.study.series.is_stack else "The file"
-                message = re.sub(re.escape(str(path)) + r"(?![\w.-]*\w)", stand_in, message)
-            message = message.replace(str(self.study.files[0].parent), self.study.name)
+            files, is_stack = self.study.files, self.study.series and self.study.series.is_stack
+            stand_ins = {path: f"Slice {number}" if is_stack else "The file" for number, path in enumerate(files, 1)}
+            message = without_paths(message, stand_ins).replace(str(files[0].parent), self.study.name)
             return Outcome(FAILED, message.partition("\n")[0])  # A list of series may follow, with free text in it.
 
     def _run(self) -> Outcome:
