@@ -19,8 +19,6 @@ set(lungseg_SCRIPTS
   lungseg/anatomy/result.py
   lungseg/anatomy/segment.py
   lungseg/cli/__init__.py
-  lungseg/cli/airways.py
-  lungseg/cli/anatomy.py
   lungseg/cli/batch.py
   lungseg/cli/clinical.py
   lungseg/cli/cohort/__init__.py
@@ -34,16 +32,13 @@ set(lungseg_SCRIPTS
   lungseg/cli/measure.py
   lungseg/cli/nodule.py
   lungseg/cli/nodules.py
+  lungseg/cli/organs.py
   lungseg/cli/planning.py
   lungseg/cli/prior.py
   lungseg/cli/report.py
   lungseg/cli/staging.py
   lungseg/cli/study.py
-  lungseg/cli/surgery.py
-  lungseg/cli/train_ct.py
-  lungseg/cli/train_xray.py
   lungseg/cli/training.py
-  lungseg/cli/vessels.py
   lungseg/cli/xray.py
   lungseg/cohort/__init__.py
   lungseg/cohort/cluster.py
@@ -122,7 +117,6 @@ set(lungseg_SCRIPTS
   lungseg/errors.py
   lungseg/export/__init__.py
   lungseg/export/acquisition.py
-  lungseg/export/comparison.py
   lungseg/export/contact_sheet.py
   lungseg/export/contours.py
   lungseg/export/curves.py
@@ -223,7 +217,6 @@ set(lungseg_SCRIPTS
   lungseg/mrml/dialogs.py
   lungseg/mrml/earlier_scan.py
   lungseg/mrml/editor.py
-  lungseg/mrml/edits.py
   lungseg/mrml/export_section.py
   lungseg/mrml/images.py
   lungseg/mrml/labelmaps.py
@@ -237,7 +230,6 @@ set(lungseg_SCRIPTS
   lungseg/mrml/organs.py
   lungseg/mrml/own_scan.py
   lungseg/mrml/own_segments.py
-  lungseg/mrml/packages.py
   lungseg/mrml/panel.py
   lungseg/mrml/parameters.py
   lungseg/mrml/phases.py
@@ -327,60 +319,49 @@ set(lungseg_SCRIPTS
   lungseg/staging/stations.py
   lungseg/staging/tubes.py
   lungseg/study/__init__.py
-  lungseg/study/answering.py
   lungseg/study/archive.py
+  lungseg/study/base.py
   lungseg/study/breathing.py
   lungseg/study/calls.py
   lungseg/study/change.py
-  lungseg/study/change_words.py
   lungseg/study/comparison.py
-  lungseg/study/confirmed.py
   lungseg/study/contradictions.py
   lungseg/study/contribution.py
-  lungseg/study/decisions.py
   lungseg/study/deformation.py
-  lungseg/study/fingerprint.py
   lungseg/study/from_masks.py
   lungseg/study/history.py
   lungseg/study/inheritance.py
+  lungseg/study/lesion_steps.py
   lungseg/study/lymph_nodes.py
   lungseg/study/matching.py
   lungseg/study/migration.py
-  lungseg/study/own_segments.py
-  lungseg/study/painting.py
   lungseg/study/pairing.py
   lungseg/study/part.py
   lungseg/study/parts/__init__.py
-  lungseg/study/parts/airways.py
-  lungseg/study/parts/anatomy.py
   lungseg/study/parts/chest.py
   lungseg/study/parts/density.py
   lungseg/study/parts/follow_up.py
-  lungseg/study/parts/great_vessels.py
   lungseg/study/parts/lesions.py
   lungseg/study/parts/lobes.py
   lungseg/study/parts/lungs.py
   lungseg/study/parts/lymph_nodes.py
-  lungseg/study/parts/node_search.py
+  lungseg/study/parts/organs.py
   lungseg/study/parts/own_segments.py
-  lungseg/study/parts/pleura.py
   lungseg/study/parts/risk_organs.py
   lungseg/study/parts/search.py
   lungseg/study/parts/stage.py
   lungseg/study/parts/surgery.py
-  lungseg/study/parts/surroundings.py
   lungseg/study/parts/targets.py
   lungseg/study/parts/verdicts.py
-  lungseg/study/parts/vessels.py
+  lungseg/study/planning_steps.py
   lungseg/study/proposals.py
-  lungseg/study/reading.py
   lungseg/study/records.py
   lungseg/study/registration.py
   lungseg/study/response.py
   lungseg/study/review.py
   lungseg/study/same_patient.py
+  lungseg/study/staging_steps.py
   lungseg/study/state.py
-  lungseg/study/steering.py
   lungseg/study/study.py
   lungseg/study/texture.py
   lungseg/study/tissue.py
@@ -443,7 +424,6 @@ set(LungASMSeg_SCRIPTS
   LungASMSegLib/AnatomySection.py
   LungASMSegLib/Charts.py
   LungASMSegLib/CohortSection.py
-  LungASMSegLib/Colours.py
   LungASMSegLib/CorrectionSection.py
   LungASMSegLib/DensityViews.py
   LungASMSegLib/LobesSection.py
@@ -453,9 +433,7 @@ set(LungASMSeg_SCRIPTS
   LungASMSegLib/ModelSection.py
   LungASMSegLib/PointWatcher.py
   LungASMSegLib/RadiographLogic.py
-  LungASMSegLib/RadiographMeasures.py
   LungASMSegLib/RadiographSection.py
-  LungASMSegLib/Results.py
   LungASMSegLib/Sections.py
   LungASMSegLib/SegmentingSection.py
   LungASMSegLib/TrainingSection.py

@@ -27,7 +27,7 @@ class AnatomySection(Section):
 
     def setup(self) -> None:
         self._lungs = self.panel.section(LungsSection)
-        self.ui.findButton.connect("clicked()", lambda: self._lungs.ensureLungs() and self.run(self._find))
+        self.ui.findButton.connect("clicked()", lambda: self.run(self._find) if self._lungs.ensureLungs() else None)
         self.ui.showCheck.connect("clicked(bool)", lambda on: self.node and self.node.SetDisplayVisibility(on))
 
     @property

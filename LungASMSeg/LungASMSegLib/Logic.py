@@ -165,8 +165,8 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
     def _correct(self, lungs: Segmentation, dropped: set[int], progress: Progress | None) -> None:
         volume, record = LUNG_NODES.origin(lungs)
         if record.result.method in FITTED_METHODS:
-            study, choices = scene_study(volume).withLungsOf(lungs), (*placed_points(lungs), sorted(dropped))
-            correct = partial(study.correct_lungs, *choices, model=record.model_path)
+            study, (keep, leave_out) = scene_study(volume).withLungsOf(lungs), placed_points(lungs)
+            correct = partial(study.correct_lungs, keep, leave_out, sorted(dropped), model=record.model_path)
             in_thread(lambda report: correct(progress=report), while_present(progress, volume, lungs))
             self._show(volume, study, lungs, record.model_path)
 

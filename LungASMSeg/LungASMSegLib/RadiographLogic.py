@@ -188,7 +188,7 @@ def _segmentsOf(result: XrayResult, automatic: XrayResult) -> dict[str, Segment 
 
 def _restorer(fields: Segmentation | None) -> Callable[[], None] | None:
     """Return a call that brings back the result that the node holds now, if any. Later edits are carried back to it."""
-    if (record := RADIOGRAPH_NODES.of(fields)) is None:
+    if fields is None or (record := RADIOGRAPH_NODES.of(fields)) is None:
         return None
     ids, points = segments.segment_ids(fields), _landmarkList(fields)
     saved = {e: (fields.GetAttribute(COMPUTED.format(key=e)), segments.algorithm_type(fields, ids[e])) for e in ids}

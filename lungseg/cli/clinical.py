@@ -1,7 +1,7 @@
 """Options for what the guidelines need and the image does not tell."""
 
 import argparse
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lungseg.guidelines.entries import NoduleFacts, Patient
 from lungseg.guidelines.resection import LungFunction
@@ -31,4 +31,5 @@ def add_entry_options(parser: argparse.ArgumentParser, kind: type[Entries]) -> N
 def entries_from(args: argparse.Namespace, kind: type[Entries]) -> Entries:
     """Return the checked entries. The options of a batch lack some."""
     given = {name: answer for name in kind.questions() if (answer := getattr(args, name, None)) is not None}
-    return kind(**{name: _YES_NO.get(answer, answer) for name, answer in given.items()})
+    entries: dict[str, Any] = {name: _YES_NO.get(answer, answer) for name, answer in given.items()}
+    return kind(**entries)

@@ -28,7 +28,7 @@ from lungseg.guidelines.resection import LungFunction
 from lungseg.imaging.grid import Point
 from lungseg.nodules.detection.result import score_cutoff
 from lungseg.progress import Progress, span
-from lungseg.study.own_segments import own_segments_of
+from lungseg.study.from_masks import own_segments_of
 from lungseg.study.parts import AIRWAYS, VESSELS
 from lungseg.study.state import Prompt
 from lungseg.study.study import Study

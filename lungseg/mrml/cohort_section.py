@@ -68,7 +68,7 @@ class CohortSection(Section):
         set_choices(self.ui.jobBox, self.jobs)
         self.ui.jobBox.visible = self.ui.jobBoxLabel.visible = len(self.jobs) > 1
         self.ui.runButton.connect("clicked()", self._start)
-        self.ui.sheetButton.connect("clicked()", lambda: (sheet := self._sheet()) and open_in_browser(sheet))
+        self.ui.sheetButton.connect("clicked()", lambda: open_in_browser(sheet) if (sheet := self._sheet()) else None)
 
     def refresh(self) -> None:
         self.enable(self.ui.runButton, self.obstacle(self.ui.jobBox.currentData), hint=True)

@@ -60,7 +60,7 @@ def new_point_list(
 
 def point_list_of(result: Segmentation, role: str, name: str, rgb: Sequence[float]) -> slicer.vtkMRMLMarkupsNode:
     """Return a list of points that belongs to a result, made if need be. "{name}" in its name stands for the scan's."""
-    volume, points = source_volume(result), result.GetNodeReference(role)
+    volume, points = source_volume(result) or result, result.GetNodeReference(role)
     return points or link_part(result, role, new_point_list(name.format(name=volume.GetName()), rgb, volume))
 
 

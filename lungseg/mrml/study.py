@@ -252,7 +252,7 @@ class SceneStudy:
     def otherSegmentIds(self) -> list[str]:
         """Return the IDs of the segments that the user has added to the segmentation, and that are not nodules."""
         ids = segments.segment_ids(self.node)
-        taken = {ids.get(each.key) for each in (*self.nodules(), *self.record.state.lymph_nodes)}
+        taken = {ids.get(each.key) for kind in (self.nodules(), self.record.state.lymph_nodes) for each in kind}
         return [each for each in segments_of(self.node) if each not in taken]
 
     def _read(self) -> Study:

@@ -42,7 +42,7 @@ def write_table(node: slicer.vtkMRMLTableNode | None, name: str, rows: Rows) -> 
 
 def write_part_table(result: Segmentation, role: str, name: str, rows: Rows) -> None:
     """Write the table that belongs to a result. "{name}" in its name stands for the scan's."""
-    name = name.format(name=source_volume(result).GetName())
+    name = name.format(name=(source_volume(result) or result).GetName())
     link_part(result, role, write_table(result.GetNodeReference(role), name, rows))
 
 

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.mask_geometry import volume_ml
-from lungseg.study.contribution import Contribution, Segment, unique_name
+from lungseg.study.contribution import Contribution, Row, Segment, unique_name
 from lungseg.study.part import Part
 from lungseg.study.state import OwnSegment, StudyState
 from lungseg.terminology import OTHER, SEGMENTS, kind_from_terminology
@@ -19,7 +19,7 @@ class OwnSegments(Part):
     name = "own_segments"
 
     def describe(self, state: StudyState, own: Sequence[OwnSegment]) -> Contribution:
-        segments, rows = list[Segment](), {}
+        segments, rows = list[Segment](), dict[str, Row]()
         organs = [key for each in vars(state).values() for key in getattr(each, "masks", ()) if key in SEGMENTS]
         taken = [*(SEGMENTS[key].name for key in organs), *state.names.values()]
         for label, each in enumerate(own, 1):
