@@ -78,7 +78,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
         if old is None or before.lungs is None:
             self.history.add(first_result_step(lungs, bool(output), LUNG_NODES.attribute, PARTS, ROLES, has_points))
         else:
-            revert = partial(self._revert, lungs, Change.of(before, study, volume), old.model_path)
+            revert = partial(self._revert, lungs, Change.of(before, study), old.model_path)
             self.history.add(Step(lungs, _("Apply"), revert))
         if show3D:
             segments.show_in_3d(lungs)
@@ -173,7 +173,7 @@ class LungASMSegLogic(ScriptedLoadableModuleLogic):
     def _revert(self, lungs: Segmentation, change: Change, modelPath: str | None) -> None:
         """The two inspection nodes show the fit that is taken back. They are made again when asked for."""
         volume = LUNG_NODES.origin(lungs)[0]
-        change.revert(study := scene_study(volume).withLungsOf(lungs), volume)
+        change.revert(study := scene_study(volume).withLungsOf(lungs))
         if lungs.GetNodeReference(FITTED_MODEL) is not None:
             lungs.GetDisplayNode().SetVisibility3D(True)
         remove_nodes(map(lungs.GetNodeReference, (FITTED_MODEL, THRESHOLD_ONLY)))

@@ -3,10 +3,11 @@
 Only this file and its adapters watch the scene for changes. What is stale after one, the study itself knows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ from lungseg.mrml.scene import (
 from lungseg.mrml.sources import technique_of
 from lungseg.mrml.study_record import STUDY_NODES, StudyRecord
 from lungseg.mrml.tags import segments_of
+from lungseg.mrml.waiting import Result, in_thread
 from lungseg.progress import Progress
 from lungseg.study.part import OrganPart
 from lungseg.study.parts import LUNGS, ORGANS, VERDICTS
@@ -161,6 +163,11 @@ class SceneStudy:
                     raise Deleted(each.name)
             working.undo(study.state, before)
         self._write(study, working.state)
+
+    def compute(self, action: Callable[[Study, Progress], Result], progress: Progress | None = None) -> Result:
+        """Call ``action(study, report)`` as ``changing`` would, in a thread, so that Cancel acts at once."""
+        with self.changing() as study:
+            return in_thread(partial(action, study), self.whilePresent(progress))
 
     @contextmanager
     def comparing(self, volume: Volume, days: float | None) -> Iterator[tuple[Study, Study]]:

@@ -1,17 +1,19 @@
 """Taking back the actions that replace or remove a result."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import qt
 import SimpleITK as sitk
-import slicer
 from slicer.i18n import tr as _
 
 from lungseg.errors import InputError
 from lungseg.imaging.grid import Grid
+from lungseg.mrml import segments
 from lungseg.mrml.dialogs import confirm
+from lungseg.mrml.labelmaps import has_stored_edits
+from lungseg.mrml.scene import Segmentation, present, remove_nodes
 from lungseg.mrml.section import Section
 from lungseg.mrml.study import SceneStudy, scene_study
 from lungseg.mrml.tags import source_volume
@@ -25,7 +27,7 @@ SAMPLED = (slice(None, None, 16),) * 3  # These voxels are enough to tell a move
 
 @dataclass(frozen=True)
 class Step:
-    node: slicer.vtkMRMLSegmentationNode
+    node: Segmentation
     name: str
     """What the user did, to follow the word "Undo"."""
     revert: Callable[[], object]
@@ -87,11 +89,11 @@ class UndoHistory:
 
         self.add(Step(node, name, revert, question))
 
-    def last(self, node: slicer.vtkMRMLSegmentationNode | None) -> Step | None:
-        self._steps = [step for step in self._steps if slicer.mrmlScene.IsNodePresent(step.node)]
+    def last(self, node: Segmentation | None) -> Step | None:
+        self._steps = [step for step in self._steps if present(step.node)]
         return next((step for step in reversed(self._steps) if step.node is node), None)
 
-    def undo(self, node: slicer.vtkMRMLSegmentationNode | None) -> None:
+    def undo(self, node: Segmentation | None) -> None:
         """Take back the last step on ``node``, without asking."""
         step = self.last(node)
         if step is None:
@@ -107,7 +109,7 @@ class UndoButton:
         self,
         section: Section,
         button: qt.QPushButton,
-        getNode: Callable[[], slicer.vtkMRMLSegmentationNode | None],
+        getNode: Callable[[], Segmentation | None],
         done: Callable[[str], object],
     ) -> None:
         self._section, self._button, self._getNode, self._done = section, button, getNode, done
@@ -125,3 +127,26 @@ class UndoButton:
         if step and (not (question := step.question()) or confirm(question)):
             history.undo(node)
             self._done(_("Undone: {action}.").format(action=step.name))
+
+
+def first_result_step(
+    node: Segmentation,
+    had_node: bool,
+    attribute: str,
+    keys: Collection[str],
+    roles: Collection[str],
+    has_points: Callable[[Segmentation], object],
+) -> Step:
+    """Return the way back from a node's first result. Segments that the user has added stay, and the node with them."""
+
+    def question() -> str:
+        ids = {key: each for key, each in segments.segment_ids(node).items() if key in keys}
+        has_work = has_points(node) or any(segments.is_edited(node, ids[e]) or has_stored_edits(node, e) for e in ids)
+        return _("Undo removes this result, with your edits and points. Go on?") if has_work else ""
+
+    def remove() -> None:
+        segments.write_segments(node, dict.fromkeys(keys), keep_edits=False)
+        node.RemoveAttribute(attribute)
+        remove_nodes([*map(node.GetNodeReference, roles), None if had_node or segments.segments_of(node) else node])
+
+    return Step(node, _("Apply"), remove, question)

@@ -18,9 +18,9 @@ from lungseg.notices import OPERATOR, Notice
 from lungseg.progress import Progress
 from lungseg.study.contribution import AlgorithmType, Contribution, Row, Segment
 from lungseg.study.part import Part
-from lungseg.study.parts.anatomy import ANATOMY
 from lungseg.study.parts.lobes import LOBES
 from lungseg.study.parts.lungs import LUNGS
+from lungseg.study.parts.organs import ANATOMY
 from lungseg.study.state import LesionRecord, Prompt, Snapshot, StudyState
 
 NOT_REVIEWED = "Found automatically and not reviewed"
