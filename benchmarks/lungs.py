@@ -18,11 +18,11 @@ from scipy import ndimage
 
 import lungseg
 from lungseg.ct.native import NativeDrawing
+from lungseg.ct.pieces import CoarseLungs, CoarsePiece, coarse_lungs
 from lungseg.ct.presegment import presegment
 from lungseg.ct.result import LUNG_KEYS, OTHER
 from lungseg.ct.settings import LungSettings
 from lungseg.ct.sites import SITES
-from lungseg.ct.tissue import Lump, Tissue, find_tissue
 from lungseg.imaging.box_mask import BoxMask, label_map
 from lungseg.imaging.grid import Grid, bounding_box
 from lungseg.imaging.hounsfield import SOLID_HU
@@ -97,7 +97,7 @@ class Bench:
             return self.whole.labels
         if method == NETWORK:
             found = (self.whole or lungseg.segment_lungs(image)).corrector
-            return _drawn(found.drawing, find_tissue(found.drawing.scan, found.evidence))
+            return _drawn(found.drawing, coarse_lungs(found.drawing.scan, found.evidence))
         if method == CLOSING:
             return _closing(image)
         if method == RELEASE:
@@ -110,19 +110,19 @@ class Bench:
         return lungseg.segment_lungs(image, settings=settings).labels
 
 
-def _drawn(drawing: NativeDrawing, tissue: Tissue) -> sitk.Image:
-    masks = drawing.masks(tissue)
+def _drawn(drawing: NativeDrawing, coarse: CoarseLungs) -> sitk.Image:
+    masks = drawing.masks(coarse)
     return label_map({side: masks[key] for side, key in LUNG_KEYS.items() if key in masks}, drawing.grid)
 
 
 def _closing(image: sitk.Image) -> sitk.Image:
-    scan, lumps = presegment(image), []
+    scan, pieces = presegment(image), []
     for side in scan.sides:
         grown = signed_distance(np.pad(scan.lungs == side, CLOSING_VOXELS)) <= CLOSING_VOXELS
         closing = (signed_distance(grown) < -CLOSING_VOXELS)[(slice(CLOSING_VOXELS, -CLOSING_VOXELS),) * 3]
         added = closing & (scan.lungs == 0) & ~scan.airways
-        lumps.append(Lump(BoxMask(added, tuple(slice(0, size) for size in added.shape)), side, OTHER, 0))
-    return _drawn(NativeDrawing(image, scan), Tissue(scan.lungs, tuple(lumps)))
+        pieces.append(CoarsePiece(BoxMask(added, tuple(slice(0, size) for size in added.shape)), side, OTHER, 0))
+    return _drawn(NativeDrawing(image, scan), CoarseLungs(scan.lungs, tuple(pieces)))
 
 
 def millilitres(mask: np.ndarray, image: sitk.Image) -> float:

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 
 import lungseg
 from lungseg.ct import chest, segment
-from lungseg.ct.correct import Spot, include
+from lungseg.ct.correct import CorrectionPoint, include
 from lungseg.ct.doubt import doubts
 from lungseg.ct.invasion import invaded_tissue
 from lungseg.ct.network import Evidence, shipped_network
 from lungseg.ct.organs import warped
 from lungseg.ct.phantom import HEART_CENTRE, HILA, MASS_CENTRE
+from lungseg.ct.pieces import CoarseLungs, coarse_lungs, weigh_evidence
 from lungseg.ct.settings import LungSettings
-from lungseg.ct.tissue import Tissue, find_tissue, weigh_evidence
 from lungseg.imaging.masks import dilate
 
 BACK_OF_LEFT_LUNG = (85, 70, -30)
@@ -80,7 +80,7 @@ def test_the_box_grows_where_the_lungs_touch_it(monkeypatch, scan):
 
 def test_a_part_without_air_is_no_lung_and_a_stray_label_joins_its_neighbour(monkeypatch, found, scan, ball):
     heart, evidence = ball(HEART_CENTRE, 20), found.evidence
-    stray = ball(found.anatomy.points_lps[found.anatomy.points_lps[:, 0].argmin()], 22) & (scan.lungs == 1)
+    stray = ball(found.fitted.points_lps[found.fitted.points_lps[:, 0].argmin()], 22) & (scan.lungs == 1)
     mistaken = Evidence(np.where(heart, np.float32(5), evidence.lung), evidence.is_left | stray, evidence.mass)
     monkeypatch.setattr(chest, "_air_box", lambda hu: tuple(slice(0, side) for side in hu.shape))
     monkeypatch.setattr(chest, "find_evidence", lambda *_: mistaken)
@@ -104,18 +104,18 @@ def opaque(found, where, lung, mass, hu=40):
     return scan, Evidence(lung, evidence.is_left, mass)
 
 
-def test_a_lump_is_cut_into_its_mass_and_its_other_tissue(found, scan, ball):
+def test_a_piece_is_cut_into_its_mass_and_its_other_tissue(found, scan, ball):
     where, core = ball(BACK_OF_LEFT_LUNG, 40) & (scan.lungs > 0), ball(np.add(BACK_OF_LEFT_LUNG, (0, 0, 22)), 20)
     filled, evidence = opaque(found, where, 5, -5)
     evidence.mass[where & core] = 5
-    mass, other = (lump for lump in find_tissue(filled, evidence).lumps if lump.side == 2)
+    mass, other = (piece for piece in coarse_lungs(filled, evidence).pieces if piece.side == 2)
     assert (mass.kind, other.kind) == ("mass", "other")
     assert core[mass.mask.box][mass.mask.voxels].mean() > 0.6
     assert mass.mask.voxels.sum() + other.mask.voxels.sum() == pytest.approx(where.sum(), rel=0.1)
 
 
 @pytest.mark.parametrize("kind", ["unsure", "thin", "apart"])
-def test_a_lump_needs_a_sure_and_thick_core_and_a_lung_beside_it(found, scan, ball, kind):
+def test_a_piece_needs_a_sure_and_thick_core_and_a_lung_beside_it(found, scan, ball, kind):
     left = scan.lungs == 2
     where = {
         "unsure": ball(BACK_OF_LEFT_LUNG, 25) & left,
@@ -125,13 +125,27 @@ def test_a_lump_needs_a_sure_and_thick_core_and_a_lung_beside_it(found, scan, ba
     assert where.sum() > 500
     filled, evidence = opaque(found, where, 1 if kind == "unsure" else 5, -5)
     evidence.lung[dilate(where, 4) & ~where] = -5
-    assert not find_tissue(filled, evidence).labels[where].any()
+    assert not coarse_lungs(filled, evidence).labels[where].any()
 
 
 def test_the_doubtful_rim_of_a_mass_gets_support(found, scan, ball):
     rim = ball(MASS_CENTRE, 60) & (found.evidence.mass > 0) & ~dilate(scan.lungs > 0)
-    weighed = weigh_evidence(scan, found.evidence, found.anatomy)
+    weighed = weigh_evidence(scan, found.evidence, found.fitted)
     assert np.median((weighed.lung - found.evidence.lung)[rim]) > 0
+
+
+@pytest.mark.parametrize(
+    ("centre", "hu", "misfit_mm", "is_kept"),
+    [(BACK_OF_LEFT_LUNG, 40, 2, True), (BACK_OF_LEFT_LUNG, 8, 2, False), (BACK_OF_LEFT_LUNG, 40, 5, False),
+     (HEART_CENTRE, 40, 2, False)],
+    ids=["mass", "fluid", "poor fit", "heart"],
+)  # fmt: skip
+def test_a_good_fit_supplies_a_block_that_the_network_overlooks(found, scan, ball, centre, hu, misfit_mm, is_kept):
+    where = ball(centre, 22) & (scan.lungs == (0 if centre == HEART_CENTRE else 2))
+    (filled, evidence), fitted = opaque(found, where, -2, -2, hu), replace(found.fitted, misfit_mm=misfit_mm)
+    coarse = coarse_lungs(filled, weigh_evidence(filled, evidence, fitted))
+    assert (coarse.labels[where] > 0).mean() == pytest.approx(is_kept, abs=0.1)
+    assert any("little visible border" in each for each in doubts(filled, evidence, fitted, coarse)) == is_kept
 
 
 @pytest.mark.parametrize(
@@ -146,7 +160,7 @@ def test_the_doubtful_rim_of_a_mass_gets_support(found, scan, ball):
 )
 def test_each_doubt_is_named_with_its_place(found, scan, ball, centre, radius_mm, judged, words):
     filled, evidence = opaque(found, ball(centre, radius_mm) & (scan.lungs == 2), *judged)
-    (warning,) = doubts(filled, evidence, found.anatomy, find_tissue(filled, evidence))
+    (warning,) = doubts(filled, evidence, found.fitted, coarse_lungs(filled, evidence))
     assert words in warning
     assert "near the left" in warning
 
@@ -165,16 +179,16 @@ def test_a_lung_point_takes_only_tissue_like_its_own(found, scan, ball, other_hu
     where = ball(BACK_OF_LEFT_LUNG, 30) & (scan.lungs == 2)
     other = where & ball(np.add(BACK_OF_LEFT_LUNG, (0, 0, 32)), 20)
     filled, evidence = opaque(found, where, 0, -5, np.where(other, other_hu, 40))
-    spot = Spot.of(BACK_OF_LEFT_LUNG, filled, found.anatomy)
-    labels = include(spot, Tissue(filled.lungs, ()), filled, evidence, found.anatomy).labels
+    spot = CorrectionPoint.of(BACK_OF_LEFT_LUNG, filled, found.fitted)
+    labels = include(spot, CoarseLungs(filled.lungs, ()), filled, evidence, found.fitted).labels
     assert (labels[where & ~dilate(other, 2)] == 2).mean() > 0.9
     assert (labels[other & ~dilate(filled.lungs > 0, rim)] > 0).mean() < 0.2
 
 
 def test_the_shape_model_knows_where_the_heart_is_also_in_a_mirror_image(found):
-    anatomy, points = found.anatomy, np.array([HEART_CENTRE, BACK_OF_LEFT_LUNG], float)
-    mirrored = replace(anatomy, points_lps=anatomy.points_lps * [-1, 1, 1])
-    assert anatomy.organ_shares(points, ("heart",)) == pytest.approx([1, 0], abs=0.1)
+    fitted, points = found.fitted, np.array([HEART_CENTRE, BACK_OF_LEFT_LUNG], float)
+    mirrored = replace(fitted, points_lps=fitted.points_lps * [-1, 1, 1])
+    assert fitted.organ_shares(points, ("heart",)) == pytest.approx([1, 0], abs=0.1)
     assert mirrored.organ_shares(points * [-1, 1, 1], ("heart",)) == pytest.approx([1, 0], abs=0.1)
 
 
@@ -190,8 +204,8 @@ def test_a_mass_is_followed_through_its_own_grey_but_not_into_the_heart(found, s
     whole = ball(HILA[1], 38)
     mass = whole & (scan.lungs > 0)
     filled, _ = opaque(found, whole, 0, 0, hu=75)
-    invaded = invaded_tissue(filled, mass, found.anatomy)
-    in_heart = found.anatomy.organ_shares(scan.grid.to_lps(np.argwhere(whole & ~mass)), ("heart",)) > 0.9
+    invaded = invaded_tissue(filled, mass, found.fitted)
+    in_heart = found.fitted.organ_shares(scan.grid.to_lps(np.argwhere(whole & ~mass)), ("heart",)) > 0.9
     assert invaded[whole & ~mass][~in_heart].mean() > 0.4
     assert in_heart.any() and not invaded[whole & ~mass][in_heart].any()
     assert not invaded[~dilate(whole, 2) & (scan.hu < -30)].any()
@@ -202,5 +216,5 @@ def test_half_a_chest_is_fluid_if_it_is_as_grey_as_water_and_lies_behind(found, 
     left = scan.lungs == 2
     half = left & ((np.indices(left.shape)[1] > np.median(np.nonzero(left)[1])) == is_behind)
     filled, evidence = opaque(found, half, 6, -5, hu)
-    kept = weigh_evidence(filled, evidence, found.anatomy).lung[half] > 0
+    kept = weigh_evidence(filled, evidence, found.fitted).lung[half] > 0
     assert kept.mean() < 0.1 if is_fluid else kept.mean() > 0.9

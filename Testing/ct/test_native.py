@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from lungseg.ct.native import NativeDrawing
+from lungseg.ct.pieces import CoarseLungs
 from lungseg.ct.presegment import Presegmentation
-from lungseg.ct.tissue import Tissue
 from lungseg.imaging.box_mask import label_map
 from lungseg.imaging.grid import Grid
 
@@ -32,13 +32,13 @@ def labels_of(masks):
 
 @pytest.mark.parametrize("kind", [np.int16, np.int32, np.float32])
 def test_at_the_border_one_hounsfield_unit_decides(kind):
-    drawn = (drawing_of(kind(THRESHOLD_HU + step)).masks(Tissue(side_by_side_lungs(0), ())) for step in (-1, 0))
+    drawn = (drawing_of(kind(THRESHOLD_HU + step)).masks(CoarseLungs(side_by_side_lungs(0), ())) for step in (-1, 0))
     assert [labels_of(masks)[14, 5, 14] for masks in drawn] == [1, 0]
 
 
 def test_lungs_that_touch_share_no_voxel_whatever_was_drawn_before():
-    drawing, touching = drawing_of(np.int16(-1000)), Tissue(side_by_side_lungs(0), ())
+    drawing, touching = drawing_of(np.int16(-1000)), CoarseLungs(side_by_side_lungs(0), ())
     first = labels_of(drawing.masks(touching))
     assert first.max() == 2 and first[14, 14, 10:40].all()
-    assert not labels_of(drawing.masks(Tissue(side_by_side_lungs(3), ())))[14, 14, 10:40].all()
+    assert not labels_of(drawing.masks(CoarseLungs(side_by_side_lungs(3), ())))[14, 14, 10:40].all()
     assert np.array_equal(labels_of(drawing.masks(touching)), first)

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lungseg.anatomy.network import CLASSES, SAC
-from lungseg.ct.effusion import FLUID_HU
 from lungseg.ct.scale import body_of
 from lungseg.imaging.grid import Box, bounding_box, within
-from lungseg.imaging.hounsfield import AERATED_HU
+from lungseg.imaging.hounsfield import AERATED_HU, FLUID_HU
 from lungseg.imaging.masks import components, dilate, erode, fill_holes
 from lungseg.imaging.resample import blur
 from lungseg.threads import in_slabs

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from lungseg.ct.anatomy import Anatomy
+from lungseg.ct.fitted_lungs import FittedLungs
 from lungseg.ct.network import UNLIKELY_LOG_ODDS, Evidence
+from lungseg.ct.pieces import CoarseLungs
 from lungseg.ct.presegment import EMPTY_HU, Presegmentation
 from lungseg.ct.result import MASS, OTHER
 from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.ct.sites import SITES
-from lungseg.ct.tissue import Tissue
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import bounding_box
 from lungseg.imaging.hounsfield import AERATED_HU
@@ -49,32 +49,32 @@ _CENTRAL = (
 )
 
 
-def doubts(scan: Presegmentation, evidence: Evidence, anatomy: Anatomy, tissue: Tissue) -> tuple[str, ...]:
+def doubts(scan: Presegmentation, evidence: Evidence, fitted: FittedLungs, coarse: CoarseLungs) -> tuple[str, ...]:
     """Return a warning for each of the largest doubtful places. ``evidence`` is the network's own, or the surface's."""
-    near_lungs = dilate(tissue.labels > 0)
+    near_lungs = dilate(coarse.labels > 0)
     left_out = ~near_lungs & ~scan.airways & ((scan.hu > _FAT_HU) | (scan.hu < AERATED_HU))
     if scan.is_cut_open:
         left_out &= scan.hu > EMPTY_HU
-    inside = Mesh(anatomy.faces).interior(scan.grid.to_indices(anatomy.points_lps), left_out.shape)
+    inside = Mesh(fitted.faces).interior(scan.grid.to_indices(fitted.points_lps), left_out.shape)
     unsure = left_out & (evidence.lung > UNLIKELY_LOG_ODDS / 2) & (scan.hu > _FAT_HU)
     touching, blobs = dilate(near_lungs), _thick_blobs(unsure, 1, _LEAST_UNSURE_ML)
     found = [(_UNSURE, blob) for blob in blobs if touching[blob.box][blob.voxels].any()]
     air = left_out & (scan.hu < AERATED_HU)
     blobs = _thick_blobs(air & dilate(near_lungs, 6), 2, _LEAST_MISSING_ML)
-    found += [(_AIR, blob) for blob in blobs if _is_pleural(blob, touching, scan, anatomy)]
+    found += [(_AIR, blob) for blob in blobs if _is_pleural(blob, touching, scan, fitted)]
     found += [(_MISSING, blob) for blob in _thick_blobs(left_out & inside & ~unsure & ~air, 2, _LEAST_MISSING_ML)]
-    for lump in tissue.lumps:
-        if _ml(lump.mask) >= _LEAST_CENTRAL_ML and lump.kind == MASS and _is_central(lump.mask, scan, anatomy):
-            found.append((_CENTRAL, lump.mask))
-        elif _ml(lump.mask) >= _LEAST_OPACITY_ML[lump.kind]:
-            found.append((_OPACITY, lump.mask))
+    for piece in coarse.pieces:
+        if _ml(piece.mask) >= _LEAST_CENTRAL_ML and piece.kind == MASS and _is_central(piece.mask, scan, fitted):
+            found.append((_CENTRAL, piece.mask))
+        elif _ml(piece.mask) >= _LEAST_OPACITY_ML[piece.kind] or _is_denied(piece.mask, evidence):
+            found.append((_OPACITY, piece.mask))
     largest = sorted(found, key=lambda each: -_ml(each[1]))[:_MOST_PLACES]
-    return tuple(_notice(*doubt, blob, scan, anatomy) for doubt, blob in largest)
+    return tuple(_notice(*doubt, blob, scan, fitted) for doubt, blob in largest)
 
 
-def _notice(code: str, text: str, brief: str, blob: BoxMask, scan: Presegmentation, anatomy: Anatomy) -> Notice:
+def _notice(code: str, text: str, brief: str, blob: BoxMask, scan: Presegmentation, fitted: FittedLungs) -> Notice:
     point_lps = scan.grid.cropped(blob.box).to_lps(deepest_index(blob.voxels))
-    ml, place = round(_ml(blob) * anatomy.scale**3), anatomy.place_name(point_lps)
+    ml, place = round(_ml(blob) * fitted.scale**3), fitted.place_name(point_lps)
     exact_place = f"{place}, at LPS ({', '.join(str(round(at)) for at in point_lps.tolist())})"
     return Notice(text.format(ml=ml, place=exact_place), code, brief=brief.format(ml=ml, place=place))
 
@@ -93,16 +93,21 @@ def _thick_blobs(mask: np.ndarray, radius: int, least_ml: float) -> list[BoxMask
     return [BoxMask(labels == label, box).tight() for label in np.flatnonzero(sizes >= least_ml * _VOXELS_A_ML)]
 
 
-def _is_pleural(air: BoxMask, touching: np.ndarray, scan: Presegmentation, anatomy: Anatomy) -> bool:
+def _is_denied(mask: BoxMask, evidence: Evidence) -> bool:
+    """Tell whether the network left most of a piece out, so that it owes its place to the shape model."""
+    return _ml(mask) >= _LEAST_UNSURE_ML and bool(np.median(evidence.lung[mask.box][mask.voxels]) < 0)
+
+
+def _is_pleural(air: BoxMask, touching: np.ndarray, scan: Presegmentation, fitted: FittedLungs) -> bool:
     """Tell whether air meets a lung elsewhere than at the diaphragm, under which it would be bowel gas."""
     contact = np.argwhere(air.voxels & touching[air.box])
-    nearest = anatomy.heights(scan.grid.cropped(air.box).to_lps(contact))[1]
-    return bool(np.count_nonzero(anatomy.sites[nearest] != SITES.index("diaphragm")) > 0.5 * len(contact) + 100)
+    nearest = fitted.heights(scan.grid.cropped(air.box).to_lps(contact))[1]
+    return bool(np.count_nonzero(fitted.sites[nearest] != SITES.index("diaphragm")) > 0.5 * len(contact) + 100)
 
 
-def _is_central(mask: BoxMask, scan: Presegmentation, anatomy: Anatomy) -> bool:
-    """Tell whether a tenth of a lump lies at the hilum's surface, or beyond the mediastinum's."""
-    heights_mm, nearest = anatomy.heights(scan.grid.cropped(mask.box).to_lps(np.argwhere(mask.voxels)[::4]))
-    sites = anatomy.sites[nearest]
+def _is_central(mask: BoxMask, scan: Presegmentation, fitted: FittedLungs) -> bool:
+    """Tell whether a tenth of a piece lies at the hilum's surface, or beyond the mediastinum's."""
+    heights_mm, nearest = fitted.heights(scan.grid.cropped(mask.box).to_lps(np.argwhere(mask.voxels)[::4]))
+    sites = fitted.sites[nearest]
     at_hilum, beyond = (sites == SITES.index("hilum")) & (heights_mm > -5), heights_mm > 2
     return bool(np.mean(at_hilum | beyond & (sites == SITES.index("mediastinum"))) > 0.1)

@@ -6,7 +6,7 @@ Lengths are in working voxels. The constants were chosen on masses painted into 
 import numpy as np
 from scipy import ndimage
 
-from lungseg.ct.anatomy import Anatomy
+from lungseg.ct.fitted_lungs import FittedLungs
 from lungseg.ct.presegment import Presegmentation
 from lungseg.ct.sites import SITES
 from lungseg.imaging.grid import widened
@@ -21,7 +21,7 @@ _OPEN_SITES = [SITES.index("hilum"), SITES.index("mediastinum")]
 """At the wall and the diaphragm, muscle has the grey of a mass and no plane of fat stops the growth."""
 
 
-def invaded_tissue(scan: Presegmentation, masses: np.ndarray, anatomy: Anatomy) -> np.ndarray:
+def invaded_tissue(scan: Presegmentation, masses: np.ndarray, fitted: FittedLungs) -> np.ndarray:
     """Return the thick tissue that is joined to a mass, has its grey, and lies where few patients have an organ."""
     labels, sizes = components(erode(masses))
     invaded, boxes = np.zeros_like(masses), ndimage.find_objects(labels)
@@ -31,8 +31,8 @@ def invaded_tissue(scan: Presegmentation, masses: np.ndarray, anatomy: Anatomy) 
         free = (np.abs(hu - np.median(hu[grown])) < _ALIKE_HU) & dilate(grown, _REACH + 1)
         beyond = free & ~masses[box]
         points = scan.grid.cropped(box).to_lps(np.argwhere(beyond))
-        is_open = np.isin(anatomy.sites[anatomy.heights(points)[1]], _OPEN_SITES)
-        is_open[is_open] = anatomy.organ_shares(points[is_open]) < _MOST_ORGAN_SHARE
+        is_open = np.isin(fitted.sites[fitted.heights(points)[1]], _OPEN_SITES)
+        is_open[is_open] = fitted.organ_shares(points[is_open]) < _MOST_ORGAN_SHARE
         free[beyond] = is_open
         thick = erode(free)
         for _ in range(_REACH):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import SimpleITK as sitk
 
+from lungseg.ct.pieces import CoarseLungs, CoarsePiece
 from lungseg.ct.presegment import EMPTY_HU, Presegmentation
 from lungseg.ct.result import LUNG_KEYS, MASS
-from lungseg.ct.tissue import Lump, Tissue
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Box, Grid, bounding_box, widened
 from lungseg.imaging.hounsfield import AIR_HU, DENSEST_HU, SOLID_HU, clean_hu
@@ -23,7 +23,7 @@ _TISSUE_SHARE = 0.5
 _LEVEL_HU, _THRESHOLD_LEVEL, _NO_LEVEL = 16, 48, -20
 
 
-class DrawnLump(NamedTuple):
+class DrawnPiece(NamedTuple):
     whole: BoxMask
     dense: BoxMask
     """The same without air."""
@@ -35,14 +35,14 @@ class _Recipe(NamedTuple):
     box: Box
     zones: np.ndarray
     """On the working grid: 0 beyond the lung, 1 at its border and 2 deep inside."""
-    lumps: list[Lump]
+    pieces: list[CoarsePiece]
 
     def is_same(self, other: "_Recipe") -> bool:
-        return (self.box, self.lumps) == (other.box, other.lumps) and np.array_equal(self.zones, other.zones)
+        return (self.box, self.pieces) == (other.box, other.pieces) and np.array_equal(self.zones, other.zones)
 
 
 class NativeDrawing:
-    """Draws one scan's masks. A lung or a lump that a correction leaves as it was is not drawn again.
+    """Draws one scan's masks. A lung or a piece that a correction leaves as it was is not drawn again.
 
     It keeps its own copy of the chest's voxels, so that the caller may change or free the image. The copy has one
     byte a voxel: grey levels of 16 HU, of which one begins at the air threshold.
@@ -55,7 +55,7 @@ class NativeDrawing:
         self._voxels = np.empty(voxels.shape, np.uint8)
         in_slabs(lambda some: np.copyto(self._voxels[some], self._levels(voxels[some]), "unsafe"), voxels, 2**19)
         self._recipes: dict[str, _Recipe] = {}
-        self._lumps: dict[Lump, DrawnLump] = {}
+        self._pieces: dict[CoarsePiece, DrawnPiece] = {}
         self._last: dict[str, BoxMask] = {}
         self._airways = None
         if scan.airways.any():
@@ -63,14 +63,14 @@ class NativeDrawing:
             limits = np.where(scan.airways[box], np.float32(scan.threshold_hu), np.float32(_NEVER_HU))
             self._airways = self._darker_than(limits, box)
 
-    def masks(self, tissue: Tissue) -> dict[str, BoxMask]:
+    def masks(self, coarse: CoarseLungs) -> dict[str, BoxMask]:
         """Return each lung, the airways, the recovered tissue and the masses, as far as they are not empty.
 
         A mask that the last call also gave is the same object, so that a display can skip it.
         """
-        lungs, lumps = tissue.labels, [lump for lump in tissue.lumps if lump.mask.voxels.any()]
-        self._lumps = {lump: drawn for lump, drawn in self._lumps.items() if lump in lumps}
-        recipes = {key: self._recipe(lungs, side, lumps) for side, key in LUNG_KEYS.items() if (lungs == side).any()}
+        lungs, pieces = coarse.labels, [piece for piece in coarse.pieces if piece.mask.voxels.any()]
+        self._pieces = {piece: drawn for piece, drawn in self._pieces.items() if piece in pieces}
+        recipes = {key: self._recipe(lungs, side, pieces) for side, key in LUNG_KEYS.items() if (lungs == side).any()}
         is_kept = {key: key in self._last and recipe.is_same(self._recipes[key]) for key, recipe in recipes.items()}
         if not is_kept.get("right_lung", "right_lung" not in self._last):
             is_kept["left_lung"] = False  # It yields to the right lung where they meet.
@@ -83,9 +83,9 @@ class NativeDrawing:
             masks["airways"] = BoxMask.union([self._airways])
             for lung in whole:
                 masks["airways"].remove(lung)
-        for key, chosen in (("recovered", lumps), ("masses", [lump for lump in lumps if lump.kind == MASS])):
+        for key, chosen in (("recovered", pieces), ("masses", [piece for piece in pieces if piece.kind == MASS])):
             if chosen:
-                masks[key] = BoxMask.union([self.lump(lump).dense for lump in chosen])
+                masks[key] = BoxMask.union([self.piece(piece).dense for piece in chosen])
         last = self._last
         self._last = {
             key: last[key] if key in last and mask.is_same(last[key]) else mask
@@ -94,33 +94,33 @@ class NativeDrawing:
         }
         return dict(self._last)
 
-    def lump(self, lump: Lump) -> DrawnLump:
-        """Draw a lump with a smooth border. It reaches into the aerated lung, so that no gap is left between them."""
-        if lump not in self._lumps:
-            coarse = widened(lump.mask.box, 3, self.scan.hu.shape)
+    def piece(self, piece: CoarsePiece) -> DrawnPiece:
+        """Draw a piece with a smooth border. It reaches into the aerated lung, so that no gap is left between them."""
+        if piece not in self._pieces:
+            coarse = widened(piece.mask.box, 3, self.scan.hu.shape)
             own = BoxMask(np.zeros_like(self.scan.lungs[coarse], bool), coarse)
-            own.add(lump.mask)
-            air = (self.scan.lungs[coarse] == lump.side) & (self.scan.hu[coarse] < SOLID_HU)
+            own.add(piece.mask)
+            air = (self.scan.lungs[coarse] == piece.side) & (self.scan.hu[coarse] < SOLID_HU)
             share = blur(own.voxels | air & dilate(own.voxels), 0.6)
             whole = native_mask(share, self.scan.grid.cropped(coarse), self.grid, 0, lambda at, _: at > _TISSUE_SHARE)
             dense = whole.voxels & (self._voxels_in(whole.box) >= _THRESHOLD_LEVEL)
-            self._lumps[lump] = DrawnLump(whole, BoxMask(dense, whole.box))
-        return self._lumps[lump]
+            self._pieces[piece] = DrawnPiece(whole, BoxMask(dense, whole.box))
+        return self._pieces[piece]
 
-    def _recipe(self, lungs: np.ndarray, side: int, lumps: list[Lump]) -> _Recipe:
+    def _recipe(self, lungs: np.ndarray, side: int, pieces: list[CoarsePiece]) -> _Recipe:
         own = lungs == side
         box = bounding_box(own, 3)
         foreign = ((self.scan.hu[box] < self.scan.threshold_hu) | (lungs[box] > 0)) & ~own[box]
         lung = own[box]
         zones = (dilate(lung, 2) & ~foreign).view(np.uint8) + erode(lung).view(np.uint8)
-        return _Recipe(box, zones, [lump for lump in lumps if lump.side == side])
+        return _Recipe(box, zones, [piece for piece in pieces if piece.side == side])
 
     def _lung(self, recipe: _Recipe) -> BoxMask:
         """Give each voxel a grey limit: none deep inside, the air threshold at the border, and below air beyond it."""
         limits = np.array([_NEVER_HU, self.scan.threshold_hu, _ALWAYS_HU], np.float32).take(recipe.zones)
         lung = self._darker_than(limits, recipe.box)
-        for lump in recipe.lumps:
-            lung.add(self.lump(lump).whole)
+        for piece in recipe.pieces:
+            lung.add(self.piece(piece).whole)
         if self.scan.is_cut_open:
             lung.voxels[:] &= ~self._padding(lung.box)
         return lung

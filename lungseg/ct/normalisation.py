@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lungseg.ct.anatomy import Anatomy
 from lungseg.ct.fit import LungFit, LungSearch
+from lungseg.ct.fitted_lungs import FittedLungs
 from lungseg.ct.model import shipped_model
 from lungseg.ct.presegment import Presegmentation
 from lungseg.ct.scale import WORKING_SPACING_MM
@@ -49,12 +49,12 @@ class Normalisation:
         """Convert labels of the sides on the working grid, either way."""
         return _OTHER_SIDE.take(labels[..., ::-1]) if self.is_mirrored else labels
 
-    def anatomy(self, search: LungSearch, fit: LungFit) -> Anatomy:
+    def fitted(self, search: LungSearch, fit: LungFit) -> FittedLungs:
         """Return a fit to the normalised scan in the original's coordinates."""
         model, present, factors = search.model, search.present, self.factors
         mean = shipped_model().shapes.mean  # A user's model has the same landmarks, unless its template differs.
         faces = model.mesh.faces[present[model.mesh.faces[:, 0]], :: -1 if self.is_mirrored else 1]
-        return Anatomy(
+        return FittedLungs(
             fit.points[present] / factors,
             fit.normals[present] * np.sign(factors),
             faces - faces.min(),

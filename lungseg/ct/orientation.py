@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lungseg.ct.anatomy import Anatomy
 from lungseg.ct.fit import LungSearch
+from lungseg.ct.fitted_lungs import FittedLungs
 from lungseg.ct.model import LungModel
 from lungseg.ct.normalisation import Normalisation
 from lungseg.ct.presegment import NO_LUNGS, Presegmentation
@@ -28,7 +28,7 @@ _CONTRADICTIONS = {
 }
 
 
-def fit_anatomy(model: LungModel, scan: Presegmentation) -> tuple[Anatomy, tuple[str, ...]]:
+def fit_lungs(model: LungModel, scan: Presegmentation) -> tuple[FittedLungs, tuple[str, ...]]:
     """Fit the model to the scan as it lies or, if that is clearly better, to its mirror image.
 
     Returns the fit and warnings.
@@ -45,13 +45,13 @@ def fit_anatomy(model: LungModel, scan: Presegmentation) -> tuple[Anatomy, tuple
         if len(scan.sides) == 2 and mirrored_mm < plain_mm:
             other = mirrored.fit()
             if mirrored.misfit_mm(other.placement) < min(_MIRROR_GAIN * misfit_mm, POOR_FIT_MM):
-                return mirror.anatomy(mirrored, other), (Notice(_MIRRORED, "mirrored", brief=_MIRRORED_IN_BRIEF),)
+                return mirror.fitted(mirrored, other), (Notice(_MIRRORED, "mirrored", brief=_MIRRORED_IN_BRIEF),)
         volume_ml = np.count_nonzero(scan.whole) * scan.grid.voxel_mm3 / 1000
         if misfit_mm > 1.8 * POOR_FIT_MM and volume_ml < _LEAST_UNSHAPELY_LUNG_ML:
             raise InputError(NO_LUNGS)  # Little air of so wrong a shape is a sinus or bowel gas.
         if misfit_mm > POOR_FIT_MM:
             _check_header([plain, mirrored], min(plain_mm, mirrored_mm))
-    return as_it_lies.anatomy(plain, fit), (_poor_fit_warning(misfit_mm),) if POOR_FIT_MM < misfit_mm < np.inf else ()
+    return as_it_lies.fitted(plain, fit), (_poor_fit_warning(misfit_mm),) if POOR_FIT_MM < misfit_mm < np.inf else ()
 
 
 def _check_header(searches: list[LungSearch], upright_mm: float) -> None:

@@ -11,12 +11,12 @@ from lungseg.ct.doubt import doubts
 from lungseg.ct.model import LungModel, ModelChoice, chosen_model
 from lungseg.ct.native import NativeDrawing
 from lungseg.ct.network import shipped_network
-from lungseg.ct.orientation import fit_anatomy
+from lungseg.ct.orientation import fit_lungs
+from lungseg.ct.pieces import CoarseLungs, coarse_lungs, shape_evidence, weigh_evidence
 from lungseg.ct.presegment import presegment_array
 from lungseg.ct.result import NETWORK_AND_SHAPE_MODEL, SHAPE_MODEL, THRESHOLD_ONLY, LungResult
 from lungseg.ct.scale import is_human_sized, working_array
 from lungseg.ct.settings import LungSettings
-from lungseg.ct.tissue import Tissue, find_tissue, shape_evidence, weigh_evidence
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.hounsfield import check_ct
 from lungseg.learning.unet import UNet
@@ -74,21 +74,20 @@ def segment_with(
     if not is_fitted:
         report(0.8, "Drawing the border")
         drawing, warnings = draw()
-        masks = drawing.masks(Tissue(scan.lungs, ()))
+        masks = drawing.masks(CoarseLungs(scan.lungs, ()))
         result = LungResult(drawing.grid, masks, THRESHOLD_ONLY, THRESHOLD_ONLY, warnings, settings)
     else:
         report(0.6, "Fitting the shape model")
-        fitted, drawn = both(lambda: fit_anatomy(lung_model, scan), draw)
-        (anatomy, fit_warnings), (drawing, warnings) = fitted, drawn
+        (fitted, fit_warnings), (drawing, warnings) = both(lambda: fit_lungs(lung_model, scan), draw)
         report(0.7, "Recovering dense tissue")
         if evidence is None:
-            method, evidence = SHAPE_MODEL, shape_evidence(scan, anatomy)
-            tissue = find_tissue(scan, evidence)
+            method, evidence = SHAPE_MODEL, shape_evidence(scan, fitted)
+            coarse = coarse_lungs(scan, evidence)
         else:
-            method, tissue = NETWORK_AND_SHAPE_MODEL, find_tissue(scan, weigh_evidence(scan, evidence, anatomy))
+            method, coarse = NETWORK_AND_SHAPE_MODEL, coarse_lungs(scan, weigh_evidence(scan, evidence, fitted))
         report(0.8, "Drawing the border")
-        corrector = FitCorrector(drawing, evidence, anatomy, tissue, method, lung_model.name, (), settings)
-        result, doubted = both(lambda: corrector.corrected((), (), ()), lambda: doubts(scan, evidence, anatomy, tissue))
+        corrector = FitCorrector(drawing, evidence, fitted, coarse, method, lung_model.name, (), settings)
+        result, doubted = both(lambda: corrector.corrected((), (), ()), lambda: doubts(scan, evidence, fitted, coarse))
         warnings += fit_warnings + doubted
         result = replace(result, warnings=warnings, corrector=replace(corrector, warnings=warnings))
     report(1.0, "Done")

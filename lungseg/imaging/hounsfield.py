@@ -21,6 +21,8 @@ SOLID_HU = -300.0
 """What is brighter is solid: the body, a vessel, or the solid part of a nodule."""
 BRIGHTEST_FAT_HU = -30.0
 """The usual border between fat and soft tissue."""
+FLUID_HU = (-15, 22)
+"""Transudates and most exudates. Airless lung and tumour measure over 25 HU, and with air in them they are uneven."""
 BLOOD_HU = 45.0
 """Typical blood without contrast agent."""
 SOFT_TISSUE_HU = 50.0

@@ -13,7 +13,7 @@ from lungseg.imaging.anatomy import SIDE_NAMES
 
 
 @dataclass(frozen=True, eq=False)
-class Anatomy:
+class FittedLungs:
     """Each array but ``faces`` has a row for every landmark of the lungs that are present."""
 
     points_lps: np.ndarray
@@ -60,7 +60,7 @@ class Anatomy:
         name = {"wall": f"{side} chest wall", "mediastinum": f"{side} side of the mediastinum"}.get(site)
         return f"near the {name or f'{side} {site}'}"
 
-    def moved_past(self, point_lps: np.ndarray, *, is_inside: bool) -> "Anatomy":
+    def moved_past(self, point_lps: np.ndarray, *, is_inside: bool) -> "FittedLungs":
         """Return the surface bent so that a point lies inside it, or outside."""
         nearest = self._tree.query(point_lps)[1]
         offset = point_lps - self.points_lps[nearest]
