@@ -60,7 +60,6 @@ set(lungseg_SCRIPTS
   lungseg/cohort/user_columns.py
   lungseg/ct/__init__.py
   lungseg/ct/airways.py
-  lungseg/ct/anatomy.py
   lungseg/ct/cases.py
   lungseg/ct/checks.py
   lungseg/ct/chest.py
@@ -79,6 +78,7 @@ set(lungseg_SCRIPTS
   lungseg/ct/effusion.py
   lungseg/ct/extra_modes.py
   lungseg/ct/fit.py
+  lungseg/ct/fitted_lungs.py
   lungseg/ct/from_labels.py
   lungseg/ct/invasion.py
   lungseg/ct/learn.py
@@ -103,8 +103,10 @@ set(lungseg_SCRIPTS
   lungseg/ct/opacities.py
   lungseg/ct/organs.py
   lungseg/ct/orientation.py
+  lungseg/ct/overlooked.py
   lungseg/ct/parenchyma.py
   lungseg/ct/phantom.py
+  lungseg/ct/pieces.py
   lungseg/ct/presegment.py
   lungseg/ct/result.py
   lungseg/ct/scale.py
@@ -112,7 +114,6 @@ set(lungseg_SCRIPTS
   lungseg/ct/settings.py
   lungseg/ct/sites.py
   lungseg/ct/threshold.py
-  lungseg/ct/tissue.py
   lungseg/ct/train.py
   lungseg/errors.py
   lungseg/export/__init__.py
@@ -327,6 +328,7 @@ set(lungseg_SCRIPTS
   lungseg/study/comparison.py
   lungseg/study/contradictions.py
   lungseg/study/contribution.py
+  lungseg/study/decisions.py
   lungseg/study/deformation.py
   lungseg/study/from_masks.py
   lungseg/study/history.py

@@ -9,7 +9,8 @@ import numpy as np
 from lungseg.guidelines import growth
 from lungseg.imaging.grid import Point
 from lungseg.nodules.result import NoduleResult
-from lungseg.study.matching import SLACK_MM, Pair, PointMap, dismissals, is_covered
+from lungseg.study.decisions import SLACK_MM, Pair
+from lungseg.study.matching import PointMap, dismissals, is_covered
 from lungseg.study.parts.search import is_open, outline_of
 from lungseg.study.registration import Registration
 from lungseg.study.review import rejected, without

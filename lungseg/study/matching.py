@@ -7,25 +7,21 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.errors import InputError, NoLesionError
+from lungseg.errors import NoLesionError
 from lungseg.imaging.grid import Grid, as_point
 from lungseg.imaging.hounsfield import AERATED_HU, AIR_HU, NOMINAL_AIR_HU, SOLID_HU, check_ct, clean_hu
 from lungseg.nodules.outline import DOUBTFUL
 from lungseg.nodules.result import NoduleResult
-from lungseg.notices import OPERATOR, Notice
-from lungseg.study.history import COPIED, ManualMatch
+from lungseg.study.decisions import SLACK_MM, Pair
+from lungseg.study.history import COPIED
 from lungseg.study.parts.lesions import measured, outlined, put
 from lungseg.study.state import Dismissal, LesionRecord, Prompt, Snapshot, StudyState
 from lungseg.study.tissue import TissueChange, points_of, roundness
 
 PointMap = Callable[[np.ndarray], np.ndarray]
-Pair = tuple[int, int]
-"""The numbers of an earlier and a later lesion."""
 _MOST_PADDING = 0.1
 """A lesion with a larger share of padding at its place lies beyond the field of view."""
 _NEIGHBOURS = np.array(list(np.ndindex(2, 2, 2)))
-SLACK_MM = 2.5
-"""This allows for the error of the registration."""
 _WIDEST_VESSEL_MM, _ROUND_FROM, _LEAST_FILLING = 9.0, 0.4, 1 / 3
 """A small outline may be of a vessel. It must be this round, and this much of it must be the lesion's tissue."""
 _REMNANT_FROM, _UNCHANGED_FROM = 0.25, 0.6
@@ -51,42 +47,6 @@ def match(
     from scipy.optimize import linear_sum_assignment  # Every command would wait for this import.
 
     return made + [(rows[i], columns[j]) for i, j in zip(*linear_sum_assignment(costs), strict=True) if costs[i, j] < 1]
-
-
-def decisions_of(earlier: StudyState, later: StudyState, scan: str) -> tuple[dict[Pair, bool], list[str]]:
-    """Return the decisions that the later study keeps about an earlier scan, and warn of those that no longer fit."""
-    decisions, warnings = dict[Pair, bool](), list[str]()
-    sizes, names = {e.number: e.measurements for e in earlier.outlined}, {e.number: e.name for e in later.lesions}
-    for kept in (each for each in later.matches if each.earlier_scan == scan and each.later_number in names):
-        apart_mm = {number: math.dist(each.centre_lps, kept.earlier_lps) for number, each in sizes.items()}
-        first = min(apart_mm, key=apart_mm.__getitem__, default=None)
-        if first is not None and apart_mm[first] <= max(SLACK_MM, sizes[first].equivalent_diameter_mm / 2):
-            decisions = _with_decision(decisions, (first, kept.later_number), kept.is_same)
-        elif kept.is_same:
-            text = f"The lesion that you matched with {names[kept.later_number]} has no earlier outline now."
-            warnings.append(Notice(text, "lost-match", OPERATOR))
-    return decisions, warnings
-
-
-def decided(state: StudyState, pair: Pair, is_same: bool) -> StudyState:
-    """Return the later study's state with the user's word on whether two lesions are one."""
-    if state.prior is None:
-        raise InputError("Lesions are matched in a comparison. Compare this study with its earlier scan first.")
-    earlier, scan = state.prior.visit.state, state.prior.fingerprint
-    for outlines, number, which in zip((earlier.outlines, state.outlines), pair, ("earlier", "later"), strict=True):
-        if number not in outlines:
-            raise InputError(f"The {which} scan has no outlined lesion {number}.")
-    mine = [
-        ManualMatch(scan, earlier.lesion(first).measurements.centre_lps, second, is_made)
-        for (first, second), is_made in _with_decision(decisions_of(earlier, state, scan)[0], pair, is_same).items()
-    ]
-    return replace(state, matches=(*(each for each in state.matches if each.earlier_scan != scan), *mine))
-
-
-def _with_decision(decisions: dict[Pair, bool], pair: Pair, is_same: bool) -> dict[Pair, bool]:
-    """A new match takes the place of any other match of either lesion."""
-    rivals = [each for each in decisions if is_same and decisions[each] and (each[0] == pair[0] or each[1] == pair[1])]
-    return {each: is_made for each, is_made in decisions.items() if each not in rivals} | {pair: is_same}
 
 
 def is_near(first: NoduleResult, second: NoduleResult, mapped: PointMap) -> bool:

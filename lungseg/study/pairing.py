@@ -10,6 +10,7 @@ from lungseg.imaging.grid import as_point
 from lungseg.nodules.result import EDITED, NoduleResult
 from lungseg.notices import Notice
 from lungseg.study.change import LesionChange, status_by_sizes, status_of
+from lungseg.study.decisions import SLACK_MM, Pair
 from lungseg.study.history import (
     COPIED,
     GONE,
@@ -24,7 +25,7 @@ from lungseg.study.history import (
     sizes_of,
 )
 from lungseg.study.inheritance import hands_down
-from lungseg.study.matching import SLACK_MM, Pair, PointMap, is_click_unmatched, is_covered, is_near, lesion_under
+from lungseg.study.matching import PointMap, is_click_unmatched, is_covered, is_near, lesion_under
 from lungseg.study.parts.lesions import put
 from lungseg.study.review import earlier_name
 from lungseg.study.state import LesionRecord, Prior, Snapshot, StudyState

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lungseg.nodules.detection.result import DEFAULT_SENSITIVITY
 from lungseg.progress import Progress, span
-from lungseg.study.matching import decided
+from lungseg.study.decisions import decided
 from lungseg.study.parts import (
     DENSITY,
     FOLLOW_UP,

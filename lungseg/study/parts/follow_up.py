@@ -11,8 +11,9 @@ from lungseg.progress import Progress, span
 from lungseg.study import inheritance
 from lungseg.study.change import LesionChange, change_row, change_text
 from lungseg.study.contribution import Category, Contribution, Row, Value, rounded_row
+from lungseg.study.decisions import Pair, decisions_of
 from lungseg.study.history import GONE, NOT_COVERED, STATUSES, EarlierVisit, History, lasting_patient
-from lungseg.study.matching import Pair, decisions_of, look_for, match
+from lungseg.study.matching import look_for, match
 from lungseg.study.pairing import Pairing, without_earlier_scan
 from lungseg.study.part import Part
 from lungseg.study.parts.lesions import LESIONS, located
