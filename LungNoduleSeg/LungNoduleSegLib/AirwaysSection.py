@@ -15,6 +15,7 @@ from lungseg.progress import Progress, span
 from lungseg.study.part import OrganPart
 from lungseg.study.parts import AIRWAYS, LOBES, VESSELS
 from lungseg.study.state import StudyState
+from lungseg.study.study import Study
 
 ENDOSCOPY = "Endoscopy"
 
@@ -26,16 +27,12 @@ class AirwaysSection(Section):
 
     def setup(self) -> None:
         self.scan, self.nodules = self.panel.section(ScanSection), self.panel.section(NodulesSection)
-        self._volume = None
         for button, part in ((self.ui.airwaysButton, AIRWAYS), (self.ui.vesselsButton, VESSELS)):
             button.connect("clicked()", partial(self.run, partial(self._find, part)))
         self.ui.pathButton.connect("clicked()", lambda: self.run(self._drawPath))
         self.ui.flyButton.connect("clicked()", lambda: self.run(self._fly))
 
     def refresh(self) -> None:
-        if self.scan.volume is not self._volume:
-            self._volume = self.scan.volume
-            self.status.say("")
         obstacle = self.scan.obstacle
         for button in (self.ui.airwaysButton, self.ui.vesselsButton):
             self.enable(button, obstacle)
@@ -47,12 +44,13 @@ class AirwaysSection(Section):
         self.buildSurfacesSoon(whole_study.show_tree(self.logic.study(self.scan.volume), part))
 
     def _find(self, part: OrganPart, progress: Progress) -> None:
-        scene = self.logic.study(self.scan.volume)
-        progress = scene.whilePresent(progress)
-        with scene.changing() as study:
-            study.ensure(part, span(progress, 0.0, 0.7 if part is VESSELS else 1.0))
+        def find(study: Study, report: Progress) -> None:
+            study.ensure(part, span(report, 0.0, 0.7 if part is VESSELS else 1.0))
             if part is VESSELS:
-                study.attempt(LOBES, span(progress, 0.7))
+                study.attempt(LOBES, span(report, 0.7))
+
+        scene = self.logic.study(self.scan.volume)
+        scene.compute(find, progress)
         self.scan.show()
         self.showTree(part)
         self.scan.showLungsIn3d()
@@ -64,8 +62,7 @@ class AirwaysSection(Section):
         scene, nodule = self.logic.study(self.scan.volume), self.nodules.selected
         if nodule is None:
             raise InputError(_("Add or select a nodule on the Nodules tab."))
-        with scene.changing() as study:
-            path = study.path_to(nodule.record.number, scene.whilePresent(progress))
+        path = scene.compute(lambda study, report: study.path_to(nodule.record.number, report), progress)
         whole_study.show_path(scene, nodule.record, path)
         self.showTree(AIRWAYS)
         self.status.say(f"{nodule.name}: {path.words}")

@@ -1,6 +1,6 @@
 """A 4D CT: following the GTV through its phases, and stepping through them."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import qt
@@ -33,7 +33,6 @@ class BreathingSection(Section):
 
     def setup(self) -> None:
         ui, self.scan, self._viewer = self.ui, self.panel.section(ScanSection), PhaseViewer()
-        self._volume = None
         self._parts: tuple[object, list[sitk.Image]] = (None, [])
         """The surroundings of the tumours in each phase, after the digest of the breathing that they belong to."""
         self._player = qt.QTimer()
@@ -50,12 +49,13 @@ class BreathingSection(Section):
     def breathing(self) -> Breathing | None:
         return scene.record.state.breathing if (scene := self.scan.study) else None
 
+    def scanChanged(self) -> None:
+        super().scanChanged()
+        self._parts = None, []
+        self._stop()
+
     def refresh(self) -> None:
         ui, breathing = self.ui, self.breathing
-        if self.scan.volume is not self._volume:
-            self._volume, self._parts = self.scan.volume, (None, [])
-            self.status.say("")
-            self._stop()
         for button in (ui.followButton, ui.allButton):
             self.enable(button, self.scan.obstacle)
         for widget in (ui.removeButton, ui.playCheck, ui.phaseSlider):
@@ -71,7 +71,6 @@ class BreathingSection(Section):
         super().sceneClosing()
         self._stop()
         self._viewer.remove()
-        self._volume, self._parts = None, (None, [])
 
     def _stop(self) -> None:
         self.ui.playCheck.checked, self.ui.phaseSlider.value = False, 0
@@ -88,8 +87,12 @@ class BreathingSection(Section):
         self.status.hint(OUTLINE_ALONE if breathing and breathing.digest != self._parts[0] else "")
         if scene and breathing:
             with suppress(InputError):  # The GTV has been deleted.
+                study = scene.current().snapshot
                 part = self._parts[1][index] if breathing.digest == self._parts[0] else None
-                self._viewer.show(scene.volume, scene.current().snapshot, index, part)
+                with nullcontext() if (isPrepared := self._viewer.isPrepared(study)) else self.showingBar(""):
+                    if not isPrepared:
+                        self._viewer.prepare(study, self.status.progress)
+                    self._viewer.show(scene.volume, index, self.ui.phaseLabel.text, part)
                 return
         self._viewer.hide()
 

@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 
 from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.mrml.points import PlaceButton, new_point_list, points_lps
+from lungseg.mrml.scene import present
 from lungseg.mrml.section import Section
 from lungseg.terminology import SEGMENTS
 
@@ -27,6 +28,7 @@ class ClickCatcher:
         self._isLine = [any(button is each for each in lineButtons) for button in actions]
         self._lists: dict[int, slicer.vtkMRMLMarkupsNode] = {}
         self._buttons = [PlaceButton(button, partial(self._list, index)) for index, button in enumerate(actions)]
+        section.placeButtons += self._buttons
         for button in actions:
             button.connect("toggled(bool)", lambda: section.later(self._onToggled, 0))
 
@@ -38,19 +40,14 @@ class ClickCatcher:
         for button in self._buttons:
             button.stop()
 
-    def cleanup(self) -> None:
-        for button in self._buttons:
-            button.cleanup()
-        for points in filter(slicer.mrmlScene.IsNodePresent, self._lists.values()):
-            slicer.mrmlScene.RemoveNode(points)
-
     def _list(self, index: int) -> slicer.vtkMRMLMarkupsNode:
         scan, points = self._scan, self._lists.get(index)
-        if points is None or not slicer.mrmlScene.IsNodePresent(points):
+        if not present(points):
             style = _("Nodule click"), SEGMENTS["nodule"].rgb
             points = self._lists[index] = new_point_list(
                 *style, scan.volume, is_saved=False, is_listed=False, is_line=self._isLine[index]
             )
+            self._section.ownNodes.append(points)
             self._section.observe(
                 self._onPlaced, [(each, each.PointPositionDefinedEvent) for each in self._lists.values()]
             )

@@ -9,13 +9,13 @@ from slicer.i18n import tr as _
 from LungNoduleSegLib import GrowthPlot, Wording
 from LungNoduleSegLib.FollowUp import priorOf
 from LungNoduleSegLib.NodulesSection import NARROWEST_VIEW_MM, NodulesSection
-from LungNoduleSegLib.ScanSection import ScanSection
+from LungNoduleSegLib.ScanSection import ScanSection, dated
 from LungNoduleSegLib.SideBySide import SideBySide
 from lungseg.errors import Cancelled, InputError
 from lungseg.guidelines.nodule import rounded
 from lungseg.imaging.visit import MismatchError
 from lungseg.mrml.dialogs import confirm
-from lungseg.mrml.parameters import clear_on_removal, set_choices
+from lungseg.mrml.parameters import clear_on_removal, set_choices, show_value
 from lungseg.mrml.section import Section
 from lungseg.mrml.tables import RowTable
 from lungseg.notices import has_code
@@ -50,14 +50,13 @@ class CompareSection(Section):
         self._shownFor: object = None
         self._offered: object = None
         self._selected: tuple[int | None, int | None] | None = None
-        self._problem, self._isFilling = "", False
-        self._partners: dict[str, str] = {}
+        self._problem = ""
         clear_on_removal(self.ui.earlierSelector)
         self.ui.earlierSelector.connect("currentNodeChanged(vtkMRMLNode*)", lambda: self.later(self.panel.refresh, 0))
         self.ui.compareButton.connect("clicked()", lambda: self.run(self._compare))
         self.ui.clearButton.connect("clicked()", lambda: self._edit(self.followUp.remove))
         self.ui.daysBox.connect("valueChanged(int)", self._onDaysChanged)
-        self.ui.partnerBox.connect("currentIndexChanged(int)", self._onPartnerChosen)
+        self.ui.partnerBox.connect("currentIndexChanged(int)", lambda: self._edit(self._match))
         self.ui.targetCheck.connect("clicked()", lambda: self._edit(self._markTarget))
         self.ui.curveButton.connect("clicked()", lambda: self.attempt(self._plot))
 
@@ -82,6 +81,7 @@ class CompareSection(Section):
         if not isBusy:
             self._showInputs()
         chosen, obstacle = ui.earlierSelector.currentNode(), self.scan.obstacle
+        ui.earlierSelectorLabel.text = dated(chosen, _("Earlier CT of {day}:"), _("Earlier CT:"))
         if chosen is None or chosen is self.scan.volume:
             obstacle = obstacle or _("Load this patient's earlier CT, and choose it here.")
         self.enable(ui.compareButton, obstacle, hint=True)
@@ -117,11 +117,9 @@ class CompareSection(Section):
         volume, earlier = self.scan.volume, self._earlier
         shownFor = [each and each.GetID() for each in (volume, earlier)]
         if shownFor != self._shownFor:
-            self._shownFor, self._selected, self._problem, self._isFilling = shownFor, None, "", True
+            self._shownFor, self._selected, self._problem, self._offered = shownFor, None, "", None
             self.ui.earlierSelector.setCurrentNode(earlier)
-            self.ui.daysBox.value = round(self.followUp.enteredDays(volume) or 0) if earlier else 0
-            self._isFilling = False
-            self._offered = None
+            show_value(self.ui.daysBox, round(self.followUp.enteredDays(volume) or 0) if earlier else 0)
             self.views.release()
             self.status.say("")
         if not earlier and volume and (prior := priorOf(volume)) and prior.GetID() != self._offered:
@@ -144,12 +142,8 @@ class CompareSection(Section):
         other, number = (comparison.earlier, change.earlier_number) if change.later else (comparison.later, None)
         partners = {"": _("No lesion")} | {str(each.number): each.name for each in other.lesions if each.result}
         ui.partnerBoxLabel.text = _("In the earlier CT:") if change.later else _("In the current CT:")
-        self._isFilling = True
-        if partners != self._partners:
-            self._partners = partners
-            set_choices(ui.partnerBox, partners)
-        ui.partnerBox.currentIndex = ui.partnerBox.findData(str(number or ""))
-        self._isFilling = False
+        set_choices(ui.partnerBox, partners)
+        show_value(ui.partnerBox, str(number or ""))
 
     def _showViews(self, comparison: Comparison) -> None:
         if self.ui.sideBySideCheck.checked and self.panel.isEntered:
@@ -211,7 +205,7 @@ class CompareSection(Section):
 
     def _edit(self, action: Callable[[Any], object]) -> None:
         """Call ``action`` with the current CT, and show what has come of it."""
-        if not self._isFilling and self.panel.isSettled and self._earlier:
+        if self.panel.isSettled and self._earlier:
             self.attempt(lambda: action(self.scan.volume))
             self.nodules.changed()
             self.panel.refresh()
@@ -219,9 +213,6 @@ class CompareSection(Section):
     def _onDaysChanged(self) -> None:
         if self.ui.earlierSelector.currentNode() is self._earlier:
             self._edit(lambda volume: self.followUp.enterDays(volume, self.ui.daysBox.value or None))
-
-    def _onPartnerChosen(self) -> None:
-        self._edit(self._match)
 
     def _match(self, volume: Any) -> None:
         if (change := self.selected) is None:

@@ -7,7 +7,7 @@ import qt
 from slicer.i18n import tr as _
 
 from lungseg.guidelines.entries import Question
-from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.parameters import set_choices, show_value
 
 NOT_ENTERED = _("Not entered")
 YES_NO = {"no": _("No"), "yes": _("Yes")}
@@ -22,7 +22,6 @@ class EntryForm:
         self, layout: qt.QGridLayout, questions: Mapping[str, Question], entered: Callable[[str, Any], object]
     ) -> None:
         self._questions, self._entered = questions, entered
-        self._isFilling = False
         self._answers: dict[str, Any] = {}
         self._choices: dict[str, Mapping[str, str]] = {}
         self.editors: dict[str, qt.QWidget] = {}
@@ -39,10 +38,9 @@ class EntryForm:
 
     def setChoices(self, name: str, choices: Mapping[str, str]) -> None:
         if choices != self._choices.get(name):
-            self._choices[name], self._isFilling = choices, True
+            self._choices[name] = choices
             set_choices(self.editors[name], {"": NOT_ENTERED, **choices})
             self._answers.pop(name, None)
-            self._isFilling = False
 
     def show(self, answers: Mapping[str, Any], asked: Collection[str], missing: Collection[str]) -> None:
         """Rows that are ``asked`` are shown, and those that a guideline is ``missing`` in bold."""
@@ -58,12 +56,11 @@ class EntryForm:
         self._answers.clear()
 
     def _fill(self, name: str, answer: Any) -> None:
-        self._answers[name], self._isFilling, editor = answer, True, self.editors[name]
+        self._answers[name] = answer
         if self._questions[name].limits:
-            editor.text = "" if answer is None else f"{answer:.10g}"
+            show_value(self.editors[name], "" if answer is None else f"{answer:.10g}")
         else:
-            editor.currentIndex = editor.findData({None: "", True: "yes", False: "no"}.get(answer, answer))
-        self._isFilling = False
+            show_value(self.editors[name], {None: "", True: "yes", False: "no"}.get(answer, answer))
 
     def _choiceEditor(self, name: str) -> qt.QComboBox:
         box = self.editors[name] = qt.QComboBox()
@@ -83,7 +80,7 @@ class EntryForm:
         return edit
 
     def _enter(self, name: str, answer: Any) -> None:
-        if not self._isFilling and answer != self._answers.get(name):
+        if answer != self._answers.get(name):
             self._answers[name] = answer
             self._entered(name, answer)
 

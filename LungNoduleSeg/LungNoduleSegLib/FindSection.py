@@ -13,7 +13,7 @@ from LungNoduleSegLib.Logic import Candidate
 from LungNoduleSegLib.NodulesSection import NodulesSection
 from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.errors import Cancelled, InputError, NoLesionError
-from lungseg.mrml.meshes import Pointer, outline_mesh, ring_mesh
+from lungseg.mrml.meshes import outline_mesh, ring_mesh
 from lungseg.mrml.section import Section
 from lungseg.mrml.sources import slice_number
 from lungseg.mrml.tables import RowTable
@@ -38,9 +38,8 @@ class FindSection(Section):
         self.scan, self.nodules = self.panel.section(ScanSection), self.panel.section(NodulesSection)
         self._table = RowTable(self.ui.candidateTable, self._pick)
         self.nodules.whenSelected.append(self.leaveCandidate)
-        self._ring = Pointer(_("Current candidate"), RING_RGB, RING_OPACITY)
-        self._outline = Pointer(_("Outline of the candidate"), OUTLINE_RGB, 1.0)
-        self._volume = None
+        self._ring = self.pointer(_("Current candidate"), RING_RGB, RING_OPACITY)
+        self._outline = self.pointer(_("Outline of the candidate"), OUTLINE_RGB, 1.0)
         self._rank: int | None = None
         self.ui.sensitivitySlider.value = DEFAULT_SENSITIVITY
         self.ui.findButton.connect("clicked()", lambda: self.run(self._find))
@@ -58,6 +57,11 @@ class FindSection(Section):
         best = {each.nodule.key: each for each in reversed(found) if each.nodule}
         return [each for each in found if each.nodule is None or best[each.nodule.key] is each]
 
+    def scanChanged(self) -> None:
+        self._rank = None
+        if study := self.scan.study:
+            self.status.say("", search.warnings if (search := study.record.state.search) else ())
+
     def refresh(self) -> None:
         self.enable(self.ui.findButton, self.scan.obstacle)
         self.ui.reviewBox.enabled = not self.panel.busy
@@ -65,10 +69,6 @@ class FindSection(Section):
             return
         study = self.scan.study
         search, candidates = study and study.record.state.search, self.candidates
-        if self.scan.volume is not self._volume:
-            self._volume, self._rank = self.scan.volume, None
-            if study:
-                self.status.say("", search.warnings if search else ())
         isSearched = search is not None
         self.ui.findButton.text = _("Search again") if isSearched else _("Find nodules")
         self.ui.reviewBox.visible = isSearched
@@ -90,15 +90,6 @@ class FindSection(Section):
 
     def exit(self) -> None:
         self.leaveCandidate()
-
-    def sceneClosing(self) -> None:
-        super().sceneClosing()
-        self._rank = None
-
-    def cleanup(self) -> None:
-        super().cleanup()
-        for pointer in (self._ring, self._outline):
-            pointer.remove()
 
     def leaveCandidate(self) -> None:
         """So that a stray key cannot decide on a candidate that the user is no longer looking at."""
@@ -154,6 +145,8 @@ class FindSection(Section):
     def _turnToNodules(self) -> None:
         if self._rank is None and self.isOpen:
             self.nodules.open()
+            if nodule := self.nodules.selected:  # or its figures would stand beside a rejected candidate
+                self.nodules.bringIntoView(nodule)
             self.nodules.status.say(ALL_REVIEWED)
 
     def _pick(self, rank: int) -> None:

@@ -72,10 +72,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
         self, volume: Volume, pointLps: Sequence[float], method: str = "auto", progress: Progress | None = None
     ) -> Nodule:
         """Outline the lesion at a point. If the point lies in a nodule, that one is returned as it is."""
-        scene = self.study(volume)
-        with scene.changing() as study:
-            lesion = study.add_lesion(Prompt(as_point(pointLps), method), progress=scene.whilePresent(progress))
-        return self._nodule(volume, lesion.key)
+        return self._add(volume, Prompt(as_point(pointLps), method), progress)
 
     def addNoduleByDiameter(
         self, volume: Volume, endsLps: Sequence[Sequence[float]], method: str = "auto", progress: Progress | None = None
@@ -84,9 +81,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
         scene, ends = self.study(volume), tuple(map(as_point, endsLps))
         if crossed := next((each for each in scene.nodules() if each.holds(np.mean(ends, axis=0).tolist())), None):
             return self.redoNodule(volume, crossed.key, diameter=ends, progress=progress)
-        with scene.changing() as study:
-            lesion = study.add_lesion(Prompt(None, method, diameter=ends), progress=scene.whilePresent(progress))
-        return self._nodule(volume, lesion.key)
+        return self._add(volume, Prompt(None, method, diameter=ends), progress)
 
     def steerNodule(
         self,
@@ -145,9 +140,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
 
     def addEmptyNodule(self, volume: Volume) -> Nodule:
         """Add a nodule for the user to draw."""
-        with self.study(volume).changing() as study:
-            lesion = study.add_lesion(None)
-        return self._nodule(volume, lesion.key)
+        return self._add(volume, None, None)
 
     def adoptSegment(self, volume: Volume, segmentId: str) -> Nodule:
         """Measure and stage a segment that the user has drawn in the segmentation of the nodules."""
@@ -179,9 +172,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
 
     def findCandidates(self, volume: Volume, progress: Progress | None = None) -> list[Candidate]:
         """Search the CT's lungs. Decisions on candidates of an earlier search carry over."""
-        scene = self.study(volume)
-        with scene.changing() as study:
-            study.find_candidates(scene.whilePresent(progress))
+        self.study(volume).compute(Study.find_candidates, progress)
         return self.candidates(volume)
 
     def candidates(self, volume: Volume, sensitivity: float = DEFAULT_SENSITIVITY) -> list[Candidate]:
@@ -205,8 +196,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
         self, volume: Volume, rank: int, method: str = "auto", progress: Progress | None = None
     ) -> Nodule:
         scene = self.study(volume)
-        with scene.changing() as study:
-            lesion = study.accept_candidate(rank, method, scene.whilePresent(progress))
+        lesion = scene.compute(lambda study, report: study.accept_candidate(rank, method, report), progress)
         return self._nodule(volume, lesion.key)
 
     def rejectCandidate(self, volume: Volume, rank: int) -> None:
@@ -249,10 +239,13 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
             raise InputError(f"{nodule.name}: {nodule.problem}")
         result, prompt = nodule.result, nodule.record.prompt
         if prompt and prompt.method != "auto" and not nodule.isEdited and result.method_fit is None:
-            result = (
-                copy(study.current()).redo_lesion(nodule.record.number).result or result
-            )  # An older scene stores no fit.
+            # An older scene stores no fit.
+            result = copy(study.current()).redo_lesion(nodule.record.number).result or result
         return HistogramPlot.update(study.node, nodule.name, result.histogram)
+
+    def _add(self, volume: Volume, prompt: Prompt | None, progress: Progress | None) -> Nodule:
+        lesion = self.study(volume).compute(lambda study, report: study.add_lesion(prompt, progress=report), progress)
+        return self._nodule(volume, lesion.key)
 
     def _outliningAnew(self, scene: SceneStudy, nodule: Nodule, name: str = "") -> AbstractContextManager[Study]:
         """Return a step of Undo, which asks first if the user has painted the new outline since."""

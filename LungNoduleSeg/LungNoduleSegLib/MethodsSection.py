@@ -9,13 +9,11 @@ from slicer.i18n import tr as _
 
 from LungNoduleSegLib import Wording
 from LungNoduleSegLib.NodulesSection import NodulesSection
-from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.guidelines.nodule import rounded
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
 from lungseg.mrml.meshes import outline_mesh
 from lungseg.mrml.methods_section import MethodsSection, Trial, dice_cell
-from lungseg.mrml.scene import Volume
 from lungseg.mrml.study import scene_study
 from lungseg.nodules.result import METHODS
 from lungseg.progress import Progress
@@ -27,10 +25,6 @@ class NoduleMethodsSection(MethodsSection):
         "found. Dice is against the outline as it is now, and KS is the misfit of the method's mixture."
     )
     outlineRgb = (0.0, 0.35, 1.0)
-
-    @property
-    def volume(self) -> Volume | None:
-        return self.panel.section(ScanSection).volume
 
     def subject(self) -> object:
         nodule = self.panel.section(NodulesSection).selected

@@ -12,7 +12,7 @@ from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.guidelines.entries import TEXTURES
 from lungseg.mrml.dialogs import confirm
 from lungseg.mrml.nodules import Nodule
-from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.parameters import set_choices, show_value
 from lungseg.mrml.points import Point
 from lungseg.mrml.section import Section
 from lungseg.nodules.result import METHODS, SUSPICION_NOTE
@@ -28,8 +28,6 @@ class NoduleControls:
     ) -> None:
         self._section, self._scan, self._logic, self._ui = section, scan, section.logic, section.ui
         self._selected, self._changed = selected, changed
-        self._isFilling = False
-        self._others: dict[str, str] | None = None
         ui = section.ui
         set_choices(ui.methodBox, METHODS)
         set_choices(ui.typeBox, {"": _("As measured"), **TEXTURES})
@@ -49,23 +47,12 @@ class NoduleControls:
         ui.selectedBox.visible = nodule is not None
         if nodule is None:
             return
-        self._isFilling, looseness = True, _looseness(nodule)
-        ui.methodBox.currentIndex = ui.methodBox.findData(
-            nodule.record.prompt.method if nodule.record.prompt else "auto"
-        )
-        ui.typeBox.currentIndex = ui.typeBox.findData(nodule.record.facts.texture or "")
-        others = (
-            {each.key: each.name for each in self._scan.study.nodules() if each.result and each.key != nodule.key}
-            if self._scan.study
-            else {}
-        )
-        if others != self._others:
-            self._others = others
-            ui.mergeBox.clear()
-            set_choices(ui.mergeBox, {"": _("Choose another nodule"), **others})
-        ui.mergeBox.currentIndex = 0
+        looseness, nodules = _looseness(nodule), self._logic.nodules(self._scan.volume)
+        show_value(ui.methodBox, nodule.record.prompt.method if nodule.record.prompt else "auto")
+        show_value(ui.typeBox, nodule.record.facts.texture or "")
+        others = {each.key: each.name for each in nodules if each.result and each.key != nodule.key}
+        set_choices(ui.mergeBox, {"": _("Choose another nodule"), **others}, "")
         ui.mergeBox.visible = ui.mergeBoxLabel.visible = bool(others and nodule.result)
-        self._isFilling = False
         enable(ui.clearPointsButton, "" if any(_points(nodule).values()) else _("This nodule has no further points."))
         for button in (ui.includeButton, ui.excludeButton):
             enable(button, nodule.problem)
@@ -102,7 +89,7 @@ class NoduleControls:
 
     def _connect(self, widget: qt.QWidget, action: Callable[[Nodule], object]) -> None:
         def act() -> None:
-            if not self._isFilling and (nodule := self._selected()):
+            if nodule := self._selected():
                 self._section.attempt(lambda: action(nodule))
                 self._section.panel.refresh()
 

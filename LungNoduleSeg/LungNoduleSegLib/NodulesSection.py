@@ -130,10 +130,6 @@ class NodulesSection(Section):
         self.points.remove()
         self._watch(None, None)
 
-    def cleanup(self) -> None:
-        super().cleanup()
-        self._clicks.cleanup()
-
     def _whereToClick(self) -> str:
         if self.ui.diameterButton.checked:
             return _("Click on two opposite borders of the lesion, where it is widest.")

@@ -6,6 +6,7 @@ from LungNoduleSegLib.ScanSection import ScanSection
 from lungseg.mrml import whole_study
 from lungseg.mrml.dialogs import typed_path
 from lungseg.mrml.export_section import STRUCTURE_SET, SavingSection
+from lungseg.mrml.parameters import show_value
 from lungseg.mrml.scene import Segmentation
 from lungseg.mrml.section import Section
 from lungseg.mrml.study import ORGAN_NODES, SceneStudy
@@ -31,7 +32,6 @@ class PlanningSection(Section):
     def setup(self) -> None:
         ui, self.scan = self.ui, self.panel.section(ScanSection)
         self._margins = ((ui.ctvCheck, ui.ctvBox), (ui.ptvCheck, ui.ptvBox))
-        self._volume, self._isFilling = None, False
         for check, box in self._margins:
             check.connect("toggled(bool)", self._onMargins)
             box.connect("valueChanged(double)", self._onMargins)
@@ -39,21 +39,21 @@ class PlanningSection(Section):
         ui.organsCheck.connect("clicked(bool)", self._showOrgans)
         ui.exportButton.connect("clicked()", self._export)
 
+    def scanChanged(self) -> None:
+        super().scanChanged()
+        self.ui.addToPath.currentPath = ""
+
     def refresh(self) -> None:
         ui, scene = self.ui, self.scan.study
-        if self.scan.volume is not self._volume:
-            self._volume, ui.addToPath.currentPath = self.scan.volume, ""
-            self.status.say("")
         for button in (ui.makeButton, ui.exportButton, ui.ctvCheck, ui.ptvCheck):
             self.enable(button, self.scan.obstacle)
         self.enable(ui.organsCheck, "" if self._organNodes() else _("Make the structures first."))
         ui.organsCheck.checked = any(each.GetDisplayVisibility() for each in self._organNodes())
-        self._isFilling = True
         margins = scene.record.state.margins if scene else Margins()
         for (check, box), mm in zip(self._margins, (margins.ctv_mm, margins.ptv_mm), strict=True):
-            check.checked, box.enabled = mm is not None, mm is not None and check.enabled
-            box.value = box.value if mm is None else mm
-        self._isFilling = False
+            show_value(check, mm is not None)
+            show_value(box, box.value if mm is None else mm)
+            box.enabled = check.checked and check.enabled
         if self.isOpen and self.panel.isEntered and not self.panel.busy:  # This reads the segments that have changed.
             self._showResults(scene.current() if scene else None)
 
@@ -73,7 +73,7 @@ class PlanningSection(Section):
         show_rows(self.ui.volumesTable, rows)
 
     def _onMargins(self) -> None:
-        if not self._isFilling and (scene := self.scan.study):
+        if scene := self.scan.study:
             self.attempt(lambda: self._storeMargins(scene))
             self.panel.refresh()
 
@@ -97,8 +97,7 @@ class PlanningSection(Section):
         )
 
     def _export(self) -> None:
-        report = next(each for each in self.panel.sections if isinstance(each, SavingSection))
-        report.export(STRUCTURE_SET, self, typed_path(self.ui.addToPath))
+        self.panel.section(SavingSection).export(STRUCTURE_SET, self, typed_path(self.ui.addToPath))
 
     def _node(self, part: OrganPart) -> Segmentation | None:
         return self.scan.volume and ORGAN_NODES[part].node_of(self.scan.volume)

@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from lungseg.mrml.nodules import Nodule
 from lungseg.mrml.points import SAME_POINT_MM, Point, new_point_list, place_points, points_lps
-from lungseg.mrml.scene import link
+from lungseg.mrml.scene import link, present, remove_nodes
 from lungseg.mrml.section import Section
 from lungseg.mrml.tags import SOURCE_ROLE
 
@@ -35,7 +35,7 @@ class PromptPoints:
         wanted = {name: getattr(prompt, name, ()) for name in STYLES}
         self._shown, self._isFilling = (nodule.key, wanted) if nodule else None, True
         try:
-            self.lists = {name: each for name, each in self.lists.items() if slicer.mrmlScene.IsNodePresent(each)}
+            self.lists = {name: each for name, each in self.lists.items() if present(each)}
             for name, points in wanted.items():
                 if points:
                     markup = self.lists.get(name) or self._newList(name, volume)
@@ -51,8 +51,7 @@ class PromptPoints:
     def remove(self) -> None:
         lists, self.lists, self._shown, self._isUsers = self.lists, {}, None, False
         self._observe()
-        for each in filter(slicer.mrmlScene.IsNodePresent, lists.values()):
-            slicer.mrmlScene.RemoveNode(each)
+        remove_nodes(lists.values())
 
     def _newList(self, name: str, volume: slicer.vtkMRMLVolumeNode) -> slicer.vtkMRMLMarkupsNode:
         markup = self.lists[name] = new_point_list(*STYLES[name], volume, is_saved=False)

@@ -13,12 +13,13 @@ from lungseg.export.findings import Findings
 from lungseg.mrml import whole_study
 from lungseg.mrml.dialogs import confirm
 from lungseg.mrml.export_section import REPORT, STRUCTURE_SET, SURGERY_SHEET, SavingSection
-from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.parameters import set_choices, show_value
 from lungseg.mrml.scene import Segmentation
 from lungseg.mrml.sources import NO_SOURCE, is_from_dicom
 from lungseg.mrml.study import SceneStudy
 from lungseg.progress import Progress, span
 from lungseg.study.state import Reading
+from lungseg.study.study import Study
 
 WHOLE_STUDY = {
     "segmentation.seg.nrrd": _("All: Slicer segmentation (.seg.nrrd)"),
@@ -54,11 +55,10 @@ class ReportSection(SavingSection):
         super().setup()
         self.scan, self.find = self.panel.section(ScanSection), self.panel.section(FindSection)
         self._shown: tuple[object, Reading] = (None, Reading())
-        self._isFilling = False
         set_choices(self.ui.formatBox, WHOLE_STUDY | NODULES_ALONE)
         self.ui.copyButton.connect("clicked()", lambda: self.run(self._copyText))
-        self.ui.readerEdit.connect("textChanged(QString)", self._onTyped)
-        self.ui.commentEdit.connect("textChanged()", self._onTyped)
+        self.ui.readerEdit.connect("textChanged(QString)", lambda: self.attempt(self.storeReading))
+        self.ui.commentEdit.connect("textChanged()", lambda: self.attempt(self.storeReading))
 
     @property
     def identifies(self) -> bool:
@@ -75,10 +75,9 @@ class ReportSection(SavingSection):
         if volume is not self._shown[0]:
             self.ui.identifyCheck.checked = False
         if (volume, reading) != self._shown:
-            self._shown, self._isFilling = (volume, reading), True
-            self.ui.readerEdit.text = reading.reader or self.ui.readerEdit.text  # One reader reads study after study.
-            self.ui.commentEdit.plainText = reading.comment
-            self._isFilling = False
+            self._shown = volume, reading
+            show_value(self.ui.readerEdit, reading.reader or self.ui.readerEdit.text)  # One reader reads many studies.
+            show_value(self.ui.commentEdit, reading.comment)
 
     def storeReading(self) -> None:
         """Give the study the name and the comment that the panel shows."""
@@ -105,8 +104,7 @@ class ReportSection(SavingSection):
         self.panel.section(NodulesSection).changed()
         self.logic.followUp.current(scene.volume)
         if fileName == SURGERY_SHEET:
-            with scene.changing() as study:
-                study.plan_surgery(scene.whilePresent(span(progress, share)))
+            scene.compute(Study.plan_surgery, span(progress, share))
         if fileName in WITH_ORGANS:
             self._showUnseen(scene, seen)
         return whole_study.whole_findings(scene, warnings)
@@ -121,10 +119,6 @@ class ReportSection(SavingSection):
             whole_study.reveal(nodes)
             if not confirm(UNSEEN.format(names=", ".join(each.GetName() for each in nodes))):
                 raise Cancelled(_("Nothing was written. Check the structures, and export again."))
-
-    def _onTyped(self) -> None:
-        if not self._isFilling:
-            self.attempt(self.storeReading)
 
     def _copyText(self, progress: Progress) -> None:
         from lungseg.export.narrative import narrate  # not needed to open the panel

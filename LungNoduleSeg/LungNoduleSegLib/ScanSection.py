@@ -11,11 +11,12 @@ from LungNoduleSegLib import Calipers
 from LungNoduleSegLib.FollowUp import priorOf
 from lungseg.errors import InputError
 from lungseg.mrml import own_scan, segments, views
+from lungseg.mrml.earlier_scan import header_of
 from lungseg.mrml.lungs import CHOSEN_LUNGS, lungs_node
-from lungseg.mrml.meshes import Pointer, lungs_mesh
-from lungseg.mrml.parameters import clear_on_removal, set_choices
+from lungseg.mrml.meshes import lungs_mesh
+from lungseg.mrml.parameters import clear_on_removal, set_choices, show_value
 from lungseg.mrml.points import Point, swap_ras_lps
-from lungseg.mrml.scene import link
+from lungseg.mrml.scene import Volume, link, present
 from lungseg.mrml.study import ORGAN_NODES, SceneStudy
 from lungseg.mrml.volume_section import VolumeSection
 from lungseg.nodules.model import shipped_outline_model
@@ -39,19 +40,17 @@ class ScanSection(VolumeSection):
 
     def setup(self) -> None:
         super().setup()
-        self._shown = None
         self._obstacle: tuple[object, str] = (None, "")
         self._seenIds: set[str] = set()
         self.fromEarlierScan: Callable[[Point], Point] = lambda pointLps: pointLps
         """Gives the place in this CT of a point in the earlier scan that is on view beside it."""
         self._lungsAreFilled = True
         set_choices(self.ui.methodBox, METHODS)
-        self._isFilling = False
         clear_on_removal(self.ui.lungsSelector)
         self.ui.lungsSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._chooseLungs)
         self.ui.outlinesCheck.connect("clicked()", self.showOutlines)
         self.ui.softTissueCheck.connect("clicked(bool)", self._setWindow)
-        self._lungsAround = Pointer(_("Lungs around the nodules"), LUNGS_RGB, LUNGS_OPACITY, isInSlices=False)
+        self._lungsAround = self.pointer(_("Lungs around the nodules"), LUNGS_RGB, LUNGS_OPACITY, isInSlices=False)
         self._lungsIn3d: object = None
 
     @property
@@ -63,7 +62,7 @@ class ScanSection(VolumeSection):
         return self._obstacle[1]
 
     def _findObstacle(self) -> str:
-        if self.volume is None or not slicer.mrmlScene.IsNodePresent(self.volume):
+        if not present(self.volume):
             return _("Load a chest CT first, with Add Data or the DICOM module.")
         try:
             study = self.logic.study(self.volume)
@@ -91,16 +90,25 @@ class ScanSection(VolumeSection):
     def method(self) -> str:
         return self.ui.methodBox.currentData
 
+    def scanChanged(self) -> None:
+        self._lungsAround.hide()
+        self._lungsIn3d = None
+        with suppress(InputError):  # The obstacle will say why it cannot be read.
+            scene = present(self.volume) and self.logic.study(self.volume)
+            if scene and not scene.isRead and (scene.record.state.lesions or scene.record.state.search):
+                step = _("Opening the study")
+                with self.showingBar(step):
+                    for done, read in enumerate(reads := (scene.image, scene.nodules, scene.current)):
+                        self.status.progress(done / len(reads), step)
+                        read()
+
     def refresh(self) -> None:
         super().refresh()
         self.status.hint(self.obstacle)
         slices = own_scan.slice_views() if self.ui.slabCheck.checked and self.panel.isEntered else ()
         self.observe(self._onSliceMoved, [(each, vtk.vtkCommand.ModifiedEvent) for each in slices])
         self._showSlab()
-        if self.volume is not self._shown:
-            self._shown = self.volume
-            self._lungsAround.hide()
-            self._lungsIn3d = None
+        self.ui.inputSelectorLabel.text = dated(self.volume, _("CT of {day}:"), _("CT volume:"))
         display = self.volume and self.volume.GetDisplayNode()
         self.observe(self._showWindow, [(display, vtk.vtkCommand.ModifiedEvent)] if display else ())
         self._showWindow()
@@ -142,9 +150,7 @@ class ScanSection(VolumeSection):
         """The choice is stored on the CT, so each CT has its own."""
         study, selector = self.study, self.ui.lungsSelector
         selector.enabled = study is not None and not self.panel.busy
-        self._isFilling = True
-        selector.setCurrentNode(study and study.volume.GetNodeReference(CHOSEN_LUNGS))
-        self._isFilling = False
+        show_value(selector, study and study.volume.GetNodeReference(CHOSEN_LUNGS))
         node = study and lungs_node(study.volume)
         self.ui.lungsLabel.text = _("The lungs are those of {name}.").format(name=node.GetName()) if node else ""
         self.ui.lungsLabel.visible = bool(node)
@@ -152,7 +158,7 @@ class ScanSection(VolumeSection):
             self.status.hint(study.lungsProblem)
 
     def _chooseLungs(self, node: slicer.vtkMRMLSegmentationNode | None) -> None:
-        if not self._isFilling and self.panel.isSettled and (study := self.study):
+        if self.panel.isSettled and (study := self.study):
             link(study.volume, CHOSEN_LUNGS, node)
             self.prepare()
             self.panel.refresh()
@@ -167,11 +173,7 @@ class ScanSection(VolumeSection):
 
     def sceneClosing(self) -> None:
         super().sceneClosing()
-        self._shown, self._lungsIn3d, self._seenIds = None, None, set()
-
-    def cleanup(self) -> None:
-        super().cleanup()
-        self._lungsAround.remove()
+        self._seenIds = set()
 
     def showLungsIn3d(self) -> None:
         """Draw the lungs around the nodules, once they are known and unless their own segmentation is there."""
@@ -236,6 +238,12 @@ class ScanSection(VolumeSection):
                 scale = wantedMm / min(width, height)
                 view.SetFieldOfView(width * scale, height * scale, depth)
             view.JumpSliceByCentering(*swap_ras_lps(pointLps))
+
+
+def dated(volume: Volume | None, label: str, undated: str) -> str:
+    """Return a selector's label with the scan's date. The DICOM module gives a patient's scans much the same name."""
+    day = present(volume) and header_of(volume).day
+    return label.format(day=day.isoformat()) if day else undated
 
 
 def _organNodes() -> list[slicer.vtkMRMLSegmentationNode]:

@@ -1,17 +1,21 @@
 """The list of what the image suggests for a stage, with the lymph nodes, on the Stage tab."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import copy
 from typing import Any, NamedTuple
 
 from slicer.i18n import tr as _
 
 from LungNoduleSegLib.ClickCatcher import ClickCatcher
 from LungNoduleSegLib.ScanSection import ScanSection
+from lungseg.errors import InputError
 from lungseg.guidelines.nodes import STATIONS
 from lungseg.imaging.grid import Point
 from lungseg.mrml import views
-from lungseg.mrml.meshes import Pointer, ring_mesh
-from lungseg.mrml.parameters import set_choices
+from lungseg.mrml.dialogs import confirm
+from lungseg.mrml.meshes import Pointer, outline_mesh, ring_mesh
+from lungseg.mrml.parameters import set_choices, show_value
 from lungseg.mrml.section import Section
 from lungseg.mrml.study import ORGAN_NODES
 from lungseg.mrml.tables import RowTable
@@ -28,7 +32,7 @@ from lungseg.study.study import Study
 from lungseg.terminology import SEGMENTS
 
 ANSWERS = {True: _("Yes"), False: _("No"), None: "?"}
-MOST_ROWS, VIEW_MM, RING_RGB = 5, 150.0, (0.5, 1.0, 0.5)
+MOST_ROWS, VIEW_MM, RING_MM, RING_RGB = 5, 150.0, 24.0, (0.5, 1.0, 0.5)
 PAGE = 2
 
 
@@ -39,6 +43,11 @@ class Line(NamedTuple):
     isAsked: bool = True
     """False for a measurement, which takes no answer."""
     node: LymphNode | None = None
+    isNodeCandidate: bool = False
+
+    @property
+    def isOpen(self) -> bool:
+        return self.isAsked and self.answer is None
 
 
 class StageProposals:
@@ -46,7 +55,6 @@ class StageProposals:
         self._section, self._scan, self._changed, self.ui = section, scan, changed, section.ui
         self._lines: dict[str, Line] = {}
         self._key: str | None = None
-        self._isFilling = False
         self._table = RowTable(self.ui.proposalTable, self._goTo, MOST_ROWS)
         self._ring = Pointer(_("Place to check"), RING_RGB, None)
         self._clicks = ClickCatcher(section, scan, {self.ui.nodeButton: self._addNode})
@@ -67,7 +75,7 @@ class StageProposals:
         line = self._lines.get(self._key or "")
         rows = {key: {_("Finding"): e.text, " ": ANSWERS[e.answer] * e.isAsked} for key, e in self._lines.items()}
         self._table.show(rows, self._key)
-        ui.formTabs.setTabText(PAGE, _title(sum(e.isAsked and e.answer is None for e in self._lines.values())))
+        ui.formTabs.setTabText(PAGE, _title(sum(each.isOpen for each in self._lines.values())))
         ui.answerBox.visible, ui.nodeBox.visible = bool(rows), bool(line and line.node)
         for button in (ui.yesButton, ui.noButton):
             self._section.enable(button, "" if line and line.isAsked else _("Select a proposal or a node."))
@@ -75,10 +83,8 @@ class StageProposals:
         self._section.enable(ui.confirmButton, "" if hasTumour else _("Outline or accept the tumour first."))
         self._undo.refresh()
         if line and line.node:
-            self._isFilling = True
-            ui.stationBox.currentIndex = ui.stationBox.findData(line.node.result.station or "")
+            show_value(ui.stationBox, line.node.result.station or "")
             ui.targetCheck.checked = _isTarget(state, line.node)
-            self._isFilling = False
         if not (line and self._section.isOpen):
             self._ring.hide()
         if self._clicks.isWaiting:
@@ -91,16 +97,15 @@ class StageProposals:
         self._clicks.stop()
         self._ring.remove()
 
-    def cleanup(self) -> None:
-        self._clicks.cleanup()
-
     def _propose(self, progress: Progress) -> None:
-        scene = self._section.logic.study(self._scan.volume)
-        with scene.changing() as study:
-            study.propose_stage(scene.whilePresent(progress))
+        def propose(study: Study, report: Progress) -> StudyState:
+            study.propose_stage(report)
             if study.state.known_patient.setting is None and study.state.main_tumour:
                 study.enter_patient(setting="staging")
-        state = study.state
+            return study.state
+
+        scene = self._section.logic.study(self._scan.volume)
+        state = scene.compute(propose, progress)
         if state.pleura and state.pleura.masks and ORGAN_NODES[PLEURA].node_of(scene.volume) is None:
             scene.show(PLEURA)
         self.ui.formTabs.currentIndex = PAGE
@@ -129,10 +134,13 @@ class StageProposals:
             self._section.refresh()
 
     def _confirm(self) -> None:
-        self._change(_("confirming the stage"), lambda study, _progress: study.confirm_stage())
+        unanswered = [each.text for each in self._lines.values() if each.isOpen]
+        question = _("These proposals are still open, and will count as No:\n\n{lines}\n\nConfirm the stage?")
+        if not unanswered or confirm(question.format(lines="\n".join(unanswered))):
+            self._change(_("confirming the stage"), lambda study, _progress: study.confirm_stage())
 
     def _onStation(self) -> None:
-        if not self._isFilling and self.ui.stationBox.currentData:
+        if self.ui.stationBox.currentData:
             self._enter(station=self.ui.stationBox.currentData)
 
     def _enter(self, **entries: Any) -> None:
@@ -164,7 +172,7 @@ class StageProposals:
     def _turnToNext(self) -> bool:
         """Go to the first open proposal, and tell whether there is one."""
         self._lines = dict(_lines(self._section.logic.study(self._scan.volume).current().state))
-        if key := next((key for key, each in self._lines.items() if each.isAsked and each.answer is None), None):
+        if key := next((key for key, each in self._lines.items() if each.isOpen), None):
             self._show(key)
         return key is not None
 
@@ -177,7 +185,11 @@ class StageProposals:
         self._scan.goTo(line.pointLps, 0.0, VIEW_MM)
         isInLung = key in PNEUMOTHORACES or key.endswith(("same-cancer", "adjacent-lobe", "visceral-pleura"))
         views.set_window(self._scan.volume, views.LUNG_WINDOW if isInLung else views.SOFT_TISSUE_WINDOW)
-        self._ring.show(self._scan.volume, ring_mesh(line.pointLps, 24.0))
+        mesh, study = ring_mesh(line.pointLps, RING_MM), copy(self._section.logic.study(self._scan.volume).current())
+        if line.isNodeCandidate and study.state.chest:  # A reopened scene would have to find the anatomy first.
+            with suppress(InputError):
+                mesh = outline_mesh(study.add_lymph_node(line.pointLps).mask)  # It is what Yes would add.
+        self._ring.show(self._scan.volume, mesh)
 
 
 def _isBegun(state: StudyState) -> bool:
@@ -200,7 +212,7 @@ def _lines(state: StudyState) -> Iterator[tuple[str, Line]]:
     offered = {each.key: each for each in proposals(state)}
     for key, each in offered.items():
         if each.category != "N" or state.node_at(each.point_lps) is None:
-            yield key, Line(each.text, each.point_lps, each.answer)
+            yield key, Line(each.text, each.point_lps, each.answer, isNodeCandidate=each.category == "N")
     for node in state.lymph_nodes:
         text = f"{node.name}: {node_words(node.result.station, node.short_axis_mm)}"
         yield node.key, Line(text, node.result.measurements.centre_lps, node.is_involved, node=node)

@@ -62,8 +62,6 @@ class StagingSection(Section):
         self.noduleForm = EntryForm(self.ui.noduleLayout, questions, self._enterFact)
         self.proposals = StageProposals(self, self.scan, self.nodules.changed)
         self._subject: tuple[Any, str | None] | None = None
-        self._names: dict[str, str] = {}
-        self._isFilling = False
         self.ui.noduleBox.connect("currentIndexChanged(int)", self._onNoduleChosen)
         self.ui.moreCheck.connect("clicked()", self.refresh)
         self.ui.formTabs.connect("currentChanged(int)", self._fitTabs)
@@ -98,23 +96,13 @@ class StagingSection(Section):
         super().sceneClosing()
         self.proposals.stop()
 
-    def cleanup(self) -> None:
-        super().cleanup()
-        self.proposals.cleanup()
-
     def _listNodules(self, study: SceneStudy | None, selected: Nodule | None) -> None:
         box, names = self.ui.noduleBox, {each.key: each.name for each in study.nodules()} if study else {}
         box.visible = self.ui.moreCheck.visible = selected is not None
-        self._isFilling = True
-        if names != self._names:
-            self._names = names
-            set_choices(box, names)
-        box.currentIndex = box.findData(selected.key if selected else "")
-        self._isFilling = False
+        set_choices(box, names, selected.key if selected else None)
 
     def _onNoduleChosen(self) -> None:
-        if not self._isFilling:
-            self.attempt(lambda: self.nodules.goTo(self.ui.noduleBox.currentData))
+        self.attempt(lambda: self.nodules.goTo(self.ui.noduleBox.currentData))
 
     def _showPatient(self, patient: Patient) -> None:
         """Without a nodule, only a screening can have a verdict. This reads no voxel."""
@@ -147,10 +135,12 @@ class StagingSection(Section):
         if "setting" not in patient:
             self.status.hint(_("The reason for the scan decides between Lung-RADS, Fleischner and Brock."))
         missing = {name for each in verdicts if each.system != growth.SYSTEM for name in each.missing}
-        if nodule.result and nodule.result.looks_spiculated and nodule.record.facts.spiculated is None:
+        isStaging = patient.get("setting") == "staging"  # Neither spiculation nor a pattern bears on a stage.
+        result = None if isStaging else nodule.result
+        if result and result.looks_spiculated and nodule.record.facts.spiculated is None:
             missing.add("spiculated")
             self.status.hint(_("{name} looks spiculated. Enter whether it is.").format(name=nodule.name))
-        if nodule.result and (proposal := nodule.result.proposed_pattern) and nodule.record.facts.pattern is None:
+        if result and (proposal := result.proposed_pattern) and nodule.record.facts.pattern is None:
             missing.add("pattern")
             text = _("{name} may have a special pattern ({reason}). Enter whether it has.")
             self.status.hint(text.format(name=nodule.name, reason=proposal.reason))

@@ -16,6 +16,7 @@ from lungseg.mrml.tables import show_rows
 from lungseg.progress import Progress
 from lungseg.study.parts import AIRWAYS, LOBES, SURGERY, VESSELS
 from lungseg.study.state import StudyState
+from lungseg.study.study import Study
 
 COLUMNS = {
     "remaining_percent": (_("Left [%]"), 0),
@@ -35,17 +36,18 @@ class SurgerySection(Section):
 
     def setup(self) -> None:
         self.scan = self.panel.section(ScanSection)
-        self.form = EntryForm(self.ui.functionLayout, LungFunction.questions(), self._enter)
         self._volume = None
+        self.form = EntryForm(self.ui.functionLayout, LungFunction.questions(), self._enter)
         self.ui.planButton.connect("clicked()", lambda: self.run(self._plan))
-        self.ui.sheetButton.connect("clicked()", self._saveSheet)
+        self.ui.sheetButton.connect("clicked()", lambda: self.panel.section(SavingSection).export(SURGERY_SHEET, self))
+
+    def scanChanged(self) -> None:
+        super().scanChanged()
+        self._volume = self.volume  # An entry goes to the CT that the form showed when it was made.
+        self.form.forget()
 
     def refresh(self) -> None:
         scene = self.scan.study
-        if self.scan.volume is not self._volume:
-            self._volume = self.scan.volume
-            self.form.forget()
-            self.status.say("")
         for button in (self.ui.planButton, self.ui.sheetButton):
             self.enable(button, self.scan.obstacle)
         for editor in self.form.editors.values():
@@ -77,8 +79,7 @@ class SurgerySection(Section):
 
     def _plan(self, progress: Progress) -> None:
         scene = self.logic.study(self.scan.volume)
-        with scene.changing() as study:
-            plan = study.plan_surgery(scene.whilePresent(progress))
+        plan = scene.compute(Study.plan_surgery, progress)
         self.scan.show()
         for part in (AIRWAYS, VESSELS):
             self.panel.section(AirwaysSection).showTree(part)
@@ -91,9 +92,6 @@ class SurgerySection(Section):
         self.scan.frameIn3d(lobes)
         text = _("Check the fissures, since the margins and shares rest on them.")
         self.status.say(text if plan.targets else _("For margins, outline or accept the tumour."), plan.warnings)
-
-    def _saveSheet(self) -> None:
-        next(each for each in self.panel.sections if isinstance(each, SavingSection)).export(SURGERY_SHEET, self)
 
 
 def _row(resection: Resection) -> dict[str, str]:

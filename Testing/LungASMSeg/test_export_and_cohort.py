@@ -168,6 +168,15 @@ def test_a_cohort_uses_the_panels_settings_and_survives_a_bad_study(user, panel,
     assert user.desktop.opened == [tmp_path / "out" / "index.html"]
 
 
+def test_the_codes_of_a_cohort_are_explained_without_command_line_options(user, panel, cohort, tmp_path):
+    (tmp_path / "in").mkdir()
+    sitk.WriteImage(sitk.Image(8, 8, 8, sitk.sitkInt16), tmp_path / "in" / "Doe.nrrd")
+    cohort.ui.inputPath.currentPath, cohort.ui.outputPath.currentPath = str(tmp_path / "in"), str(tmp_path / "out")
+    user.click(cohort.ui.runButton)
+    user.wait_until(lambda: panel.idle)
+    assert "tick Keep file names" in cohort.status.text and "--keep-names" not in cohort.status.text
+
+
 def test_a_missing_cohort_folder_is_named(user, panel, cohort, tmp_path):
     cohort.ui.inputPath.currentPath, cohort.ui.outputPath.currentPath = str(tmp_path / "nowhere"), str(tmp_path / "out")
     user.click(cohort.ui.runButton)

@@ -17,6 +17,23 @@ def reader(user, monkeypatch, request):  # noqa: F811
 
 
 @pytest.fixture
+def bars_during(reader, monkeypatch):
+    """``bars_during(owner, name)`` gives a list that tells, for each call of that function, whether a bar showed."""
+
+    def watch(owner, name):
+        seen, function = [], getattr(owner, name)
+
+        def noted(*arguments):
+            seen.append(any(each.status.progressRow.visible for each in reader.panel.sections))
+            return function(*arguments)
+
+        monkeypatch.setattr(owner, name, noted)
+        return seen
+
+    return watch
+
+
+@pytest.fixture
 def with_lobes():
     """Lobes take a second or two a test, so the panel finds them only in tests that ask for this."""
 

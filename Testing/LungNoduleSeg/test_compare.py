@@ -5,6 +5,8 @@ import pytest
 import slicer
 import visits
 
+from lungseg.mrml import study as scene_module
+
 RAS = np.array([-1, -1, 1])
 
 
@@ -54,7 +56,7 @@ def scans(reader, monkeypatch):
     return earlier, later
 
 
-def test_a_follow_up_from_compare_to_a_reopened_scene(reader, scans):
+def test_a_follow_up_from_compare_to_a_reopened_scene(reader, scans, bars_during):
     (earlier, later), ui, places = scans, reader.compare.ui, visits.PLACES
     file_under(earlier, "Patient-1.2.3", "20200102")
     file_under(later, "Patient-1.2.4", "20200720")
@@ -64,6 +66,8 @@ def test_a_follow_up_from_compare_to_a_reopened_scene(reader, scans):
     reader.press(ui.compareButton)
     assert statuses(reader) == ["Growing", "Gone"]
     assert "200 days" in ui.summaryLabel.text
+    labels = reader.scan.ui.inputSelectorLabel.text, ui.earlierSelectorLabel.text
+    assert labels == ("CT of 2020-07-20:", "Earlier CT of 2020-01-02:")
     assert reader.logic.assessment(later).get("Lung-RADS v2022").value == "4B"
     assert reader.staging.noduleForm.editors["days_since"].text == "200"
 
@@ -91,8 +95,10 @@ def test_a_follow_up_from_compare_to_a_reopened_scene(reader, scans):
     reader.choose(ui.partnerBox, "")
     assert statuses(reader) == ["New", "Gone", "Gone"]
 
+    bars = bars_during(scene_module, "image_from_volume")
     reader.user.save_and_reopen_scene()
     reader.settle()
+    assert bars == [True, True], "both scans are read under a progress bar"
     assert statuses(reader) == ["New", "Gone", "Gone"]
     assert (ui.earlierSelector.currentNode().GetName(), background("Yellow").GetName()) == ("Before", "Before")
     reader.pick(ui.changeTable, 0)

@@ -1,12 +1,15 @@
 """Searching, and stepping through the candidates."""
 
+import threading
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import qt
 import slicer
 from host import gui
 
+from lungseg.errors import Cancelled
 from lungseg.nodules.detection.result import NOTHING_FOUND, Candidate, Detection
 from lungseg.study.parts import lesions
 
@@ -30,6 +33,13 @@ def test_each_decision_goes_on_to_the_next_candidate(reader, searched, centres):
     assert [each.holds(centres[1]) for each in reader.study.nodules()] == [True]
     assert not reader.find.ui.acceptButton.enabled
     assert not slicer.util.getNode("Current candidate").GetDisplayVisibility()
+
+
+def test_after_the_last_candidate_the_views_show_the_nodule_that_the_panel_describes(reader, searched, centres):
+    for button in (reader.find.ui.acceptButton, reader.find.ui.rejectButton, reader.find.ui.rejectButton):
+        reader.press(button)
+    middle = slicer.util.arrayFromVTKMatrix(reader.user.view("Red").GetSliceToRAS())[:3, 3]
+    assert reader.nodules.isOpen and middle * (-1, -1, 1) == pytest.approx(centres[0], abs=4)
 
 
 def test_an_accepted_nodule_takes_one_row_however_often_it_was_found(reader, volume, centres, monkeypatch):
@@ -126,12 +136,24 @@ def test_an_empty_list_rules_nothing_out(reader, volume, monkeypatch):
 
 @pytest.mark.parametrize("interruption", ["cancel", "close the scene"])
 def test_an_interrupted_search_leaves_nothing_behind(reader, volume, monkeypatch, interruption):
-    def search(image, lungs, method, progress, **_):
-        reader.find.status.cancelButton.click() if interruption == "cancel" else reader.user.close_scene()
-        progress(0.5, "Searching")
+    """The search reports no progress here, and the panel does not wait for its end."""
+    has_begun, is_released = threading.Event(), threading.Event()
+
+    def search(*_, **__):
+        has_begun.set()
+        assert is_released.wait(60)
+        raise Cancelled
+
+    def interrupt():
+        if not has_begun.is_set():
+            qt.QTimer.singleShot(10, interrupt)
+        else:
+            reader.find.status.cancelButton.click() if interruption == "cancel" else reader.user.close_scene()
 
     monkeypatch.setattr("lungseg.study.parts.search.detect_nodules", search)
+    interrupt()
     reader.press(reader.find.ui.findButton)
+    is_released.set()
     assert slicer.util.getNodesByClass("vtkMRMLSegmentationNode") == []
     assert reader.user.desktop.dialogs == []
     assert reader.find.ui.findButton.enabled == (interruption == "cancel")

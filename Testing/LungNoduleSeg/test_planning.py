@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import breath
 import dicom_files
 import numpy as np
@@ -8,7 +10,7 @@ import slicer
 from breath import GRID, SHIFTS_MM, ball
 
 from lungseg.imaging.read import read_scan
-from lungseg.mrml import segments
+from lungseg.mrml import phases, segments
 from lungseg.mrml.study import ORGAN_NODES
 from lungseg.study.parts import AIRWAYS, ANATOMY, LUNGS, TARGETS
 
@@ -68,7 +70,20 @@ def test_targets_are_made_follow_the_users_painting_and_are_seen_before_they_are
     assert shown(reader, "ptv")[27:32, 36, 10].all() and not shown(reader, "ptv")[ball()].any()
 
 
-def test_the_gtv_is_followed_through_loaded_phases_and_the_views_step_through_them(reader, ct):
+def test_targets_stay_up_to_date_when_making_the_structures_also_finds_the_anatomy(reader, ct, monkeypatch):
+    known = reader.study.current().state
+    for part in (ANATOMY, AIRWAYS):
+        slicer.mrmlScene.RemoveNode(ORGAN_NODES[part].node_of(ct))
+        result = {part.name: getattr(known, part.name)}
+        monkeypatch.setattr(type(part), "compute", lambda _, study, _report, new=result: replace(study.state, **new))
+    ui = reader.planning.ui
+    reader.press(ui.ptvCheck)
+    reader.press(ui.makeButton)
+    assert [row[0].split(":")[0] for row in reader.rows(ui.volumesTable)] == ["GTV", "PTV"]
+    assert "not up to date" not in reader.planning.status.text
+
+
+def test_the_gtv_is_followed_through_loaded_phases_and_the_views_step_through_them(reader, ct, bars_during):
     user, ui = reader.user, reader.breathing.ui
     for number, image in enumerate([*breath.phases(), breath.scan(patient=1)]):
         stranger = user.load_volume(image, f"Gated {30 * number}%")
@@ -84,12 +99,15 @@ def test_the_gtv_is_followed_through_loaded_phases_and_the_views_step_through_th
         ui.volumesSelector.setCheckState(each, qt.Qt.Unchecked)
     reader.press(ui.followButton)
     assert shown(reader, "itv")[ball(SHIFTS_MM[1], 7)].all() and "moves 1" in reader.planning.ui.summaryLabel.text
-    ui.phaseSlider.value = 2
-    reader.settle()
+    bars = bars_during(phases, "outline_mesh")
+    for ui.phaseSlider.value in (1, 2):
+        reader.settle()
+        assert bars == [True, True], "the first step draws both phases, under a progress bar"
     layers = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
     phase = slicer.mrmlScene.GetNodeByID(layers.GetForegroundVolumeID())
     np.testing.assert_array_equal(slicer.util.arrayFromVolume(phase), GRID.read(breath.phases()[1]))
-    assert ui.phaseLabel.text == "Phase 30%" and reader.scan.volume is ct and node(reader).GetDisplayVisibility()
+    assert ui.phaseLabel.text == phase.GetName() == "Phase 30%"
+    assert reader.scan.volume is ct and node(reader).GetDisplayVisibility()
     outline = slicer.mrmlScene.GetFirstNodeByName("GTV in this phase").GetPolyData()
     assert outline.GetCenter() == pytest.approx(SHIFTS_MM[1] * (-1, -1, 1), abs=1.5)
     reader.nodules.open()

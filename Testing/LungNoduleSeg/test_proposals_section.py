@@ -6,6 +6,7 @@ import slicer
 from chests import NODES, proposed_study
 
 from lungseg.mrml import segments
+from lungseg.mrml.meshes import outline_mesh
 from lungseg.mrml.whole_study import show_study
 
 
@@ -26,6 +27,7 @@ def test_a_few_answers_give_a_stage_which_outlasts_edits_and_the_scene(reader, u
     reader.press(ui.yesButton)
     assert axial_height() == pytest.approx(NODES["4R"][0][2], abs=5)
     reader.press(ui.yesButton)
+    reader.user.desktop.answers.append(True)
     reader.press(ui.confirmButton)
     assert "cT3 N2a M0" in ui.verdictLabel.text
     assert reader.user.out_of_sight(reader.panel) == (0, 0)
@@ -50,3 +52,14 @@ def test_a_few_answers_give_a_stage_which_outlasts_edits_and_the_scene(reader, u
     reader.settle()
     assert [(e.result.station, e.is_involved, e.short_axis_mm) for e in reader.study.current().lymph_nodes] == nodes
     assert "cT3 N2a M0" in ui.verdictLabel.text
+
+
+def test_a_proposed_node_is_outlined_and_is_not_denied_without_a_question(reader, ui):
+    reader.press(ui.noButton)
+    outline = slicer.util.getNode("Place to check").GetPolyData().GetBounds()
+    assert not reader.study.current().lymph_nodes
+    reader.user.desktop.answers.append(False)
+    reader.press(ui.confirmButton)
+    assert "station 4R" in reader.user.desktop.dialogs[-1] and "N0" not in ui.verdictLabel.text
+    reader.press(ui.yesButton)
+    assert outline == pytest.approx(outline_mesh(reader.study.current().lymph_nodes[0].result.mask).GetBounds())

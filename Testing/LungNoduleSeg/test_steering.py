@@ -1,5 +1,7 @@
 """Points, diameters and merging, and what the review of a candidate shows."""
 
+import threading
+
 import numpy as np
 import pytest
 import slicer
@@ -110,7 +112,8 @@ def test_the_user_can_act_while_the_lungs_are_found(
         if len(calls) == 1:
             user.click_in_view(swap_ras_lps(point)) if point else user.close_scene()
         progress(0.5, "Finding the lungs")
-        tables.append(reader.rows(reader.nodules.ui.noduleTable))
+        if threading.current_thread() is threading.main_thread():  # A mass asks for the lungs in a thread.
+            tables.append(reader.rows(reader.nodules.ui.noduleTable))
         return phantom_lungs
 
     monkeypatch.setattr("lungseg.study.parts.lungs.segment_lungs", slow_lungs)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from lungseg import InputError
-from lungseg.mrml.images import image_from_volume, state_of, volume_from_image
+from lungseg.mrml.images import image_from_volume, placed_image, state_of, volume_from_image
 
 BALL_RAS = np.array([12.0, -8.0, 10.0])
 
@@ -127,3 +127,9 @@ def test_the_state_changes_with_voxels_geometry_and_transform(user):
         assert state_of(volume) == before
         change()
         assert state_of(volume) != before
+
+
+def test_the_last_bits_of_a_spacing_do_not_reach_the_image():
+    """They change when a scene is saved, and the search would then call the same lungs changed."""
+    before, after = (placed_image(np.zeros((2, 2, 2)), np.diag([0.9, 0.9, mm, 1])) for mm in (1.25, 1.25 + 4e-16))
+    assert before.GetSpacing() == after.GetSpacing()

@@ -13,6 +13,7 @@ from lungseg.errors import Cancelled, InputError
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.read import Scan
 from lungseg.mrml import whole_study
+from lungseg.mrml.child import Outcome
 from lungseg.mrml.dialogs import confirm, open_in_browser, typed_path
 from lungseg.mrml.own_segments import with_added_segments
 from lungseg.mrml.parameters import set_choices, show_value
@@ -82,9 +83,16 @@ class CohortSection(Section):
         job, (studies, self._lastResults) = self.ui.jobBox.currentData, self.folders
         options = ["--masks"] * self.ui.masksCheck.checked + ["--keep-names"] * self.ui.namesCheck.checked
         chosen = [WHOLE_STUDY, "--no-search"] if job == DENSITY else [job]
-        self.runChild(
-            ["batch", str(studies), "-o", str(self._lastResults), "--job", *chosen, *options, *self.arguments(job)]
-        )
+        command = ["batch", str(studies), "-o", str(self._lastResults), "--job", *chosen]
+        self.runChild([*command, *options, *self.arguments(job)], self._finish)
+
+    def _finish(self, outcome: Outcome) -> None:
+        """The command explains its codes by options, which the panel does not have."""
+        from lungseg.cli.batch import CODED  # not needed to open the panel
+
+        if outcome.finished and CODED in outcome.messages:
+            coded = _("The studies have codes for names. If their paths name no patient, tick Keep file names.")
+            self.status.say(" ".join(coded if each == CODED else each for each in outcome.messages), outcome.warnings)
 
 
 @dataclass(frozen=True)

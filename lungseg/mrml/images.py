@@ -20,6 +20,8 @@ WARP_STEP_MM = 6.0  # a warp is inverted at this distance within each slice and 
 PROBES_PER_SLICE_SIDE = 7  # These find the box around a warped volume.
 MAX_BEND_VOXELS = 0.05  # A slice that is bent by less is moved as a whole.
 WARP_PROBES_PER_SLICE_SIDE = 17  # These find out whether a warp moves any voxel.
+# Saving a scene changes the last bits of a spacing. That is enough to change a few voxels of the lungs.
+GEOMETRY_DIGITS = 10
 
 
 def image_from_volume(volume: Volume) -> sitk.Image:
@@ -97,8 +99,8 @@ def placed_image(voxels: np.ndarray, to_ras: np.ndarray) -> sitk.Image:
     to_lps = RAS_TO_LPS @ to_ras
     spacing = np.linalg.norm(to_lps[:3, :3], axis=0)
     image = sitk.GetImageFromArray(voxels, isVector=voxels.ndim == 4)
-    image.SetOrigin(to_lps[:3, 3].tolist())
-    image.SetSpacing(spacing.tolist())
+    image.SetOrigin(to_lps[:3, 3].round(GEOMETRY_DIGITS).tolist())
+    image.SetSpacing(spacing.round(GEOMETRY_DIGITS).tolist())
     image.SetDirection((to_lps[:3, :3] / spacing).ravel().tolist())
     return image
 

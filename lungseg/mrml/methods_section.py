@@ -11,7 +11,6 @@ from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.metrics import dice
 from lungseg.mrml.images import state_of
-from lungseg.mrml.meshes import Pointer
 from lungseg.mrml.scene import while_present
 from lungseg.mrml.section import Section
 from lungseg.mrml.tables import RowTable
@@ -56,7 +55,7 @@ class MethodsSection(Section):
         self._trials: dict[str, Trial] = {}
         self._triedOn: object = None
         self._selected: str | None = None
-        self._outline = Pointer(_("Outline of the method"), self.outlineRgb, None)
+        self._outline = self.pointer(_("Outline of the method"), self.outlineRgb, None)
         self._table = RowTable(self.ui.methodTable, self._pick)
         self.ui.noteLabel.text = self.note
         self.ui.compareButton.connect("clicked()", lambda: self.run(self._compare))
@@ -82,10 +81,6 @@ class MethodsSection(Section):
     def sceneClosing(self) -> None:
         super().sceneClosing()
         self._triedOn = None
-
-    def cleanup(self) -> None:
-        super().cleanup()
-        self._outline.remove()
 
     def _basis(self) -> object:
         return self.volume and (self.volume.GetID(), state_of(self.volume), self.subject())

@@ -18,6 +18,7 @@ from lungseg.mrml.images import fill_volume, image_from_volume
 from lungseg.mrml.meshes import Pointer, outline_mesh
 from lungseg.mrml.scene import Volume, add_node, present, remove_nodes, unsaved
 from lungseg.planning.phases import Phase, percent_in
+from lungseg.progress import Progress
 from lungseg.study.parts.targets import gross_masks
 from lungseg.study.state import Snapshot
 from lungseg.study.tumours import tumours_digest
@@ -50,7 +51,7 @@ class PhaseViewer:
         self._outline = Pointer(_("GTV in this phase"), GTV_RGB, None)
         self._node: Volume | None = None
         self._foregrounds: dict[slicer.vtkMRMLSliceCompositeNode, tuple[str | None, float]] = {}
-        self._meshes: tuple[object, dict[int, vtk.vtkPolyData]] = (None, {})
+        self._meshes: tuple[object, list[vtk.vtkPolyData]] = (None, [])
 
     @staticmethod
     def keeping(
@@ -67,12 +68,28 @@ class PhaseViewer:
 
         return [Phase(partial(read, each.near(shown.corners_lps)), each.name) for each in phases]
 
-    def show(self, volume: Volume, study: Snapshot, phase: int, part: sitk.Image | None) -> None:
-        """Show the GTV as it lies in a phase, on that phase's ``part`` if it is at hand."""
-        self._outline.show(volume, self._mesh(study, phase))
+    def isPrepared(self, study: Snapshot) -> bool:
+        return self._meshes[0] == _basis(study)
+
+    def prepare(self, study: Snapshot, progress: Progress) -> None:
+        """Carry the GTV into every phase, so that stepping through them has no pause."""
+        breathing, grid, meshes = study.state.breathing, Grid.of(study.image), []
+        assert breathing is not None
+        masks = gross_masks(study.state, grid).values()
+        tracks = [(each, track) for each in masks if (track := breathing.track_of(each, grid))]
+        for phase in range(len(breathing.phases)):
+            progress(phase / len(breathing.phases), _("Drawing the GTV in each phase"))
+            carried = [track.carried(each, grid, phase) for each, track in tracks]
+            meshes.append(outline_mesh(BoxMask.union(carried).to_image(grid)) if carried else vtk.vtkPolyData())
+        self._meshes = _basis(study), meshes
+
+    def show(self, volume: Volume, phase: int, name: str, part: sitk.Image | None) -> None:
+        """Show the prepared GTV of a phase, on that phase's ``part`` if it is at hand."""
+        self._outline.show(volume, self._meshes[1][phase])
         if part is None:
             return
-        self._node = present(self._node) or unsaved(add_node("vtkMRMLScalarVolumeNode", _("Phase"), is_listed=False))
+        self._node = present(self._node) or unsaved(add_node("vtkMRMLScalarVolumeNode", name, is_listed=False))
+        self._node.SetName(name)  # The corner of each view shows it, followed by its opacity in per cent.
         display, own = self._node.GetDisplayNode(), volume.GetDisplayNode()
         display.SetAutoWindowLevel(False)
         display.SetWindowLevel(own.GetWindow(), own.GetLevel())
@@ -95,16 +112,8 @@ class PhaseViewer:
         self.hide()
         self._outline.remove()
         remove_nodes([self._node])
-        self._node, self._meshes = None, (None, {})
+        self._node, self._meshes = None, (None, [])
 
-    def _mesh(self, study: Snapshot, phase: int) -> vtk.vtkPolyData:
-        breathing, grid = study.state.breathing, Grid.of(study.image)
-        assert breathing is not None
-        if self._meshes[0] != (basis := (breathing.digest, tumours_digest(study.state))):
-            self._meshes = basis, {}
-        if phase not in self._meshes[1]:
-            masks = gross_masks(study.state, grid).values()
-            carried = [track.carried(each, grid, phase) for each in masks if (track := breathing.track_of(each, grid))]
-            mesh = outline_mesh(BoxMask.union(carried).to_image(grid)) if carried else vtk.vtkPolyData()
-            self._meshes[1][phase] = mesh
-        return self._meshes[1][phase]
+
+def _basis(study: Snapshot) -> object:
+    return study.state.breathing and study.state.breathing.digest, tumours_digest(study.state)

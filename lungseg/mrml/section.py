@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -13,9 +13,10 @@ from slicer.i18n import tr as _
 from lungseg.errors import Cancelled, InputError
 from lungseg.export.findings import Findings
 from lungseg.mrml.child import ChildProcess, Outcome
+from lungseg.mrml.meshes import Pointer
 from lungseg.mrml.panel import ModuleWidget
 from lungseg.mrml.points import PlaceButton
-from lungseg.mrml.scene import Observer, Volume, single_shot
+from lungseg.mrml.scene import Observer, Volume, remove_nodes, single_shot
 from lungseg.mrml.segments import build_surfaces
 from lungseg.mrml.status import Status
 from lungseg.progress import Progress
@@ -54,9 +55,12 @@ class Section:
         self.status.cancelButton.connect("clicked()", self.cancel)
         self.placeButtons: list[PlaceButton] = []
         """They stop placing when the user leaves the module."""
+        self.ownNodes: list[slicer.vtkMRMLNode] = []
+        """They leave the scene with the panel."""
         self._cancelled = False
         self._child: ChildProcess | None = None
         self._observers: dict[Callable[..., None], Observer] = {}
+        self._pointers: list[Pointer] = []
         self._lackSurfaces: set[str] = set()
         self._toolTips: dict[str, str] = {}
         self._timers: dict[Callable[[], object], qt.QTimer] = {}
@@ -109,6 +113,7 @@ class Section:
             self._child.abandon()
         for button in self.placeButtons:
             button.cleanup()
+        remove_nodes([*self.ownNodes, *(each.model for each in self._pointers)])
 
     @property
     def volume(self) -> Volume | None:
@@ -126,6 +131,11 @@ class Section:
     def observe(self, handler: Callable[..., None], sources: Iterable[tuple[slicer.vtkMRMLNode, int]]) -> None:
         """Call ``handler`` for each (node, event), in place of those that it was called for until now."""
         self._observers.setdefault(handler, Observer(handler)).watchEach(sources)
+
+    def pointer(self, name: str, rgb: Sequence[float], opacity: float | None, isInSlices: bool = True) -> Pointer:
+        """Return a ``Pointer`` that leaves the scene with the panel."""
+        self._pointers.append(Pointer(name, rgb, opacity, isInSlices))
+        return self._pointers[-1]
 
     def enable(self, button: qt.QWidget, obstacle: str = "", *, hint: bool = False) -> None:
         """Enable ``button``, or disable it and say why in its tooltip; with ``hint``, in the status as well."""
@@ -177,17 +187,23 @@ class Section:
 
         The user can act at each report of progress, so ``job`` must check afterwards that its result is still wanted.
         """
-        self._cancelled, self.status.runningAside, self.status.cancelButton.enabled = False, True, True
-        self.status.progress(0.0, "")
+        self._cancelled = False
+        with self.showingBar("", cancellable=True), suppress(Cancelled):
+            job(self._progress)
+            return True
+        return False
+
+    @contextmanager
+    def showingBar(self, step: str, *, cancellable: bool = False) -> Iterator[None]:
+        """Show the progress bar, and handle no event. A short job can thus be done in the middle of a refresh."""
+        was, self.status.runningAside, self.status.cancelButton.enabled = self.status.runningAside, True, cancellable
+        self.status.progress(0.0, step)
         self.panel.tabs.showProgress()
         try:
-            job(self._progress)
-        except Cancelled:
-            return False
+            yield
         finally:
-            self.status.runningAside = False
+            self.status.runningAside = was
             self.panel.tabs.showProgress()
-        return True
 
     @property
     def mayRunAside(self) -> bool:
@@ -220,6 +236,7 @@ class Section:
         def end(outcome: Outcome) -> None:
             self._child = None
             self.status.stop()
+            self.panel.refresh()  # An error dialog would stand before sections that still wait for the job.
             self._report(outcome)
             try:
                 self.attempt(lambda: finished(outcome))

@@ -116,6 +116,11 @@ class SceneStudy:
             self._record = stamp, StudyRecord.stored_in(node, self.volume) if node else StudyRecord()
         return self._record[1]
 
+    @property
+    def isRead(self) -> bool:
+        """Whether the CT has been copied. The first reading of a stored study takes about a second."""
+        return self._study is not None
+
     def image(self) -> sitk.Image:
         if self._study is None or self._imageState != state_of(self.volume):
             image = image_from_volume(self.volume)

@@ -45,6 +45,7 @@ class PlanningSteps(StudyBase):
         self.attempt(ANATOMY, span(progress, 0.3, 0.5))
         if self.state.anatomy:
             self._attempt_all(span(progress, 0.5), AIRWAYS, RISK_ORGANS, CENTRALITY)
+            self.ensure_targets()  # They rest on the anatomy, which may be new.
 
     @property
     def risk_organs(self) -> Structures:
