@@ -93,7 +93,7 @@ def screened(detector: Detector, _: UprightScan, volume: Volume) -> list[Candida
 def looked_at(detector: Detector, scan: UprightScan, volume: Volume) -> list[Candidate]:
     """A cube has no tissue map, so neither do the whole scans here."""
     looks = SecondLook(scan, shipped_outline_model().held_out(), shipped_fusion()).at(screen(volume, detector))
-    return [Candidate(as_point(scan.to_lps(each.point_mm)), expit(each.odds), each.diameter_mm) for each in looks]
+    return [Candidate(as_point(scan.to_lps(each.point_mm)), expit(each.log_odds), each.diameter_mm) for each in looks]
 
 
 def by_paper(method: str, _: UprightScan, volume: Volume) -> list[Candidate]:

@@ -17,7 +17,7 @@ from lungseg.nodules.detection.result import LIKELY_FROM, SURE_FROM
 from lungseg.nodules.model import shipped_outline_model
 from lungseg.progress import span
 from training.detection.data import FALSE, Reference, read_donors
-from training.detection.fusion import FIRST_FUSION, GRAFTS, Row, fit_fusion, gather_rows, with_nodules
+from training.detection.fusion import FIRST_FUSION, GRAFTS, LabelledEvidence, fit_fusion, gather_rows, with_nodules
 from training.nodules.data import is_held_out
 from training.nodules.hosts import HostFile, host_files
 
@@ -47,12 +47,12 @@ def unseen(data: Path) -> None:
     print(f"| All {len(totals)} | " + " | ".join(map(str, np.sum(totals, axis=0))) + " | |")
 
 
-def cross_validated(rows: Sequence[Row], features: Sequence[str]) -> np.ndarray:
+def cross_validated(rows: Sequence[LabelledEvidence], features: Sequence[str]) -> np.ndarray:
     patients, scores = sorted({each.patient for each in rows}), np.zeros(len(rows))
     for fold in range(FOLDS):
         is_out = np.isin([each.patient for each in rows], patients[fold::FOLDS])
         fusion = fit_fusion([each for each, out in zip(rows, is_out, strict=True) if not out], features)
-        scores[is_out] = [expit(fusion.odds(each.evidence)) for each, out in zip(rows, is_out, strict=True) if out]
+        scores[is_out] = [expit(fusion.log_odds(each.evidence)) for each, out in zip(rows, is_out, strict=True) if out]
     return scores
 
 
@@ -62,7 +62,7 @@ def folds(data: Path) -> None:
     fair = {file.patient for file in host_files(data) if file.may_train and not file.is_complete}
     is_lesion, is_blended = (np.array([getattr(each, name) for each in rows]) for name in ("is_lesion", "is_blended"))
     is_false, names = ~is_lesion & np.array([each.patient in fair for each in rows]), list(rows[0].evidence)
-    variants = {"Hand-set weights": expit([FIRST_FUSION.odds(each.evidence) for each in rows])}
+    variants = {"Hand-set weights": expit([FIRST_FUSION.log_odds(each.evidence) for each in rows])}
     variants |= {"The screen alone": cross_validated(rows, ["screen"]), "Learned": cross_validated(rows, names)}
     variants |= {f"... without {name}": cross_validated(rows, [e for e in names if e != name]) for name in names}
     print("| Fusion | False rows a scan | Own lesions found | Blended nodules found | ... at one false row a scan |")

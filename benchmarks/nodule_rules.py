@@ -18,10 +18,10 @@ from training.nodules.data import read_cases
 from training.nodules.rated import outline_or_none
 
 OUTLINE_RULES = {
-    "None": ("search._VOTES", 2),
-    "The first view widens until it shows lung": ("search._LEAST_AERATED_SHARE", 0),
-    "A doubtful search starts again": ("search._SURE_PRESENCE", -np.inf),
-    "... and its find must be clear": ("search._CLEAR_PRESENCE", -np.inf),
+    "None": ("finder._VOTES", 2),
+    "The first view widens until it shows lung": ("finder._LEAST_AERATED_SHARE", 0),
+    "A doubtful search starts again": ("finder._SURE_PRESENCE", -np.inf),
+    "... and its find must be clear": ("finder._CLEAR_PRESENCE", -np.inf),
 }
 LUNG_RULES = {
     "None": ("_SUPPORT", 1.0),

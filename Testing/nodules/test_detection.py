@@ -16,7 +16,7 @@ from lungseg.imaging.labels import image_like
 from lungseg.imaging.resample import blur
 from lungseg.nodules.detection.candidates import Spots
 from lungseg.nodules.detection.result import score_cutoff
-from lungseg.nodules.detection.screen import Detector, lesions
+from lungseg.nodules.detection.screen import Detector, merged_spots
 from training.detection.blend import add_tissue
 from training.detection.donors import lift
 from training.detection.examples import Examples
@@ -54,15 +54,13 @@ def test_the_order_of_the_axes_changes_nothing(phantom, found):
     np.testing.assert_allclose([each.point_lps for each in turned], [each.point_lps for each in found], atol=0.01)
 
 
-def test_thick_slices_are_named_and_the_search_can_be_cancelled(coarse_phantom, phantom_lungs):
-    assert "thinner" in detect_nodules(coarse_phantom.image, phantom_lungs).warnings[-1]
-
+def test_the_search_can_be_cancelled(phantom):
     def cancel(fraction, step):
         if fraction > 0.2:
             raise Cancelled
 
     with pytest.raises(Cancelled):
-        detect_nodules(coarse_phantom.image, phantom_lungs, progress=cancel)
+        detect_nodules(phantom.image, phantom.lungs, progress=cancel)
 
 
 def test_unusable_lungs_are_refused(coarse_phantom):
@@ -76,7 +74,7 @@ def test_spots_merge_through_tissue_but_not_across_lung():
     hu = np.full((9, 9, 40), -850.0)
     hu[:, :, 2:16] = hu[:, :, 21:27] = 30
     spots = Spots(np.array([[4.0, 4, 4], [4, 4, 14], [4, 4, 24]]), np.full(3, 3.0))
-    (first, _, _), (second, _, score) = lesions(hu, spots, np.array([0.9, 0.9, 0.8]))
+    (first, _, _), (second, _, score) = merged_spots(hu, spots, np.array([0.9, 0.9, 0.8]))
     assert (first[2], second[2], score) == pytest.approx((9, 24, 0.8))
 
 
@@ -116,10 +114,23 @@ def test_the_command_writes_candidates_and_stages_none(phantom_file, tmp_path, c
     assert "Right lung" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("inside_hu", [700, -980], ids=["calcified", "hollow"])
-def test_a_calcified_or_hollow_mass_heads_the_list_in_one_row(coarse_phantom, inside_hu):
+@pytest.fixture(scope="module")
+def found_on_thick_slices(coarse_phantom):
+    """The phantom's mass is calcified, and its mirror image in the left lung is hollow."""
     hu, mass = (sitk.GetArrayFromImage(each) for each in (coarse_phantom.image, coarse_phantom.mass))
-    hu[ndimage.binary_erosion(mass, iterations=3)] = inside_hu
-    listed = detect_nodules(image_like(hu, coarse_phantom.image)).shortlist()
-    assert near(listed, MASS_CENTRE, 30) == [listed[0]]
-    assert 35 < listed[0].diameter_mm < 70
+    inside, mirrored = ndimage.binary_erosion(mass, iterations=3), mass[..., ::-1] > 0
+    hu[mirrored] = hu[..., ::-1][mirrored]
+    hu[inside], hu[inside[..., ::-1]] = 700, -980
+    return detect_nodules(image_like(hu, coarse_phantom.image))
+
+
+@pytest.mark.parametrize("mirror", [(1, 1, 1), (-1, 1, 1)], ids=["calcified", "hollow"])
+def test_a_calcified_and_a_hollow_mass_head_the_list_in_one_row_each(found_on_thick_slices, mirror):
+    listed = found_on_thick_slices.shortlist()
+    (mass,) = near(listed, np.multiply(MASS_CENTRE, mirror), 30)
+    assert mass in listed[:2]
+    assert 35 < mass.diameter_mm < 70
+
+
+def test_thick_slices_are_named(found_on_thick_slices):
+    assert "thinner" in found_on_thick_slices.warnings[-1]

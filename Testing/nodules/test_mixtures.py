@@ -8,7 +8,7 @@ from scipy import ndimage, stats
 
 from lungseg.nodules.methods import flicm
 from lungseg.nodules.methods.apso import fit_swarm
-from lungseg.nodules.methods.classes import Sample, neighbour_sum, neighbour_weights
+from lungseg.nodules.methods.classes import GreySample, neighbour_sum, neighbour_weights
 from lungseg.nodules.methods.dsem import fit_dsem, fit_improved
 from lungseg.nodules.methods.mixture import LEVELS, LOG_DENSITIES, ZERO_HU, Mixture, histogram
 from lungseg.nodules.methods.neighbourhood import fit_neighbourhood
@@ -30,7 +30,7 @@ def counts_of(*parts):
 def noisy_halves(noise_hu):
     dense = np.broadcast_to(np.arange(24) >= 12, (12, 24, 24))
     hu = np.where(dense, -300, -750) + np.random.default_rng(0).normal(0, noise_hu, dense.shape)
-    return Sample(hu.astype(np.float32), SPACING, np.ones(dense.shape, bool), -750, -300), dense
+    return GreySample(hu.astype(np.float32), SPACING, np.ones(dense.shape, bool), -750, -300), dense
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -109,6 +109,6 @@ def test_neighbours_weigh_less_the_farther_they_are(spacing):
 @pytest.mark.parametrize("levels", [(-850,), (-1024, 3000), (-850, 30)])
 def test_one_or_two_grey_values_give_finite_memberships(method, levels):
     hu = np.resize(np.repeat(np.float32(levels), 256 // len(levels)), (4, 8, 8))
-    classes = CLASSIFIERS[method](Sample(hu, SPACING, np.ones(hu.shape, bool), levels[0], min(levels[-1], 50)))
+    classes = CLASSIFIERS[method](GreySample(hu, SPACING, np.ones(hu.shape, bool), levels[0], min(levels[-1], 50)))
     assert np.all((classes.membership > -1e-5) & (classes.membership < 1 + 1e-5))
     assert classes.fit is None or np.isfinite([classes.fit.ks, classes.fit.correlation]).all()

@@ -12,8 +12,8 @@ from lungseg import InputError
 from lungseg.imaging.grid import value_at
 from lungseg.imaging.metrics import dice
 from lungseg.nodules.detection.result import Candidate, Detection
+from lungseg.nodules.finder import LesionFinder
 from lungseg.nodules.result import METHODS
-from lungseg.nodules.search import Search
 from lungseg.study.state import Prompt
 
 LEFT, RIGHT = (-7, 0, 0), (7, 0, 0)
@@ -168,7 +168,7 @@ def test_a_candidate_whose_outline_runs_into_a_likelier_one_is_not_listed_again(
 
 
 def test_a_search_whose_first_view_shows_nothing_starts_again_from_closer(monkeypatch):
-    scene, real, scales = Scene(), Search.predict, []
+    scene, real, scales = Scene(), LesionFinder.predict, []
     scene.paint(scene.ellipsoid(9))
 
     def blind_until_zoomed(search, view, *args, **options):
@@ -177,16 +177,18 @@ def test_a_search_whose_first_view_shows_nothing_starts_again_from_closer(monkey
         is_blind = not any(each < 0.7 * scales[0] for each in scales)
         return replace(estimate, presence=-9.0) if is_blind else estimate
 
-    monkeypatch.setattr(Search, "predict", blind_until_zoomed)
-    monkeypatch.setattr(Search, "view_for", lambda _search, estimate: estimate.view)
+    monkeypatch.setattr(LesionFinder, "predict", blind_until_zoomed)
+    monkeypatch.setattr(LesionFinder, "view_for", lambda _search, estimate: estimate.view)
     assert lungseg.segment_nodule(scene.image(), (0, 0, 0)).measurements.long_axis_mm == pytest.approx(9, abs=1.5)
 
 
 def test_a_further_point_costs_one_step_and_gives_the_outline_of_a_new_study(twins, monkeypatch):
-    study, real, steps = lungseg.Study(twins[0]), Search.predict, []
+    study, real, steps = lungseg.Study(twins[0]), LesionFinder.predict, []
     study.add_lesion(Prompt(LEFT, include=[RIGHT]))
     expected = lungseg.segment_nodule(twins[0], LEFT, include=[RIGHT], exclude=[(13, 0, 0)])
-    monkeypatch.setattr(Search, "predict", lambda *args, **options: steps.append(options) or real(*args, **options))
+    monkeypatch.setattr(
+        LesionFinder, "predict", lambda *args, **options: steps.append(options) or real(*args, **options)
+    )
     result = study.steer_lesion(1, [RIGHT], [(13, 0, 0)]).result
     assert ["previous" in each for each in steps] == [True, False]  # The second rates the texture.
     assert sitk.Hash(result.mask) == sitk.Hash(expected.mask)

@@ -13,6 +13,7 @@ from lungseg import Cancelled, InputError
 from lungseg.ct.phantom import MASS_CENTRE
 from lungseg.errors import NoLesionError
 from lungseg.imaging.metrics import dice
+from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.result import METHODS
 
 CENTRE = (0, 0, 0)
@@ -75,9 +76,21 @@ def test_any_click_in_the_lesion_gives_nearly_the_same_outline(attached, point):
     assert dice(voxels_of(lungseg.segment_nodule(image, point), image), voxels_of(central, image)) > 0.95
 
 
-def test_all_axis_orders_and_flips_give_the_same_outline_on_the_inputs_grid(attached):
-    image, _, expected = attached
+def test_all_axis_orders_and_flips_give_the_same_upright_voxels_and_lead_back_to_their_own_grid(attached):
+    expected, box = UprightScan.of(attached[0]), (slice(1, 9), slice(2, 12), slice(3, 15))
     for orientation in ORIENTATIONS:
+        turned = sitk.DICOMOrient(attached[0], orientation)
+        scan = UprightScan.of(turned)
+        np.testing.assert_array_equal(scan.voxels, expected.voxels)
+        np.testing.assert_allclose(scan.grid.corners_lps, expected.grid.corners_lps, atol=1e-6)
+        part = scan.to_image(scan.voxels[box], box)
+        assert (part.GetDirection(), part.GetSpacing()) == (turned.GetDirection(), turned.GetSpacing())
+        assert sitk.Hash(sitk.Resample(turned, part, sitk.Transform(), sitk.sitkNearestNeighbor)) == sitk.Hash(part)
+
+
+def test_each_axis_order_gives_the_same_outline_on_the_inputs_grid(attached):
+    image, _, expected = attached
+    for orientation in ORIENTATIONS[::9]:
         turned = sitk.DICOMOrient(image, orientation)
         result = lungseg.segment_nodule(turned, CENTRE)
         assert result.measurements.as_row() == pytest.approx(expected.measurements.as_row(), abs=0.011), orientation

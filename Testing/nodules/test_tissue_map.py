@@ -17,9 +17,9 @@ from lungseg.export.study import study_findings
 from lungseg.imaging.grid import Grid, value_at
 from lungseg.memo import Memo
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.detection.detect import listed
+from lungseg.nodules.detection.detect import ranked_candidates
 from lungseg.nodules.detection.result import LIKELY_FROM, Candidate
-from lungseg.nodules.detection.second_look import Look, SecondLook
+from lungseg.nodules.detection.second_look import JudgedCandidate, SecondLook
 from lungseg.nodules.model import OutlineModel, shipped_outline_model
 from lungseg.nodules.tissue_map import Tissue, TissueMap, tissue_map
 from lungseg.study.state import Prompt
@@ -87,11 +87,11 @@ def test_the_looking_goes_on_for_as_long_as_lesions_turn_up(gaps):
             seen.append(spot)
             return Speck(np.array(spot.point_lps), 5, None, {}, 2 * spot.score - 1)
 
-    class Speck(Look):
+    class Speck(JudgedCandidate):
         def holds(self, point_mm):
             return False
 
-    assert sum(each.odds > 0 for each in Judge(None, None, None).at(spots)) == len(gaps)
+    assert sum(each.log_odds > 0 for each in Judge(None, None, None).at(spots)) == len(gaps)
     assert len(seen) < len(spots) - 40
 
 
@@ -121,7 +121,7 @@ def test_in_diffuse_disease_only_a_solid_nodule_in_clear_lung_stays_likely(pneum
     study, glass_mm = pneumonia
     scan, solid = UprightScan.of(study.image), type("Find", (), {"texture": 5.0})
     points = [(70, glass_mm - 40, 0), (70, glass_mm + 10, 0)]
-    looks = [Look(scan.from_lps(each), 8, solid, {"mass": 0}, 3.0) for each in points]
-    found, (warning,) = listed(scan, looks, find_opacities(study.image, study.lungs))
+    looks = [JudgedCandidate(scan.from_lps(each), 8, solid, {"mass": 0}, 3.0) for each in points]
+    found, (warning,) = ranked_candidates(scan, looks, find_opacities(study.image, study.lungs))
     assert [each.score >= LIKELY_FROM for each in found] == [True, False]
     assert found[0].point_lps == pytest.approx(points[0]) and "count as weak: 1" in warning

@@ -17,6 +17,8 @@ LUMEN_HU = -750.0
 """What is darker within a large airway is its lumen, and not its wall."""
 AERATED_HU = -500.0
 """What is darker holds more air than tissue."""
+BORDER_HU = -400.0
+"""Midway between lung and soft tissue, where a blurred border between them lies."""
 SOLID_HU = -300.0
 """What is brighter is solid: the body, a vessel, or the solid part of a nodule."""
 BRIGHTEST_FAT_HU = -30.0
@@ -29,8 +31,14 @@ SOFT_TISSUE_HU = 50.0
 """Typical muscle or solid tumour."""
 ENHANCED_BLOOD_HU = 85.0
 """Blood that is brighter holds contrast agent."""
+DENSE_TISSUE_HU = 100.0
+"""The most that a tumour usually reaches. Features of a lesion are capped here, so that calcium counts as tissue."""
+ENHANCED_TISSUE_HU = 150.0
+"""The most that soft tissue reaches with contrast agent. Capped here, bone and vessels do not set the contrast."""
 CALCIUM_HU = 200.0
 """What is brighter in a lesion is calcified."""
+BONE_FROM_HU = 400.0
+"""What is brighter is bone or metal. The nodule search caps it, so that its blur does not outshine a nodule."""
 DENSEST_HU = 3071.0
 """The top of the 12-bit scale. Metal is clipped to it."""
 STORED_OFFSET = 1024

@@ -1,18 +1,20 @@
 """What a lesion looks like, as numbers for the suspicion network.
 
+Each feature is clipped to about its range in the training nodules, so that the network never has to extrapolate.
 Margins are read in the slices that hold the lesion, so that it does not matter how much of the scan lies around them.
 """
 
 import numpy as np
 from scipy import ndimage, spatial
 
-from lungseg.imaging.hounsfield import SOLID_HU
-from lungseg.nodules.density import lung_level_hu
+from lungseg.imaging.hounsfield import DENSE_TISSUE_HU, SOLID_HU
+from lungseg.nodules.density import LUNG_RANGE_HU, lung_level_hu
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.result import Measurements
 
 _RAYS = 48  # They resolve the border's waves well beyond those of lobulation.
 _RIM_MM = (1.5, 5.0)  # The lung at these distances lies beyond the border's blur, and holds the spicules.
+_DARKER_THAN_FAT_HU = -150  # A brighter pixel of the rim belongs to a wall or a vessel, and shows no spicule.
 
 
 def appearance(lesion: Lesion, measured: Measurements) -> dict[str, float]:
@@ -68,17 +70,15 @@ def _lobulation(lesion: Lesion) -> dict[str, float]:
 
 def _margin(lesion: Lesion) -> dict[str, float]:
     """Spicules are strands that run outwards: around them grey changes along the border rather than across it."""
-    areas = np.count_nonzero(lesion.mask, axis=(1, 2))
-    layers = np.flatnonzero(areas >= areas.max() / 2)
-    layers = layers[:: max(1, len(layers) // 6)]
+    layers = lesion.wide_slices
     mask, pixel_mm = lesion.mask[layers], lesion.spacing_mm[1:]
-    hu, lung_hu = np.minimum(lesion.smooth_hu[layers], 100), lung_level_hu(lesion)
+    hu, lung_hu = np.minimum(lesion.smooth_hu[layers], DENSE_TISSUE_HU), lung_level_hu(lesion)
     away_mm = np.array([ndimage.distance_transform_edt(~layer, pixel_mm) for layer in mask])
     (down, right), (out_down, out_right) = (_gradients(each, pixel_mm) for each in (hu, away_mm))
     along, across = (down * out_right - right * out_down) ** 2, (down * out_down + right * out_right) ** 2
     border = (away_mm > 0) & (away_mm <= 1.1 * pixel_mm.max())
     rim = (away_mm > _RIM_MM[0]) & (away_mm <= _RIM_MM[1])
-    aerated = rim & (ndimage.maximum_filter(hu, 3, axes=(1, 2)) < -150)
+    aerated = rim & (ndimage.maximum_filter(hu, 3, axes=(1, 2)) < _DARKER_THAN_FAT_HU)
     contrast = max(np.percentile(hu[mask], 85) - lung_hu, 100)
     return {
         "sharpness": _mean(np.sqrt(across[border])) / contrast,
@@ -87,7 +87,7 @@ def _margin(lesion: Lesion) -> dict[str, float]:
         "strands": np.log(_mean(along[aerated]) + 100),
         "halo": np.clip(_mean(hu[aerated] - lung_hu), -30, 250),
         "attached": _mean(hu[rim] > SOLID_HU),
-        "lung_hu": np.clip(lung_hu, -1000, -600),
+        "lung_hu": np.clip(lung_hu, *LUNG_RANGE_HU),
     }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lungseg.imaging.hounsfield import ENHANCED_TISSUE_HU
 from lungseg.nodules.view import SIDE
 
 CHANNELS = (
@@ -16,9 +17,8 @@ CHANNELS = (
 OUTPUTS = ("outline", "presence", "texture")
 MIDDLE = (slice(SIDE // 2 - 4, SIDE // 2 + 4),) * 3
 """The cells over which the later outputs are averaged: the log odds that there is a lesion at all, and its texture."""
-NOWHERE = 1000.0
+NOWHERE = 1000.0  # A mark at this cell is too far away to show in any channel.
 
-_CAPPED_HU = 150.0  # Bone and contrast agent must not set the contrast of a view.
 _STEP_RANGE = (0.9, 8.0)  # It bounds the scan's voxels in units of the scale. Finer ones make no difference to a view.
 _SCALE_RANGE_MM = (0.3, 8.0)  # The network was trained on these scales.
 
@@ -62,8 +62,8 @@ class Marks:
 
 def view_context(hu: np.ndarray, spacing_mm: np.ndarray, scale_mm: float) -> np.ndarray:
     """Return the HU of a view's lung, the contrast of its middle, and the logarithms of its steps and its scale."""
-    lung_hu = min(np.partition(hu[::2, ::2, ::2].ravel(), 600)[600], _CAPPED_HU)
-    contrast_hu = max(min(np.sort(hu[MIDDLE], axis=None)[-40], _CAPPED_HU) - lung_hu, 120)
+    lung_hu = min(np.partition(hu[::2, ::2, ::2].ravel(), 600)[600], ENHANCED_TISSUE_HU)
+    contrast_hu = max(min(np.sort(hu[MIDDLE], axis=None)[-40], ENHANCED_TISSUE_HU) - lung_hu, 120)
     steps = np.log(np.clip(spacing_mm / scale_mm, *_STEP_RANGE))
     scale = np.log(np.clip(scale_mm, *_SCALE_RANGE_MM))
     return np.array([lung_hu, contrast_hu, steps[0], steps[1:].mean(), scale], np.float32)
@@ -75,7 +75,7 @@ def input_channels(hu: Any, context: Any, cells: Marks, previous: Any = 0.0, xp:
     Training passes PyTorch as ``xp``, and tensors with one more axis in front. Its absent points lie at ``NOWHERE``.
     """
     lung_hu, contrast_hu, *constants = (context[..., index, None, None, None] for index in range(context.shape[-1]))
-    above_lung = xp.clip(hu, None, _CAPPED_HU) - lung_hu
+    above_lung = xp.clip(hu, None, ENHANCED_TISSUE_HU) - lung_hu
     steps = xp.arange(SIDE, dtype=xp.float32, device=hu.device)
     axes = steps[:, None, None], steps[:, None], steps
     nothing = xp.full((1,), NOWHERE**2, dtype=xp.float32, device=hu.device)

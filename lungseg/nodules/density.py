@@ -11,16 +11,15 @@ from lungseg.nodules.lesion import Lesion
 _CALCIUM_PEAK_HU = 380.0  # Contrast agent and the overshoot of a sharp kernel pass ``CALCIUM_HU``, but not this.
 _COMPLETE_SHARE = 0.6  # The blurred rim of a completely calcified nodule does not reach ``CALCIUM_HU``.
 _CENTRAL_OFFSET = 0.35  # Central calcium has its own centre within this many radii of the lesion's.
-_FAT_HU = (-130.0, -40.0)  # This is the usual range for the fat of a hamartoma.
+_HAMARTOMA_FAT_HU = (-130.0, -40.0)  # This is the usual range for the fat of a hamartoma.
 _THINNEST_FAT_MM = 3.0  # A thinner layer is the blur between tissue and air.
-_BLURRED_BELOW_SLICES, _BLUR_LOSS_HU = (
-    5.0,
-    200.0,
-)  # A solid nodule that spans fewer slices looks up to this much darker.
+_BLURRED_BELOW_SLICES = 5.0  # A solid nodule that spans fewer slices never reaches its true density.
+_BLUR_LOSS_HU = 200.0  # It then looks up to this much darker.
 _CAVITY_HU = -700.0  # The middle of a cavity is darker than this, and ground glass is mostly brighter.
 _LEAST_WALL_CONTRAST_HU = 280.0  # Darker lung within ground glass has less contrast to its surroundings.
 _LEAST_CAVITY_SHARE = 0.02  # Pockets of air that fill less of the lesion are bronchi or bubbles.
 _IN_PLANE = (1, 2)
+LUNG_RANGE_HU = (-1000, -600)  # The models have seen lung from emphysema to expiration, and nothing beyond.
 
 
 def solid_part(lesion: Lesion) -> np.ndarray:
@@ -72,7 +71,7 @@ def fat_volume_mm3(lesion: Lesion) -> float:
     Where soft tissue blurs into air it passes through the values of fat, but only in a layer that is too thin to count.
     """
     hu = ndimage.uniform_filter(lesion.hu, 3, axes=_IN_PLANE)
-    low, high = _FAT_HU
+    low, high = _HAMARTOMA_FAT_HU
     inner = erode(erode(np.pad(lesion.mask & (hu > low - 30), 1), 1, (0,)), 2, _IN_PLANE)[1:-1, 1:-1, 1:-1]
     steps = max(1, round(_THINNEST_FAT_MM / 2 / lesion.scan.pixel_mm))
     fat = (hu >= low) & (hu <= high)

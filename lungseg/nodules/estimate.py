@@ -11,9 +11,9 @@ from lungseg.imaging.masks import dilate
 from lungseg.imaging.resample import blur
 from lungseg.nodules.view import LESION_RADIUS, POSITIONS, View
 
-LARGE_MM = 16.0  # A larger find may be a part of a mass, and may hold several candidates.
+LARGE_MM = 16.0  # A larger estimate may be a part of a mass, and may hold several candidates.
 OUTSIDE_LOGIT = -8.0  # These are the log odds of a cell that is surely no lesion.
-DOUBTED_BELOW = 1.0  # A find with lower log odds of being a lesion gets a warning.
+DOUBTED_BELOW = 1.0  # An estimate with lower log odds of being a lesion gets a warning.
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ class Diameters(NamedTuple):
         return length(self.longest), length(self.long_axis), length(self.short_axis)
 
 
-class Section(NamedTuple):
+class AxialSection(NamedTuple):
     area_mm2: float
     perimeter_mm: float
     eccentricity: float
@@ -48,14 +48,14 @@ def diameters(mask: np.ndarray, spacing_mm: np.ndarray) -> Diameters:
     return Diameters(*(ends + corner * spacing_mm for ends in (longest, long_axis, short_axis)))
 
 
-def largest_section(mask: np.ndarray, spacing_mm: np.ndarray) -> Section:
+def largest_section(mask: np.ndarray, spacing_mm: np.ndarray) -> AxialSection:
     layer = mask[np.count_nonzero(mask, axis=(1, 2)).argmax()]
     pixel_mm = spacing_mm[1:]
     points = np.argwhere(layer) * pixel_mm
     minor, major = np.linalg.eigvalsh(np.cov(points.T, bias=True) + np.diag(pixel_mm**2 / 12))
     area_mm2 = float(len(points) * pixel_mm.prod())
     perimeter_mm = max(border_size(layer, pixel_mm), float(np.sqrt(4 * np.pi * area_mm2)))
-    return Section(area_mm2, perimeter_mm, float(np.sqrt(max(0.0, 1 - minor / major))))
+    return AxialSection(area_mm2, perimeter_mm, float(np.sqrt(max(0.0, 1 - minor / major))))
 
 
 def sphericity(mask: np.ndarray, spacing_mm: np.ndarray) -> float:

@@ -13,6 +13,7 @@ from lungseg.imaging.resample import blur
 from lungseg.nodules.crop import UprightScan
 
 _SURROUND_MM = 12.0  # The margin's features and the test for pleural contact read this far.
+_WIDE_SLICES = 6  # About so many sections describe a margin, which bounds the work on a mass.
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,13 @@ class Lesion:
         """The voxels away from the border, which share least with the lung. Never empty."""
         depth = blur(self.mask, 1.0 + 0.1 * self.radius_mm / self.scan.pixel_mm)
         return self.mask & (depth >= np.percentile(depth[self.mask], 60) - 1e-3)
+
+    @cached_property
+    def wide_slices(self) -> np.ndarray:
+        """A few of the slices with at least half of the largest section. They cut the border squarely."""
+        areas = np.count_nonzero(self.mask, axis=(1, 2))
+        layers = np.flatnonzero(areas >= areas.max() / 2)
+        return layers[:: max(1, len(layers) // _WIDE_SLICES)]
 
     def grown(self, distance_mm: float, mask: np.ndarray | None = None) -> np.ndarray:
         """Return the mask, or another on the same box, widened by about this much and by at least a pixel."""

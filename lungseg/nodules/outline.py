@@ -14,17 +14,17 @@ from lungseg.memo import Memo
 from lungseg.nodules.channels import Marks
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.estimate import DOUBTED_BELOW
+from lungseg.nodules.finder import KEPT_STEPS, ON_WALL_SHARE, LesionFinder, may_be_mass, reconsidered
 from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.methods import apso, dsem, flicm, neighbourhood
-from lungseg.nodules.methods.classes import Classes, Sample, by_grey, cut_attachments
+from lungseg.nodules.methods.classes import Classes, GreySample, by_grey, cut_attachments
 from lungseg.nodules.methods.mixture import HistogramFit
 from lungseg.nodules.model import OutlineModel
 from lungseg.nodules.region import Region
-from lungseg.nodules.search import KEPT_STEPS, ON_WALL_SHARE, Search, may_be_mass, reconsidered
 from lungseg.nodules.tissue_map import Tissue, TissueMap
 from lungseg.notices import Notice
 
-CLASSIFIERS: dict[str, Callable[[Sample], Classes]] = {
+CLASSIFIERS: dict[str, Callable[[GreySample], Classes]] = {
     "apso-gmm": partial(by_grey, partial(apso.fit_swarm, family="gaussian")),
     "apso-gamma": partial(by_grey, partial(apso.fit_swarm, family="gamma")),
     "dsem": partial(by_grey, dsem.fit_dsem),
@@ -33,7 +33,9 @@ CLASSIFIERS: dict[str, Callable[[Sample], Classes]] = {
     "flicm": flicm.classify,
 }
 _REFUSED_BELOW = -4.0  # A plain click is refused below these log odds that there is a lesion.
-_BURIED_SHARE = 0.8  # A find with more tissue around it has no visible border, and must be likelier to be accepted.
+_BURIED_SHARE = (
+    0.8  # An estimate with more tissue around it has no visible border, and must be likelier to be accepted.
+)
 NOTHING_HERE = (
     "No nodule or mass was found at this point. Click inside the lesion, draw its diameter, or outline it by hand."
 )
@@ -56,7 +58,7 @@ class Found(NamedTuple):
     warnings: tuple[str, ...]
 
 
-class Outline(NamedTuple):
+class DrawnOutline(NamedTuple):
     lesion: Lesion
     fit: HistogramFit | None
 
@@ -72,14 +74,14 @@ def find_lesion(
 
     ``find_chest`` is called only for what may be a mass. A memo serves one scan and one model.
     """
-    search, memo, warnings = Search(scan, marks.first, model.networks), memo or Memo(), []
-    estimate = memo.call(Search.first_find, search, key=search.marks.key, kept=KEPT_STEPS)
+    finder, memo, warnings = LesionFinder(scan, marks.first, model.networks), memo or Memo(), []
+    estimate = memo.call(LesionFinder.first_estimate, finder, key=finder.marks.key, kept=KEPT_STEPS)
     if chest := find_chest() if may_be_mass(estimate) else None:
-        search, estimate = memo.call(reconsidered, search, estimate, chest, model.mass_network, key=(estimate, chest))
-    estimate = search.corrected(estimate, marks, memo)
+        finder, estimate = memo.call(reconsidered, finder, estimate, chest, model.mass_network, key=(estimate, chest))
+    estimate = finder.corrected(estimate, marks, memo)
     is_buried = estimate.attached_share > _BURIED_SHARE
     is_unlikely = estimate.presence < (DOUBTED_BELOW + 1 if is_buried else _REFUSED_BELOW)
-    if marks.is_plain_click and is_unlikely and not (search.chest and search.chest.has(Tissue.MASS, marks.click[0])):
+    if marks.is_plain_click and is_unlikely and not (finder.chest and finder.chest.has(Tissue.MASS, marks.click[0])):
         raise NoLesionError(NOTHING_HERE)
     for click_mm in marks.click:
         if scan.voxels[scan.index_of(click_mm)] > AERATED_HU or not estimate.distance_mm(click_mm):
@@ -91,14 +93,14 @@ def find_lesion(
     return Found(Region.of(scan, estimate, marks, chest), marks, tuple(warnings))
 
 
-def draw_outline(found: Found, method: str = "auto", looseness: float = 0.0) -> Outline:
+def draw_outline(found: Found, method: str = "auto", looseness: float = 0.0) -> DrawnOutline:
     region, fit = found.region, None
     if method in CLASSIFIERS:
-        membership, fit = CLASSIFIERS[method](Sample.of(region))
+        membership, fit = CLASSIFIERS[method](GreySample.of(region))
         score = cut_attachments(region, membership)
     else:
         score = region.score
     lesion = region.lesion(score, found.marks, looseness) if (score > 0).any() else None
     if lesion is None:
         raise NoLesionError(NOTHING_HERE if method == "auto" else f"'{method}' finds no lesion here. Try 'auto'.")
-    return Outline(lesion, fit)
+    return DrawnOutline(lesion, fit)

@@ -46,7 +46,7 @@ def outline_lesion(
 ) -> NoduleResult:
     """Do the work of ``lungseg.segment_nodule``, without the lobe.
 
-    A function for ``lungs`` is called only if the find may be a mass, so that its owner can keep them.
+    A function for ``lungs`` is called only if the estimate may be a mass, so that its owner can keep them.
     With the scan's ``memo``, neither a further point nor another mass repeats any work.
     """
     check_method(method)

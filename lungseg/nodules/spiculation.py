@@ -13,16 +13,15 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from lungseg.imaging.hounsfield import AIR_HU
+from lungseg.imaging.hounsfield import AIR_HU, BORDER_HU, DENSE_TISSUE_HU
 from lungseg.modelfile import SHIPPED, load_model, save_model
 from lungseg.nodules.lesion import Lesion
 
 SPICULATION_FILE = "spiculation.npz"
 _KIND = "nodule spiculation"
-_RAYS, _STEP_MM, _MOST_SLICES = 96, 0.3, 6  # The rays are about a pixel apart on a nodule of 20 mm.
+_RAYS, _STEP_MM = 96, 0.3  # The rays are about a pixel apart on a nodule of 20 mm.
 _AWAY_MM = np.array([-1, 0, 1, 2, 3, 4.5, 6])  # The lung is read at these distances from the border.
 _BLUR_MM, _WIDEST_SPICULE_MM = 0.4, 5.0  # What is wider than a spicule counts as background.
-_CAPPED_HU, _WALL_HU = 100, -400  # Bone counts as tissue, and a ray that meets tissue shows no spicule.
 _FAINTEST_SPICULE_HU = 50  # A fainter strand may be noise.
 
 
@@ -52,17 +51,12 @@ def shipped_spiculation_model() -> SpiculationModel:
 
 def margin_features(lesion: Lesion) -> dict[str, float]:
     """Measure the strands and the haze around a lesion, where it borders on aerated lung."""
-    areas = np.count_nonzero(lesion.mask, axis=(1, 2))
-    layers = np.flatnonzero(areas >= areas.max() / 2)
-    sections = [
-        _unrolled(lesion.hu[z], lesion.mask[z], lesion.spacing_mm[1:])
-        for z in layers[:: max(1, len(layers) // _MOST_SLICES)]
-    ]
-    hu = np.clip([rim for rim, _ in sections], AIR_HU, _CAPPED_HU)
+    sections = [_unrolled(lesion.hu[z], lesion.mask[z], lesion.spacing_mm[1:]) for z in lesion.wide_slices]
+    hu = np.clip([rim for rim, _ in sections], AIR_HU, DENSE_TISSUE_HU)
     radius_mm = float(np.mean([radius for _, radius in sections]))
     half_width = int(np.clip(_WIDEST_SPICULE_MM / (radius_mm + 2) * _RAYS / (4 * np.pi), 2, 8))
     background = ndimage.grey_opening(hu, size=(1, 2 * half_width + 1, 1), mode="wrap")
-    strands, is_aerated = hu - background, background[..., 3:5].max(axis=-1) < _WALL_HU
+    strands, is_aerated = hu - background, background[..., 3:5].max(axis=-1) < BORDER_HU
 
     def mean(values: np.ndarray) -> float:
         return float(np.average(values, weights=is_aerated + 1e-3))

@@ -12,13 +12,14 @@ from scipy.special import expit
 
 from lungseg.guidelines.entries import GROUND_GLASS, PART_SOLID, SOLID
 from lungseg.imaging.grid import bounding_box
+from lungseg.imaging.hounsfield import BORDER_HU, DENSE_TISSUE_HU, SOLID_HU
 from lungseg.imaging.masks import dilate
 from lungseg.imaging.resample import apply_matrices, gaussian_matrix
 from lungseg.learning.unet import UNet
 from lungseg.nodules.channels import Marks
-from lungseg.nodules.density import lung_level_hu
+from lungseg.nodules.density import LUNG_RANGE_HU, lung_level_hu
+from lungseg.nodules.finder import LesionFinder
 from lungseg.nodules.lesion import Lesion
-from lungseg.nodules.search import Search
 from lungseg.nodules.view import View
 
 TYPES = (GROUND_GLASS, PART_SOLID, SOLID)
@@ -27,7 +28,6 @@ BOUNDS = (2.4, 3.6)
 NEAR_BOUND = 0.25  # Readers could as well give the other type to a rating this near to a bound.
 _LEVELS_HU = (-700, -550, -400, -250, -100)  # They span the way from ground glass to solid.
 _SOFTNESS_HU = 55.0  # A threshold is soft over about the noise of a scan.
-_CAPPED_HU = 100.0  # Calcium must not make a nodule look more solid than tissue does.
 _MOST_VOXELS_IN_RADIUS = 14  # A larger lesion is thinned out, which bounds the work.
 _MOST_POINTS, _VOTES = 20_000, 2  # So many voxels fix the view, and both networks vote in it.
 
@@ -42,7 +42,7 @@ def seen_texture(lesion: Lesion, networks: Sequence[UNet]) -> float:
     """Return the prompt network's rating in the view that fits an outline."""
     points_mm = np.argwhere(lesion.mask)[:: 1 + len(lesion.values_hu) // _MOST_POINTS] * lesion.spacing_mm
     view = View.fitting(points_mm + lesion.scan.corner_mm(lesion.box), None, lesion.scan.pixel_mm)
-    return Search(lesion.scan, Marks(click=view.centre_mm[None]), networks).predict(view, _VOTES).texture
+    return LesionFinder(lesion.scan, Marks(click=view.centre_mm[None]), networks).predict(view, _VOTES).texture
 
 
 def texture_features(lesion: Lesion, cavity: np.ndarray) -> dict[str, float]:
@@ -57,7 +57,7 @@ def texture_features(lesion: Lesion, cavity: np.ndarray) -> dict[str, float]:
         return apply_matrices(values, list(map(gaussian_matrix, values.shape, sigmas)))
 
     mask = (lesion.mask & ~cavity)[box]
-    hu = smoothed(np.minimum(lesion.hu[box], 2 * _CAPPED_HU), pixel_mm, 0.0).clip(max=_CAPPED_HU)
+    hu = smoothed(np.minimum(lesion.hu[box], 2 * DENSE_TISSUE_HU), pixel_mm, 0.0).clip(max=DENSE_TISSUE_HU)
     depth = smoothed(mask, max(0.3 * radius_mm, pixel_mm)) * mask
     areas = mask.sum(axis=(1, 2), keepdims=True)
     weights = {
@@ -68,7 +68,7 @@ def texture_features(lesion: Lesion, cavity: np.ndarray) -> dict[str, float]:
     features = {
         "radius": np.log(np.clip(radius_mm / pixel_mm, 1.5, 20)),
         "slices": np.log(np.clip(radius_mm / spacing_mm[0], 0.5, 10)),
-        "lung": np.clip(lung_hu, -1000, -600),
+        "lung": np.clip(lung_hu, *LUNG_RANGE_HU),
         "cavity": np.sqrt(np.count_nonzero(cavity) / len(lesion.values_hu)),
     }
     inside_hu = hu[mask]
@@ -79,14 +79,16 @@ def texture_features(lesion: Lesion, cavity: np.ndarray) -> dict[str, float]:
         features[f"{name} spread"] = np.sqrt(shares @ (inside_hu - mean_hu) ** 2)
         features[f"{name} peak"] = 80 * np.log(shares @ np.exp(inside_hu / 80) + 1e-9)
         features |= {f"{name} above {level}": np.sqrt(shares @ _above(inside_hu, level)) for level in _LEVELS_HU}
-    solid = _above(hu, -300) * mask
+    solid = _above(hu, SOLID_HU) * mask
     far_from_solid = np.exp(-6 * smoothed(solid, max(2 * pixel_mm, 0.6 * spacing_mm[0])))
     features["haze"] = _share(far_from_solid * _above(hu, lung_hu + 90), weights["whole"])
     thick = ndimage.minimum_filter(hu, 3, axes=(1, 2))
-    features["thick solid"] = np.cbrt(_share(_above(thick, -400), weights["whole"]))
-    features["solid focus"] = np.log1p((_above(thick, -300) ** 2 * mask).sum() * spacing_mm.prod())
+    features["thick solid"] = np.cbrt(_share(_above(thick, BORDER_HU), weights["whole"]))
+    features["solid focus"] = np.log1p((_above(thick, SOLID_HU) ** 2 * mask).sum() * spacing_mm.prod())
     near = dilate(dilate(mask, 1, (0,)), 2, (1, 2)) & ~cavity[box]
-    features["mass"] = min(float(((hu - lung_hu) * near * (mask | (hu < -300))).sum()) / max(len(inside_hu), 1), 2000)
+    features["mass"] = min(
+        float(((hu - lung_hu) * near * (mask | (hu < SOLID_HU))).sum()) / max(len(inside_hu), 1), 2000
+    )
     return {name: float(value) for name, value in (features | _sharpness(lesion)).items()}
 
 

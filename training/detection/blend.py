@@ -11,20 +11,20 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from lungseg.imaging.hounsfield import BONE_FROM_HU, BORDER_HU
 from lungseg.imaging.masks import signed_distance
 from lungseg.imaging.resample import halve
-from lungseg.nodules.detection.volume import BRIGHTEST_HU, Volume
+from lungseg.nodules.detection.volume import Volume
 from training.detection.donors import Donor
 
 PLACES = {"free": 0.5, "vessel": 0.3, "pleura": 0.2}
 """Shares for nodules that did not lie on the pleura. Those that did go back onto it."""
 _SATURATED_HU = 20  # A nodule on a vessel gets no denser than tissue.
-_EDGE_HU = -400  # The wall begins here.
 _VESSEL_HU = -650  # A brighter voxel of 2 mm in the lung holds a vessel.
 _CROWDED_HU = -450  # A nodule would not show in denser surroundings.
 _APART_MM = 14  # Nodules lie this far apart, so that each is judged alone.
-_TRIES = 40
-_MARCH_MM = np.arange(0, 14, 0.5)
+_TRIES = 40  # A graft that finds no room in so many places is left out.
+_MARCH_MM = np.arange(0, 14, 0.5)  # The wall is sought at these distances from a place 4 to 7 mm inside the lung.
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,10 @@ def add_tissue(hu: np.ndarray, tissue: np.ndarray, centre: np.ndarray, turn: Rot
     tissue = ndimage.affine_transform(tissue, back, reach + back @ (starts - centre), host.shape, order=order)
     lung_hu = min(np.percentile(host[::2, ::2, ::2], 20), -600)
     ceiling = np.maximum(np.maximum(host, lung_hu * (1 - tissue)), _SATURATED_HU)
-    host[...] = np.minimum(host - lung_hu * tissue, np.minimum(ceiling, BRIGHTEST_HU))
+    host[...] = np.minimum(host - lung_hu * tissue, np.minimum(ceiling, BONE_FROM_HU))
 
 
-Pose = tuple[np.ndarray, Rotation]
+Placement = tuple[np.ndarray, Rotation]
 
 
 class _Sites:
@@ -92,7 +92,7 @@ class _Sites:
         self.vessels = np.argwhere((self.depth_mm > 4) & (halve(volume.hu) > _VESSEL_HU))
         self.rim = np.argwhere((self.depth_mm > 4) & (self.depth_mm < 7))
 
-    def in_lung(self, graft: Graft, on_vessel: bool) -> Pose | None:
+    def in_lung(self, graft: Graft, on_vessel: bool) -> Placement | None:
         voxel = self.rng.choice(self.vessels if on_vessel and len(self.vessels) else self.lung)
         centre = 2 * voxel + self.rng.uniform(-0.5, 1.5, 3)
         if on_vessel:
@@ -100,13 +100,13 @@ class _Sites:
         is_deep = self.depth_mm[tuple(voxel)] > 0.8 * graft.radius_mm
         return (centre, self._upright_turn()) if is_deep and self._has_air(centre, graft) else None
 
-    def on_pleura(self, graft: Graft) -> Pose | None:
+    def on_pleura(self, graft: Graft) -> Placement | None:
         voxel = self.rng.choice(self.rim)
         around = self.depth_mm[tuple(slice(max(index - 2, 0), index + 3) for index in voxel)]
         outwards = -np.array([gradient.mean() for gradient in np.gradient(around)])
         outwards /= np.linalg.norm(outwards) + 1e-6
         path = 2 * voxel + 0.5 + _MARCH_MM[:, None] * outwards
-        dense = ndimage.map_coordinates(self.hu, path.T, order=1, mode="nearest") > _EDGE_HU
+        dense = ndimage.map_coordinates(self.hu, path.T, order=1, mode="nearest") > BORDER_HU
         if dense[0] or not dense[dense.argmax() :].all():
             return None
         if graft.donor.to_wall_mm is None:

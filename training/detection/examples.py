@@ -9,11 +9,12 @@ import SimpleITK as sitk
 from scipy.spatial.distance import cdist
 
 from lungseg.imaging.grid import Grid
+from lungseg.imaging.hounsfield import BORDER_HU
 from lungseg.imaging.masks import closed, erode
 from lungseg.imaging.resample import halve
 from lungseg.learning.perceptron import Perceptron, train_perceptron
 from lungseg.nodules.detection.candidates import Spots, propose
-from lungseg.nodules.detection.features import coarse_features, describe
+from lungseg.nodules.detection.features import coarse_features, ray_features
 from lungseg.nodules.detection.rays import Pyramid
 from lungseg.nodules.detection.volume import (
     SIGMA_PER_VOXEL,
@@ -83,7 +84,7 @@ def host_examples(
         pilot = pilot or train_perceptron(coarse, labels >= 0, (24,), epochs=20, batch=128)
         rank = np.argsort(np.argsort(np.where(labels < 0, -pilot.logit(coarse), np.inf)))
         kept = (labels >= 0) | (rank < _HARD_NEGATIVES) | (rng.random(len(spots)) < _EASY_SHARE)
-        yield Examples(coarse[kept], describe(pyramid, spots[kept]), labels[kept])
+        yield Examples(coarse[kept], ray_features(pyramid, spots[kept]), labels[kept])
 
 
 def cube_examples(cube: Cube, rounds: int, rng: np.random.Generator) -> Iterator[Examples]:
@@ -96,7 +97,7 @@ def cube_examples(cube: Cube, rounds: int, rng: np.random.Generator) -> Iterator
         kept = (labels >= 0) | (to_face_mm > np.maximum(_CUBE_RIM_MM, 3 * spots.radii_mm))
         if kept.any():
             pyramid = Pyramid(volume.hu)
-            yield Examples(coarse_features(pyramid, spots[kept]), describe(pyramid, spots[kept]), labels[kept])
+            yield Examples(coarse_features(pyramid, spots[kept]), ray_features(pyramid, spots[kept]), labels[kept])
 
 
 def cube_volume(cube: Cube, scale: float = 1.0) -> tuple[Volume, np.ndarray]:
@@ -106,7 +107,7 @@ def cube_volume(cube: Cube, scale: float = 1.0) -> tuple[Volume, np.ndarray]:
     stretch = np.array([STANDARD_BLUR_MM[0] / SIGMA_PER_VOXEL, scale, scale])
     positions = [np.arange(int(size * scale)) * step / scale for size, step in zip(voxels.shape, stretch, strict=True)]
     hu = to_standard_resolution(voxels, stretch, positions)
-    lungs = halve(hu) < -400
+    lungs = halve(hu) < BORDER_HU
     volume = Volume(hu, lungs | erode(closed(lungs, 6)), Grid.isotropic(hu.shape, np.zeros(3), 1.0))
     return volume, scale * np.array([[*np.argwhere(inside).mean(axis=0), np.cbrt(inside.sum() * 0.75 / np.pi)]])
 

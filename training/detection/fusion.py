@@ -14,7 +14,7 @@ from lungseg.imaging.grid import Grid
 from lungseg.imaging.read import read_image
 from lungseg.memo import Memo
 from lungseg.nodules.crop import UprightScan
-from lungseg.nodules.detection.detect import looks_in
+from lungseg.nodules.detection.detect import judge_candidates
 from lungseg.nodules.detection.evidence import Fusion
 from lungseg.nodules.detection.second_look import SecondLook
 from lungseg.nodules.detection.volume import standard_volume
@@ -30,29 +30,29 @@ from training.nodules.hosts import HostFile, host_files
 
 FIRST_FUSION = Fusion({"screen": 0.25, "presence": 0.8, "large but no mass": -1.4}, -0.8)
 """It decides which candidates are looked at for training."""
-GRAFTS = 24
+GRAFTS = 24  # So many nodules fit into one scan without crowding it.
 _BLENDED_WEIGHT = 0.15
 """With it the blended nodules add up to about one a scan, which keeps the odds near those of a screening."""
 _SIGNS = dict.fromkeys(("screen", "presence", "mass"), 1)
 _SIGNS |= dict.fromkeys(("attached", "flat", "long", "haze", "in an organ", "large but no mass"), -1)
 """The evidence that can only count for, or only against, a lesion. So few scans could teach otherwise by chance."""
-_PENALTY = 1.0
+_PENALTY = 1.0  # It is a prior of unit variance on each standardised weight.
 
 
 @dataclass(frozen=True)
-class Row:
+class LabelledEvidence:
     patient: str
     evidence: dict[str, float]
     is_lesion: bool
     is_blended: bool
 
 
-def gather_rows(data: Path, model: OutlineModel, progress: Progress) -> list[Row]:
+def gather_rows(data: Path, model: OutlineModel, progress: Progress) -> list[LabelledEvidence]:
     """Return the candidates of every training scan, and nodules blended into those that taught no negatives.
 
     The blended nodules are those of the held-out patients, judged by the network that never saw them.
     """
-    files, rows = [file for file in host_files(data) if file.may_train], list[Row]()
+    files, rows = [file for file in host_files(data) if file.may_train], list[LabelledEvidence]()
     donors = [each for each in read_donors(data) if is_held_out(each.patient)]
     for number, file in enumerate(files):
         progress(number / len(files), f"Searching scan {number + 1} of {len(files)}")
@@ -66,15 +66,15 @@ def gather_rows(data: Path, model: OutlineModel, progress: Progress) -> list[Row
 
 def judged_rows(
     file: HostFile, image: sitk.Image, reference: Reference, model: OutlineModel, is_blended: bool = False
-) -> Iterator[Row]:
+) -> Iterator[LabelledEvidence]:
     """Yield the false candidates, and the best one of each lesion."""
     scan, lungs, found = UprightScan.of(image), segment_lungs(image), set[int]()
     judge = SecondLook(scan, model, FIRST_FUSION, tissue_map(scan, lungs, Memo()))
-    for look in sorted(looks_in(judge, lungs), key=lambda each: -each.odds):
+    for look in sorted(judge_candidates(judge, lungs), key=lambda each: -each.log_odds):
         verdict = reference.judge(scan.to_lps(look.point_mm))
         if verdict == FALSE or (verdict >= 0 and verdict not in found):
             found.add(verdict)
-            yield Row(file.patient, look.evidence, verdict >= 0, is_blended)
+            yield LabelledEvidence(file.patient, look.evidence, verdict >= 0, is_blended)
 
 
 def with_nodules(
@@ -91,7 +91,7 @@ def with_nodules(
     return grid.to_image(voxels), Reference(balls, np.empty((0, 4)))
 
 
-def fit_fusion(rows: Sequence[Row], features: Sequence[str] | None = None) -> Fusion:
+def fit_fusion(rows: Sequence[LabelledEvidence], features: Sequence[str] | None = None) -> Fusion:
     """Fit a logistic regression with a penalty on its standardised weights."""
     names = list(features or rows[0].evidence)
     values = np.array([[each.evidence[name] for name in names] for each in rows])
@@ -101,9 +101,9 @@ def fit_fusion(rows: Sequence[Row], features: Sequence[str] | None = None) -> Fu
     inputs, is_slope = np.column_stack([(values - centre) / spread, np.ones(len(rows))]), np.r_[np.ones(len(names)), 0]
 
     def loss(slopes: np.ndarray) -> tuple[float, np.ndarray]:
-        odds, penalised = inputs @ slopes, _PENALTY * is_slope * slopes
-        value = weights @ (np.logaddexp(0, odds) - labels * odds) + penalised @ slopes / 2
-        return value, inputs.T @ (weights * (expit(odds) - labels)) + penalised
+        log_odds, penalised = inputs @ slopes, _PENALTY * is_slope * slopes
+        value = weights @ (np.logaddexp(0, log_odds) - labels * log_odds) + penalised @ slopes / 2
+        return value, inputs.T @ (weights * (expit(log_odds) - labels)) + penalised
 
     bounds = [{1: (0, None), -1: (None, 0), 0: (None, None)}[_SIGNS.get(name, 0)] for name in (*names, "")]
     *slopes, bias = minimize(loss, np.zeros(len(names) + 1), jac=True, bounds=bounds).x

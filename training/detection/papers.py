@@ -21,11 +21,11 @@ _KERNEL_WIDTH = 0.4  # It scales the standardised features for the Gaussian kern
 _FALSE_REGIONS = {0.5: 6, 1.0: 80}
 """How many false regions of a training scan pass the cut-off of two sensitivities."""
 
-Rows = tuple[np.ndarray, np.ndarray]
+RegionRows = tuple[np.ndarray, np.ndarray]
 """The features of regions, and whether each is a nodule."""
 
 
-def paper_examples(scan: MarkedScan, donors: Sequence[Donor], rng: np.random.Generator) -> dict[str, Rows]:
+def paper_examples(scan: MarkedScan, donors: Sequence[Donor], rng: np.random.Generator) -> dict[str, RegionRows]:
     volume, nodules, unsure = altered_scan(scan, donors, rng)
     rows = {}
     for method in DENSE_CLASS:
@@ -38,7 +38,7 @@ def paper_examples(scan: MarkedScan, donors: Sequence[Donor], rng: np.random.Gen
     return rows
 
 
-def fit_paper_classifiers(scans: Sequence[Mapping[str, Rows]]) -> PaperClassifiers:
+def fit_paper_classifiers(scans: Sequence[Mapping[str, RegionRows]]) -> PaperClassifiers:
     classifiers: dict[str, Svm | Perceptron] = {}
     calibrations = {}
     for method in DENSE_CLASS:

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
-from lungseg.nodules.detection.volume import BRIGHTEST_HU, STANDARD_BLUR_MM
+from lungseg.imaging.hounsfield import BONE_FROM_HU
+from lungseg.nodules.detection.volume import STANDARD_BLUR_MM
 
-_NOISE_TILE = 96
+_NOISE_TILE = 96  # The noise repeats after so many voxels, which is far beyond what a candidate's rays reach.
 
 
 def rescan(hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -17,7 +18,7 @@ def rescan(hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     hu += np.clip(hu / np.float32(-850), 0, 1) * lung_shift_hu
     hu += (hu + np.float32(850)) * (gain - 1)
     hu += _noise(hu.shape, rng.exponential(12), rng)
-    return np.minimum(hu, BRIGHTEST_HU, out=hu)
+    return np.minimum(hu, BONE_FROM_HU, out=hu)
 
 
 def with_other_kernel(hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.nodules.detection.candidates import Spots, propose
-from lungseg.nodules.detection.features import coarse_features, describe
+from lungseg.nodules.detection.features import coarse_features, ray_features
 from lungseg.nodules.detection.rays import Pyramid
 from lungseg.nodules.detection.screen import shipped_detector
 from lungseg.nodules.detection.volume import Volume, standard_volume
@@ -95,7 +95,7 @@ def _ranked_spots(volume: Volume) -> Spots:
     """Return the spots that the detector's screen takes for nodules, the likeliest first."""
     detector, spots, pyramid = shipped_detector(), propose(volume), Pyramid(volume.hu)
     spots = spots[np.argsort(-detector.gate.logit(coarse_features(pyramid, spots)))[:_GATED_SPOTS]]
-    return spots[np.argsort(-detector.scores(describe(pyramid, spots)))] if len(spots) else spots
+    return spots[np.argsort(-detector.scores(ray_features(pyramid, spots)))] if len(spots) else spots
 
 
 def _cube_mimics(cube: Cube) -> np.ndarray:

@@ -22,7 +22,7 @@ _LEAST_RESPONSE_HU = (14.0, 8.0)
 """For the finest scale, where noise is strongest, and for the others."""
 _MOST_PER_SCALE = 2500  # It bounds the work in a noisy or diseased lung.
 _LEAST_CORE_MM = 6.0  # A thinner core is a vessel, or a nodule that the blobs find.
-_SLAB, _VOXELS_IN_CACHE = 28, 2**17
+_SLAB, _VOXELS_IN_CACHE = 28, 2**17  # A slab of so many slices is one thread's work.
 _SLAB_MARGIN = 8  # The wider Gaussian reaches six voxels, and the differences and the neighbours one each.
 _NEIGHBOURS = np.array([offset for offset in np.ndindex(3, 3, 3) if offset != (1, 1, 1)]) - 1
 

@@ -23,7 +23,7 @@ from lungseg.nodules.detection.evidence import shipped_fusion
 from lungseg.nodules.detection.papers.pipeline import paper_candidates, shipped_paper_classifiers
 from lungseg.nodules.detection.result import LIKELY_FROM, Candidate, Detection, score_cutoff
 from lungseg.nodules.detection.screen import candidates_at, screen, shipped_detector
-from lungseg.nodules.detection.second_look import Look, SecondLook
+from lungseg.nodules.detection.second_look import JudgedCandidate, SecondLook
 from lungseg.nodules.detection.volume import standard_volume
 from lungseg.nodules.location import side_at
 from lungseg.nodules.measure import THICKEST_SLICES_MM
@@ -86,8 +86,10 @@ def detect_nodules(
     if method == "auto":
         scan, memo = UprightScan.of(hu_image), memo or Memo()
         chest = tissue_map(scan, given, memo, anatomy, span(report, 0.0, 0.3))
-        looks = looks_in(SecondLook(scan, shipped_outline_model(), shipped_fusion(), chest), given, span(report, 0.3))
-        found, diffuse = listed(scan, looks, find_opacities(hu_image, given, memo=memo))
+        looks = judge_candidates(
+            SecondLook(scan, shipped_outline_model(), shipped_fusion(), chest), given, span(report, 0.3)
+        )
+        found, diffuse = ranked_candidates(scan, looks, find_opacities(hu_image, given, memo=memo))
         warnings, name = warnings + diffuse, shipped_detector().provenance["name"]
     else:
         volume = standard_volume(hu_image, given)
@@ -105,27 +107,29 @@ def detect_nodules(
     return Detection(candidates, tuple(dict.fromkeys(warnings)), name)
 
 
-def looks_in(judge: SecondLook, lungs: LungResult, progress: Progress | None = None) -> list[Look]:
+def judge_candidates(judge: SecondLook, lungs: LungResult, progress: Progress | None = None) -> list[JudgedCandidate]:
     """Return the second look at the masses that reach into the lungs, and at the best of the screened candidates."""
-    return judge.at(_spots(judge.scan, lungs, judge.chest, span(progress, 0.1, 0.5)), span(progress, 0.5))
+    return judge.at(_screened(judge.scan, lungs, judge.chest, span(progress, 0.1, 0.5)), span(progress, 0.5))
 
 
-def _spots(scan: UprightScan, lungs: LungResult, chest: TissueMap | None, progress: Progress) -> list[Candidate]:
-    volume, spots = standard_volume(scan.image, lungs), list[Candidate]()
+def _screened(scan: UprightScan, lungs: LungResult, chest: TissueMap | None, progress: Progress) -> list[Candidate]:
+    volume, masses = standard_volume(scan.image, lungs), list[Candidate]()
     if chest:
         own = replace(scan.grid, shape=chest.tissues.shape, spacing_mm=chest.spacing_mm)
         inside = volume.grid.halved().read_mask(chest.tissues & np.uint8(Tissue.MASS) > 0, own)
-        masses = mass_spots(connected_to(inside, inside & volume.lungs))
-        spots = candidates_at(volume, zip(masses.centres, masses.radii_mm, [_MASS_SCORE] * len(masses), strict=True))
-    return spots + screen(volume, shipped_detector(), progress)
+        spots = mass_spots(connected_to(inside, inside & volume.lungs))
+        masses = candidates_at(volume, zip(spots.centres, spots.radii_mm, [_MASS_SCORE] * len(spots), strict=True))
+    return masses + screen(volume, shipped_detector(), progress)
 
 
-def listed(scan: UprightScan, looks: list[Look], opacities: Opacities) -> tuple[list[Candidate], tuple[str, ...]]:
+def ranked_candidates(
+    scan: UprightScan, looks: list[JudgedCandidate], opacities: Opacities
+) -> tuple[list[Candidate], tuple[str, ...]]:
     """Return the candidates, best first, and a warning if some were taken for parts of a diffuse disease."""
     extent, found, in_pattern = opacities.extent(), [], 0
     for look in looks:
         point_lps = scan.to_lps(look.point_mm)
-        score = expit(look.odds) * np.interp(np.log(look.diameter_mm), np.log(_SIZES_MM), _SUREST)
+        score = expit(look.log_odds) * np.interp(np.log(look.diameter_mm), np.log(_SIZES_MM), _SUREST)
         if extent.is_diffuse and not _stands_out(look, point_lps, opacities):
             in_pattern += score >= LIKELY_FROM
             score *= LIKELY_FROM / 2
@@ -137,8 +141,8 @@ def listed(scan: UprightScan, looks: list[Look], opacities: Opacities) -> tuple[
     return sorted(found, key=lambda each: -each.score), warnings if extent.is_diffuse else ()
 
 
-def _stands_out(look: Look, point_lps: np.ndarray, opacities: Opacities) -> bool:
-    """Tell whether a find is a mass in the tissue map, or a solid nodule in clear lung."""
+def _stands_out(look: JudgedCandidate, point_lps: np.ndarray, opacities: Opacities) -> bool:
+    """Tell whether a candidate is a mass in the tissue map, or a solid nodule in clear lung."""
     if look.evidence["mass"] > _MASS_SHARE:
         return True
     if look.diameter_mm > LARGEST_NODULE_MM or look.estimate.texture < _SOLID_TEXTURE:

@@ -17,24 +17,24 @@ from lungseg.nodules.tissue_map import Tissue, TissueMap
 from lungseg.nodules.view import POSITIONS
 
 FUSION_FILE, _KIND = "fusion.npz", "candidate fusion"
-_MOST_ODDS = 9.0  # Log odds beyond this say no more.
+_MOST_LOG_ODDS = 9.0  # Log odds beyond this say no more.
 
 
-def evidence_of(screen_score: float, find: Estimate, chest: TissueMap | None) -> dict[str, float]:
+def evidence_of(screen_score: float, estimate: Estimate, chest: TissueMap | None) -> dict[str, float]:
     """Return the two opinions, and what neither has learned enough of. Without a map, nothing speaks against a mass."""
 
     def share(tissue: Tissue) -> float:
-        return float(chest.has(tissue, find.points_mm).mean()) if chest else 0.0
+        return float(chest.has(tissue, estimate.points_mm).mean()) if chest else 0.0
 
-    around = find.hu[dilate(dilate(find.near), 2) & ~find.near & (find.hu < SOLID_HU)]
-    spreads = np.sqrt(np.linalg.eigvalsh(np.cov(POSITIONS[dilate(find.part)].T)) + 0.1)
-    size = float(np.log2(find.diameter_mm / LARGE_MM))
+    around = estimate.hu[dilate(dilate(estimate.near), 2) & ~estimate.near & (estimate.hu < SOLID_HU)]
+    spreads = np.sqrt(np.linalg.eigvalsh(np.cov(POSITIONS[dilate(estimate.part)].T)) + 0.1)
+    size = float(np.log2(estimate.diameter_mm / LARGE_MM))
     masses = share(Tissue.LUNGS_MASS), share(Tissue.ANATOMYS_MASS)
     return {
-        "screen": float(np.clip(logit(screen_score), -_MOST_ODDS, _MOST_ODDS)),
-        "presence": float(np.clip(find.presence, -_MOST_ODDS, _MOST_ODDS)),
+        "screen": float(np.clip(logit(screen_score), -_MOST_LOG_ODDS, _MOST_LOG_ODDS)),
+        "presence": float(np.clip(estimate.presence, -_MOST_LOG_ODDS, _MOST_LOG_ODDS)),
         "size": min(size, 0.0),
-        "attached": find.attached_share,
+        "attached": estimate.attached_share,
         "flat": float(np.log(spreads[1] / spreads[0])),
         "long": float(np.log(spreads[2] / spreads[1])),
         "haze": float(np.median(around) if around.size else SOLID_HU) / -AIR_HU,
@@ -51,7 +51,7 @@ class Fusion:
     weights: Mapping[str, float]
     bias: float
 
-    def odds(self, evidence: Mapping[str, float]) -> float:
+    def log_odds(self, evidence: Mapping[str, float]) -> float:
         """Return the log odds that a candidate is a lesion."""
         return self.bias + sum(weight * evidence[name] for name, weight in self.weights.items())
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lungseg.imaging.hounsfield import CALCIUM_HU, SOFT_TISSUE_HU
+from lungseg.imaging.hounsfield import BORDER_HU, CALCIUM_HU, SOFT_TISSUE_HU
 from lungseg.nodules.detection.candidates import Spots
 from lungseg.nodules.detection.rays import DIRECTIONS, FEW, OPPOSITE, Pyramid, widen, without_narrow_peaks
 from lungseg.progress import Progress, span
@@ -17,9 +17,9 @@ from lungseg.threads import side_by_side
 SHELLS = np.array([0.25, 0.55, 0.8, 1.05, 1.3, 1.6, 1.95, 2.35, 2.8, 3.3, 3.9, 4.6], np.float32)
 """Distances from the centre, in radii of the candidate."""
 _CONTEXT_MM = np.array([12, 20], np.float32)  # These distances tell the hilum from the periphery.
-_COARSE_SHELLS = np.array([0.4, 0.9, 1.4, 2.1], np.float32)
+_COARSE_SHELLS = np.array([0.4, 0.9, 1.4, 2.1], np.float32)  # They lie inside, on and twice beyond the border.
 _LEAST_CONTRAST_HU = 50  # Dividing by less would turn noise into shape.
-_FAT_RANGE_HU, _WALL_HU = (-200, -40), -400
+_FAT_RANGE_HU = (-200, -40)  # Fat beside a spot tells the mediastinum and the wall from a lesion.
 _BATCH = 128  # The rays of so many spots stay in the processor's cache.
 _OUTER = np.einsum("di,dj->dij", DIRECTIONS, DIRECTIONS).reshape(-1, 9)
 
@@ -37,7 +37,7 @@ def coarse_features(pyramid: Pyramid, spots: Spots) -> np.ndarray:
     return np.vstack([np.log(spots.radii_mm), *columns], dtype=np.float32).T
 
 
-def describe(pyramid: Pyramid, spots: Spots, progress: Progress | None = None) -> np.ndarray:
+def ray_features(pyramid: Pyramid, spots: Spots, progress: Progress | None = None) -> np.ndarray:
     """Return one row of features for each of at least one spot."""
 
     def rows_of(batch: Spots) -> np.ndarray:
@@ -140,7 +140,7 @@ def _context(hu: np.ndarray) -> Columns:
     """Describe the surroundings at fixed distances, which tell the hilum from the periphery."""
     for shell in np.minimum(hu, np.float32(SOFT_TISSUE_HU)):
         smooth = without_narrow_peaks(shell, 2)
-        yield from (_quantiles(shell, 0.2)[0], (smooth > _WALL_HU).mean(axis=0))
+        yield from (_quantiles(shell, 0.2)[0], (smooth > BORDER_HU).mean(axis=0))
         yield np.sqrt((shell - smooth).mean(axis=0))
 
 

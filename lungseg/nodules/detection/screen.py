@@ -16,7 +16,7 @@ from lungseg.learning.perceptron import Perceptron
 from lungseg.learning.svm import Svm
 from lungseg.modelfile import SHIPPED, load_model, prefixed, save_model
 from lungseg.nodules.detection.candidates import Spots, propose
-from lungseg.nodules.detection.features import coarse_features, describe
+from lungseg.nodules.detection.features import coarse_features, ray_features
 from lungseg.nodules.detection.rays import Pyramid
 from lungseg.nodules.detection.result import Candidate, score_cutoff
 from lungseg.nodules.detection.volume import Volume
@@ -25,12 +25,12 @@ from lungseg.progress import Progress, span
 KIND, _VERSION = "nodule detector", 2
 _GATE_INPUTS, _SVM_INPUTS = ("short-ray features",), ("ray features",)
 DETECTOR_FILE, DETECTOR_NAME = "detector.npz", "LIDC-IDRI detector"
-_GATE_LOGIT = -3.5
+_GATE_LOGIT = -3.5  # In the training scans, a laxer gate passes more spots and lists no more nodules.
 _APART_RADII, _APART_MM = 1.3, 4.0  # Spots that lie closer than either overlap.
 _JOINED_RADII, _JOINED_MM = 2.0, 4.0  # Spots up to this far apart may be bulges of one lesion.
 _DEEPEST_DIP = 0.75
 """The least share of the fainter spot's contrast that the way between two spots of one lesion keeps."""
-_WAY = np.linspace(0, 1, 16)
+_WAY = np.linspace(0, 1, 16)  # The way between two spots is read at these shares of its length.
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ def screen(volume: Volume, detector: Detector, progress: Progress | None = None)
     spots = spots[detector.gate.logit(coarse_features(pyramid, spots)) > _GATE_LOGIT]
     if not spots:
         return []
-    scores = detector.scores(describe(pyramid, spots, span(progress, 0.7, 1.0)))
+    scores = detector.scores(ray_features(pyramid, spots, span(progress, 0.7, 1.0)))
     kept = scores >= score_cutoff(1.0) / 4
-    return candidates_at(volume, lesions(volume.hu, spots[kept], scores[kept]))
+    return candidates_at(volume, merged_spots(volume.hu, spots[kept], scores[kept]))
 
 
 def candidates_at(volume: Volume, balls: Iterable[tuple[np.ndarray, float, float]]) -> list[Candidate]:
@@ -79,7 +79,7 @@ def candidates_at(volume: Volume, balls: Iterable[tuple[np.ndarray, float, float
     ]
 
 
-def lesions(hu: np.ndarray, spots: Spots, scores: np.ndarray) -> Iterator[tuple[np.ndarray, float, float]]:
+def merged_spots(hu: np.ndarray, spots: Spots, scores: np.ndarray) -> Iterator[tuple[np.ndarray, float, float]]:
     """Yield the centre, radius and score of each lesion, best first.
 
     Every bulge of a lumpy lesion looks like a small nodule, so a spot absorbs the worse ones that overlap or join it.

@@ -9,12 +9,11 @@ from lungseg.ct.result import LungResult
 from lungseg.errors import InputError
 from lungseg.imaging.box_mask import read_masks
 from lungseg.imaging.grid import Grid, bounding_box
-from lungseg.imaging.hounsfield import clean_hu
+from lungseg.imaging.hounsfield import BONE_FROM_HU, clean_hu
 from lungseg.imaging.masks import closed, dilate
 from lungseg.imaging.resample import apply_matrices, gaussian_matrix
 from lungseg.nodules.crop import UprightScan
 
-BRIGHTEST_HU = 400.0  # Bone and metal are capped, so that their blur does not outshine a nodule.
 STANDARD_BLUR_MM = (1.1, 0.65, 0.65)
 """Along z, y and x: the sigma of 2.5 mm slices with a soft kernel. Sharper scans are smoothed to it."""
 SIGMA_PER_VOXEL = 0.42  # A voxel's own blur has about this sigma, in units of its size.
@@ -65,7 +64,7 @@ def to_standard_resolution(voxels: np.ndarray, spacing_zyx: np.ndarray, position
     """Return the HU at the standard resolution, at positions along each axis that count from the first voxel."""
     matrices = list(map(_resampling_matrix, voxels.shape, spacing_zyx, positions_mm, STANDARD_BLUR_MM))
     hu = apply_matrices(voxels, matrices, clean_hu)
-    return np.minimum(hu, BRIGHTEST_HU, out=hu)
+    return np.minimum(hu, BONE_FROM_HU, out=hu)
 
 
 def _resampling_matrix(size: int, spacing_mm: float, positions_mm: np.ndarray, blur_mm: float) -> np.ndarray:

@@ -15,7 +15,7 @@ _REACH = 2.0  # A class that runs on for this many units of the view's scale is 
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class GreySample:
     """A box of grey values, of which ``window`` covers the lesion and a rim around it."""
 
     hu: np.ndarray
@@ -25,7 +25,7 @@ class Sample:
     lesion_hu: float
 
     @classmethod
-    def of(cls, region: Region) -> "Sample":
+    def of(cls, region: Region) -> "GreySample":
         return cls(region.hu, region.spacing_mm, region.window, region.lung_hu, region.lesion_hu)
 
     @property
@@ -47,7 +47,7 @@ class Classes(NamedTuple):
     fit: HistogramFit | None = None
 
 
-def by_grey(fit: Callable[[np.ndarray], Mixture], sample: Sample) -> Classes:
+def by_grey(fit: Callable[[np.ndarray], Mixture], sample: GreySample) -> Classes:
     """Classify by a mixture of the histogram. Beyond its outermost means, darker is lung and brighter is lesion."""
     mixture = fit(sample.counts)
     table = sample.lesion_shares(mixture.means_hu) @ mixture.posteriors()

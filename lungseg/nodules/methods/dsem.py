@@ -10,7 +10,7 @@ from lungseg.nodules.methods.mixture import LEVELS, Mixture, quantiles
 COMPONENTS = 4  # They suffice for lung, the blurred border, ground glass and solid tissue.
 STEPS = 200  # The chain never converges, so the best of this many steps is kept.
 _LEAST_WEIGHT = 0.02  # A lighter component has too few voxels for its moments.
-_K_MEANS_STEPS = 20
+_K_MEANS_STEPS = 20  # It only starts the chain, so it need not converge.
 _LEAST_GAIN, _PATIENCE = 2e-4, 8  # The paper gives no stopping rule. Ours is so many steps without this gain.
 
 

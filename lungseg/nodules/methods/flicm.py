@@ -3,17 +3,17 @@
 import numpy as np
 from scipy import ndimage
 
-from lungseg.nodules.methods.classes import Classes, Sample, neighbour_sum, neighbour_weights
+from lungseg.imaging.hounsfield import ENHANCED_TISSUE_HU
+from lungseg.nodules.methods.classes import Classes, GreySample, neighbour_sum, neighbour_weights
 
 CLUSTERS = 5  # They start evenly spaced from the lung's grey value to the lesion's.
 _MOST_STEPS, _TOLERANCE_HU = 15, 2.0  # A smaller move of the prototypes lies far below the noise.
-_CAPPED_HU = 150.0  # Bone and calcium are capped, so that they take no cluster.
 _NEIGHBOURS_WEIGHT = 3.66
 """What the paper's 8 neighbours weigh together. The 26 of a volume would weigh 11, and erase a small nodule."""
 
 
-def classify(sample: Sample) -> Classes:
-    hu = wiener(np.minimum(sample.hu, min(sample.lesion_hu + 150, _CAPPED_HU)))
+def classify(sample: GreySample) -> Classes:
+    hu = wiener(np.minimum(sample.hu, min(sample.lesion_hu + 150, ENHANCED_TISSUE_HU)))
     start = np.linspace(sample.lung_hu, sample.lesion_hu, CLUSTERS)
     prototypes, memberships = fit_flicm(hu, sample.spacing_mm, sample.window, start)
     return Classes(np.tensordot(sample.lesion_shares(prototypes), memberships, 1))

@@ -14,12 +14,12 @@ Values = np.ndarray | float
 _SHAPES = np.geomspace(400, 0.3, 300)
 _VARIATIONS = np.sqrt(np.expm1(gammaln(1 + 2 / _SHAPES) - 2 * gammaln(1 + 1 / _SHAPES)))
 """The coefficient of variation of a Weibull distribution with each of ``_SHAPES``."""
-ZERO_HU = -1100.0
+ZERO_HU = -1100.0  # It lies below air, so that every grey level is positive.
 BIN_HU = 12.0  # Narrower bins would stay empty in a small nodule.
 LEVELS = np.arange(76.0, 1600.0, BIN_HU)
 """The bins' centres, from air to 500 HU. What is denser counts in the last bin."""
 LEAST_SD = 0.6 * BIN_HU  # No component may collapse into one bin.
-_MOST_INDEPENDENT_VOXELS = 1500
+_MOST_INDEPENDENT_VOXELS = 1500  # See ``description_length``.
 _LEAST_LOG = -200.0  # It keeps every posterior defined.
 
 

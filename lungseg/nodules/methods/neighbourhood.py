@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lungseg.nodules.methods.classes import Classes, Sample, neighbour_sum, neighbour_weights
+from lungseg.nodules.methods.classes import Classes, GreySample, neighbour_sum, neighbour_weights
 from lungseg.nodules.methods.dsem import COMPONENTS, k_means
 from lungseg.nodules.methods.mixture import LEAST_SD, LEVELS, Mixture, bins_of
 
@@ -13,14 +13,14 @@ _STEPS, _RATE = 8, 0.7  # The start from k-means is close, so a few long steps s
 _NUDGE = 0.01  # This is the step of the numerical gradient, in standard deviations.
 
 
-def classify(sample: Sample) -> Classes:
+def classify(sample: GreySample) -> Classes:
     mixture, posteriors = fit_neighbourhood(sample)
     membership = np.tensordot(sample.lesion_shares(mixture.means_hu).astype(np.float32), posteriors, 1)
     membership[sample.hu > sample.lesion_hu] = 1
     return Classes(membership, mixture.scored(sample.counts))
 
 
-def fit_neighbourhood(sample: Sample, components: int = COMPONENTS) -> tuple[Mixture, np.ndarray]:
+def fit_neighbourhood(sample: GreySample, components: int = COMPONENTS) -> tuple[Mixture, np.ndarray]:
     """Return the mixture, and each component's posterior at each voxel."""
     windowed = bins_of(sample.hu[sample.window])
     mixture = Mixture.of_classes(k_means(sample.counts, components))

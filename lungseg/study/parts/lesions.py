@@ -10,9 +10,9 @@ from scipy.spatial import KDTree
 
 from lungseg.ct.lobes.location import is_on_fissure, lobe_of
 from lungseg.ct.result import LungResult
+from lungseg.nodules.finder import KEPT_STEPS
 from lungseg.nodules.measure import measure_outline, with_side
 from lungseg.nodules.result import EDITED, SUSPICION_NOTE, LobePlace, NoduleResult
-from lungseg.nodules.search import KEPT_STEPS
 from lungseg.nodules.segment import outline_lesion
 from lungseg.notices import OPERATOR, Notice
 from lungseg.progress import Progress

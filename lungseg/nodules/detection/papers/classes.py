@@ -5,17 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from lungseg.imaging.hounsfield import SOFT_TISSUE_HU
+from lungseg.imaging.hounsfield import DENSE_TISSUE_HU, SOFT_TISSUE_HU
 from lungseg.nodules.methods import flicm, neighbourhood
 from lungseg.nodules.methods.apso import fit_swarm
-from lungseg.nodules.methods.classes import Sample
+from lungseg.nodules.methods.classes import GreySample
 from lungseg.nodules.methods.dsem import fit_dsem, fit_improved
 from lungseg.nodules.methods.mixture import LEVELS, Mixture, bins_of, histogram
 
 _FLICM_CLUSTERS = 3  # They stand for lung, blurred borders and tissue.
 _LEARNT_SLICES = 9
 """The methods with neighbours learn their classes on this many slices, spread over the lungs."""
-_SLAB, _OVERLAP, _SWEEPS = 12, 1, 2
+_SLAB, _OVERLAP = 12, 1  # Slabs bound the memory, and a voxel at their face still has its neighbours.
+_SWEEPS = 2  # Each sweep costs a pass over the lungs, and the classes are already fitted.
 
 
 def median_filtered(hu: np.ndarray) -> np.ndarray:
@@ -50,7 +51,7 @@ def _by_neighbourhood(hu: np.ndarray, lungs: np.ndarray, spacing_mm: np.ndarray)
 
 
 def _by_flicm(hu: np.ndarray, lungs: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
-    hu = flicm.wiener(np.minimum(hu, 2 * SOFT_TISSUE_HU))
+    hu = flicm.wiener(np.minimum(hu, DENSE_TISSUE_HU))
     sample = _few_slices(hu, lungs, spacing_mm)
     start = np.linspace(sample.lung_hu, sample.lesion_hu, _FLICM_CLUSTERS)
     prototypes, _ = flicm.fit_flicm(sample.hu, sample.spacing_mm, sample.window, start)
@@ -58,11 +59,11 @@ def _by_flicm(hu: np.ndarray, lungs: np.ndarray, spacing_mm: np.ndarray) -> np.n
     return np.concatenate([each.argmax(axis=0) == prototypes.argmax() for each in slabs]) & lungs
 
 
-def _few_slices(hu: np.ndarray, lungs: np.ndarray, spacing_mm: np.ndarray) -> Sample:
+def _few_slices(hu: np.ndarray, lungs: np.ndarray, spacing_mm: np.ndarray) -> GreySample:
     layers = np.flatnonzero(lungs.any(axis=(1, 2)))
     step = 1 + len(layers) // _LEARNT_SLICES
     hu, lungs = hu[layers[step // 2 :: step]], lungs[layers[step // 2 :: step]]
-    return Sample(hu, spacing_mm * (step, 1, 1), lungs, float(np.median(hu[lungs])), SOFT_TISSUE_HU)
+    return GreySample(hu, spacing_mm * (step, 1, 1), lungs, float(np.median(hu[lungs])), SOFT_TISSUE_HU)
 
 
 def _in_slabs(hu: np.ndarray, shares: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:

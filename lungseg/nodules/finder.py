@@ -49,7 +49,7 @@ def _nearness(point_mm: np.ndarray, lesion: Estimate, view: View) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class LesionFinder:
     """The marks are (z, y, x) millimetres in the scan. At least one of them is in the lesion."""
 
     scan: UprightScan
@@ -58,7 +58,7 @@ class Search:
     chest: TissueMap | None = None
     """It is given with the mass network. All the networks then vote on every view."""
 
-    def first_find(self, start: View | None = None) -> Estimate:
+    def first_estimate(self, start: View | None = None) -> Estimate:
         """Return the lesion of the click or the diameter: the vote of mirror images where the search comes to rest.
 
         A first view can be too wide for a speck. So without a ``start``, a doubtful click is tried again from closer.
@@ -73,29 +73,32 @@ class Search:
         return self.predict(self.view_for(best), _VOTES)
 
     def corrected(self, estimate: Estimate, marks: Marks, memo: Memo) -> Estimate:
-        """Return the first find, corrected by one further point of ``marks`` after another.
+        """Return the first estimate, corrected by one further point of ``marks`` after another.
 
         An include point can only add to the outline and an exclude point only take away, so none undoes another.
         The memo keeps each step, so one more point costs one more step.
         """
-        steps: list[tuple[Callable[[Search, Estimate], Estimate], Marks]] = [(Search._reaching_click, marks.first)]
-        grown = replace(marks.first, include=marks.include)
-        steps += [(Search._grown, replace(grown, include=marks.include[: n + 1])) for n in range(len(marks.include))]
-        steps += [(Search._trimmed, replace(grown, exclude=marks.exclude[: n + 1])) for n in range(len(marks.exclude))]
-        for step, some in steps:
-            estimate = memo.call(step, replace(self, marks=some), estimate, key=(estimate, some.key), kept=KEPT_STEPS)
+
+        def after(step: Callable[[LesionFinder, Estimate], Estimate], last: Estimate, some: Marks) -> Estimate:
+            return memo.call(step, replace(self, marks=some), last, key=(last, some.key), kept=KEPT_STEPS)
+
+        estimate = after(LesionFinder._reaching_click, estimate, marks.first)
+        for count in range(1, len(marks.include) + 1):
+            estimate = after(LesionFinder._grown, estimate, replace(marks.first, include=marks.include[:count]))
+        for count in range(1, len(marks.exclude) + 1):
+            estimate = after(LesionFinder._trimmed, estimate, replace(marks, exclude=marks.exclude[:count]))
         return estimate
 
-    def _reaching_click(self, find: Estimate) -> Estimate:
-        """Grow a find to a click on tissue beside it. One that lies far from the click is not what the user meant."""
+    def _reaching_click(self, estimate: Estimate) -> Estimate:
+        """Grow an estimate to a click on tissue beside it. One that lies far from it is not what the user meant."""
         click = self.marks.click
-        if not (len(click) and (away_mm := find.distance_mm(click[0]))):
-            return find
+        if not (len(click) and (away_mm := estimate.distance_mm(click[0]))):
+            return estimate
         is_on_tissue = self.scan.voxels[self.scan.index_of(click[0])] > AERATED_HU
         near_mm = _NEAR_PIXELS * self.scan.pixel_mm + self.scan.spacing_mm[0] / 2
-        if away_mm > near_mm + is_on_tissue * _NEAR_SHARE * find.diameter_mm:
-            find = replace(find, presence=-np.inf)
-        return replace(self, marks=replace(self.marks, include=click))._grown(find) if is_on_tissue else find
+        if away_mm > near_mm + is_on_tissue * _NEAR_SHARE * estimate.diameter_mm:
+            estimate = replace(estimate, presence=-np.inf)
+        return replace(self, marks=replace(self.marks, include=click))._grown(estimate) if is_on_tissue else estimate
 
     def _grown(self, last: Estimate) -> Estimate:
         view = self._showing_marks(last.view)
@@ -184,28 +187,31 @@ class Search:
         return View(view.centre_mm, max(view.scale_mm, farthest_mm / _FARTHEST_MARK))
 
 
-def may_be_mass(find: Estimate) -> bool:
-    """Tell whether a find needs the map: a mass that meets other tissue, or what could be a part of one."""
-    if find.diameter_mm > LARGEST_NODULE_MM:
-        return find.attached_share > ON_WALL_SHARE
-    return find.attached_share > _EMBEDDED_SHARE and (find.diameter_mm > LARGE_MM or find.presence < DOUBTED_BELOW)
+def may_be_mass(estimate: Estimate) -> bool:
+    """Tell whether an estimate needs the map: a mass that meets other tissue, or what could be a part of one."""
+    if estimate.diameter_mm > LARGEST_NODULE_MM:
+        return estimate.attached_share > ON_WALL_SHARE
+    may_be_part = estimate.diameter_mm > LARGE_MM or estimate.presence < DOUBTED_BELOW
+    return may_be_part and estimate.attached_share > _EMBEDDED_SHARE
 
 
-def reconsidered(search: Search, find: Estimate, chest: TissueMap, network: UNet | None) -> tuple[Search, Estimate]:
-    """Return the mass that a find is or is part of, or else the find, with the search that is to correct it.
+def reconsidered(
+    finder: LesionFinder, estimate: Estimate, chest: TissueMap, network: UNet | None
+) -> tuple[LesionFinder, Estimate]:
+    """Return the mass that an estimate is or is part of, or else the estimate, with the finder that is to correct it.
 
     The mass network takes in collapse where a prompt network stops short, so the two draw together.
     Whether there is a lesion follows from the prompt networks and from the map.
     """
-    inside_mm = search.marks.inside[0]
+    inside_mm = finder.marks.inside[0]
     is_in_mass = bool(chest.has(Tissue.MASS, inside_mm))
-    if not is_in_mass and chest.has(Tissue.LUNG | Tissue.MASS, find.points_mm).mean() < _RIM_SHARE:
-        find = replace(find, presence=-np.inf)
-    if network is None or not (is_in_mass or find.diameter_mm > LARGEST_NODULE_MM):
-        return search, find
-    with_map = replace(search, networks=(network, search.networks[0]), chest=chest)
-    ball = View.of_ball(inside_mm, float(np.clip(find.diameter_mm / 2, *_FIRST_RADII_MM)), search.scan.pixel_mm)
-    mass = with_map.first_find(find.view if len(search.marks.diameter) else ball)
-    if max(mass.diameter_mm, find.diameter_mm) <= LARGEST_NODULE_MM:
-        return search, find
-    return with_map, replace(mass, presence=find.presence, texture=find.texture)
+    if not is_in_mass and chest.has(Tissue.LUNG | Tissue.MASS, estimate.points_mm).mean() < _RIM_SHARE:
+        estimate = replace(estimate, presence=-np.inf)
+    if network is None or not (is_in_mass or estimate.diameter_mm > LARGEST_NODULE_MM):
+        return finder, estimate
+    with_map = replace(finder, networks=(network, finder.networks[0]), chest=chest)
+    ball = View.of_ball(inside_mm, float(np.clip(estimate.diameter_mm / 2, *_FIRST_RADII_MM)), finder.scan.pixel_mm)
+    mass = with_map.first_estimate(estimate.view if len(finder.marks.diameter) else ball)
+    if max(mass.diameter_mm, estimate.diameter_mm) <= LARGEST_NODULE_MM:
+        return finder, estimate
+    return with_map, replace(mass, presence=estimate.presence, texture=estimate.texture)
