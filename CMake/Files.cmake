@@ -270,6 +270,7 @@ set(lungseg_SCRIPTS
   lungseg/nodules/detection/second_look.py
   lungseg/nodules/detection/volume.py
   lungseg/nodules/estimate.py
+  lungseg/nodules/finder.py
   lungseg/nodules/geometry.py
   lungseg/nodules/lesion.py
   lungseg/nodules/location.py
@@ -285,7 +286,6 @@ set(lungseg_SCRIPTS
   lungseg/nodules/outline.py
   lungseg/nodules/region.py
   lungseg/nodules/result.py
-  lungseg/nodules/search.py
   lungseg/nodules/segment.py
   lungseg/nodules/spiculation.py
   lungseg/nodules/texture.py
