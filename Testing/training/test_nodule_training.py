@@ -15,7 +15,7 @@ from lungseg.nodules.detection.evidence import Fusion
 from lungseg.nodules.model import SuspicionModel, TextureModel
 from lungseg.nodules.tissue_map import tissue_map
 from training.detection.data import Cube
-from training.detection.fusion import Row, fit_fusion
+from training.detection.fusion import LabelledEvidence, fit_fusion
 from training.nodules import batches, build
 from training.nodules.batches import Buffer, inputs_of, packed
 from training.nodules.central import central_case
@@ -101,11 +101,16 @@ def test_a_painted_central_tumour_is_dense_and_is_mostly_a_mass_in_its_map(host)
 def test_the_fusion_is_calibrated_heeds_the_signs_and_survives_its_file(tmp_path):
     values = np.random.default_rng(0).normal(size=(2000, 2))
     is_lesion = np.random.default_rng(1).random(2000) < expit(values @ (2, 1) - 1)
-    rows = [Row("a", {"screen": a, "haze": b}, label, False) for (a, b), label in zip(values, is_lesion, strict=True)]
+    rows = [
+        LabelledEvidence("a", {"screen": a, "haze": b}, label, False)
+        for (a, b), label in zip(values, is_lesion, strict=True)
+    ]
     fit_fusion(rows).save(tmp_path / "fusion.npz", {})
     fusion = Fusion.load(tmp_path / "fusion.npz")
     assert fusion.weights["haze"] == 0 and fusion.weights["screen"] == pytest.approx(1.7, abs=0.25)
-    assert np.mean([expit(fusion.odds(each.evidence)) for each in rows]) == pytest.approx(is_lesion.mean(), abs=0.005)
+    assert np.mean([expit(fusion.log_odds(each.evidence)) for each in rows]) == pytest.approx(
+        is_lesion.mean(), abs=0.005
+    )
 
 
 def test_every_kind_of_scene_shows_its_lesion_where_its_target_and_its_marks_are(host):
