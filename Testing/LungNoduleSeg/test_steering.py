@@ -107,7 +107,7 @@ def test_the_user_can_act_while_the_lungs_are_found(
     user, tables, calls = reader.user, [], []
     point = {"Nodule": NODULES[0].centre_lps, "Mass": MASS_CENTRE}.get(action)
 
-    def slow_lungs(image, model, settings, progress):
+    def slow_lungs(image, *_, progress):
         calls.append(image)
         if len(calls) == 1:
             user.click_in_view(swap_ras_lps(point)) if point else user.close_scene()
