@@ -21,7 +21,8 @@ from host.reader import Reader  # noqa: E402
 from host.user import User  # noqa: E402
 from lobed import lobed_chest  # noqa: E402
 
-from lungseg.ct.phantom import chest_phantom  # noqa: E402
+from lungseg.ct.phantom import MASS_CENTRE, chest_phantom  # noqa: E402
+from lungseg.mrml import views  # noqa: E402
 from lungseg.xray.phantom import radiograph_phantom  # noqa: E402
 
 WINDOW_SIZE = (1400, 930)
@@ -106,11 +107,27 @@ def nodules(user: User) -> None:
         reader.click_at(nodule.centre_lps)
     rows = [each.holds(phantom.nodules[2].centre_lps) for each in reader.study.nodules()]
     reader.pick(reader.nodules.ui.noduleTable, rows.index(True))
-    shoot(user, reader.panel, "LungNoduleSeg")
-
     reader.enter(setting="first-screening", age_years=64, sex="female", family_history="no", emphysema="no")
     reader.enter(spiculated="no", pattern="none")
     shoot(user, reader.panel, "LungNoduleSegStaging")
+
+
+def overview(user: User) -> None:
+    """The README's picture: the lesions with their categories, among the lobes, airways and vessels."""
+    reader, phantom = Reader(user), chest_phantom(SPACING_MM)
+    user.load_volume(phantom.image, "Phantom")
+    for centre in (MASS_CENTRE, *(each.centre_lps for each in phantom.nodules)):
+        reader.click_at(centre)
+    reader.enter(setting="first-screening")
+    reader.press(reader.surgery.ui.planButton)
+    reader.nodules.open()
+    reader.pick(reader.nodules.ui.noduleTable, 0)
+    slicer.util.resetSliceViews()
+    views.jump_to(MASS_CENTRE)
+    view = slicer.util.getNodesByClass("vtkMRMLViewNode")[0]
+    view.SetBoxVisible(False)
+    view.SetAxisLabelsVisible(False)
+    shoot(user, reader.panel, "LungNoduleSeg")
 
 
 def follow_up(user: User) -> None:
@@ -128,7 +145,7 @@ def follow_up(user: User) -> None:
 
 
 def draw_all() -> None:
-    for scene in (lungs, review, training, radiograph, nodules, follow_up):
+    for scene in (lungs, review, training, radiograph, nodules, follow_up, overview):
         with User() as sitting:
             slicer.util.setDataProbeVisible(False)
             slicer.util.setStatusBarVisible(False)  # Its icon turns red at any warning, also one from Slicer's start.

@@ -15,7 +15,7 @@ class Reader:
         self.scan, self.find, self.nodules, self.compare = map(sections.get, ("Scan", "Find", "Nodules", "Compare"))
         self.staging, self.export, self.cohort = map(sections.get, ("Staging", "Report", "NoduleCohort"))
         self.review, self.methods = sections["NoduleReview"], sections["NoduleMethods"]
-        self.planning, self.breathing = sections["Planning"], sections["Breathing"]
+        self.planning, self.breathing, self.surgery = map(sections.get, ("Planning", "Breathing", "Surgery"))
         self.logic = self.panel.logic
 
     @property

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import slicer
 from slicer.i18n import tr as _
 
 from lungseg.errors import Cancelled, InputError
@@ -237,8 +238,9 @@ class ReviewSection(Section):
         scan, study = waiting_for(partial(review.open, index), span(progress, 0.0, 0.8), step)
         self.check(study)
         progress(0.8, step)
-        self._close()
-        volume = whole_study.show_study(study, entry.name)
-        self.present(volume)
+        with slicer.util.RenderBlocker():
+            self._close()
+            volume = whole_study.show_study(study, entry.name)
+            self.present(volume)
         self._open = _Open(index, scan, volume, whole_study.work_stamp(scene_study(volume)))
         self.status.say(self.advice, self.warnings(study))

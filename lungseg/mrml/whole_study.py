@@ -124,7 +124,8 @@ def remove_study(volume: Volume) -> None:
     doomed = [*segmentations_of(volume), volume]
     for node in doomed:
         doomed += [each for each in references(node) if each not in doomed and any(map(each.IsA, _PARTS_OF_A_RESULT))]
-    remove_nodes(doomed)
+    with slicer.util.RenderBlocker():
+        remove_nodes(doomed)
 
 
 def work_stamp(scene: SceneStudy) -> object:
