@@ -67,14 +67,13 @@ class LungNoduleSegWidget(ModuleWidget):
     def sectionClasses(self) -> Any:
         from LungNoduleSegLib.AirwaysSection import AirwaysSection
         from LungNoduleSegLib.BreathingSection import BreathingSection
-        from LungNoduleSegLib.CohortSection import NoduleCohortSection
+        from LungNoduleSegLib.CohortSection import NoduleCohortSection, NoduleReviewSection
         from LungNoduleSegLib.CompareSection import CompareSection
         from LungNoduleSegLib.FindSection import FindSection
         from LungNoduleSegLib.MethodsSection import NoduleMethodsSection
         from LungNoduleSegLib.NodulesSection import NodulesSection
         from LungNoduleSegLib.PlanningSection import PlanningSection
         from LungNoduleSegLib.ReportSection import ReportSection
-        from LungNoduleSegLib.ReviewSection import NoduleReviewSection
         from LungNoduleSegLib.ScanSection import ScanSection
         from LungNoduleSegLib.StagingSection import StagingSection
         from LungNoduleSegLib.SurgerySection import SurgerySection

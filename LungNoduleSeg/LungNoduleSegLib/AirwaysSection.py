@@ -41,7 +41,7 @@ class AirwaysSection(Section):
             self.enable(button, obstacle or ("" if hasNodule else _("Add or select a nodule on the Nodules tab.")))
 
     def showTree(self, part: OrganPart) -> None:
-        self.buildSurfacesSoon(whole_study.show_tree(self.logic.study(self.scan.volume), part))
+        self.buildSurfacesSoon(whole_study.show_tree(self.scene, part))
 
     def _find(self, part: OrganPart, progress: Progress) -> None:
         def find(study: Study, report: Progress) -> None:
@@ -49,17 +49,18 @@ class AirwaysSection(Section):
             if part is VESSELS:
                 study.attempt(LOBES, span(report, 0.7))
 
-        scene = self.logic.study(self.scan.volume)
+        scene = self.scene
         scene.compute(find, progress)
         self.scan.show()
         self.showTree(part)
         self.scan.showLungsIn3d()
         state = scene.current().state
-        own = [each for each in getattr(state, part.name).warnings if each not in state.lungs.warnings]
-        self.status.say((_airwayWords if part is AIRWAYS else _vesselWords)(state), [*own, *part.edit_warnings(state)])
+        self.status.say(
+            (_airwayWords if part is AIRWAYS else _vesselWords)(state), whole_study.own_warnings(state, part)
+        )
 
     def _drawPath(self, progress: Progress) -> slicer.vtkMRMLMarkupsCurveNode:
-        scene, nodule = self.logic.study(self.scan.volume), self.nodules.selected
+        scene, nodule = self.scene, self.nodules.selected
         if nodule is None:
             raise InputError(_("Add or select a nodule on the Nodules tab."))
         path = scene.compute(lambda study, report: study.path_to(nodule.record.number, report), progress)

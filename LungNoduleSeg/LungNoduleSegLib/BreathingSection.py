@@ -1,6 +1,6 @@
 """A 4D CT: following the GTV through its phases, and stepping through them."""
 
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 
 import qt
@@ -14,7 +14,6 @@ from lungseg.mrml import whole_study
 from lungseg.mrml.dialogs import insisting, typed_path
 from lungseg.mrml.phases import PhaseViewer, phases_in
 from lungseg.mrml.section import Section
-from lungseg.mrml.study import ORGAN_NODES
 from lungseg.mrml.waiting import waiting_for
 from lungseg.planning.phases import is_summary, phases_of
 from lungseg.progress import Progress, span
@@ -41,9 +40,7 @@ class BreathingSection(Section):
         ui.followButton.connect("clicked()", lambda: self.run(self._follow))
         ui.removeButton.connect("clicked()", lambda: self.run(self._remove))
         ui.phaseSlider.connect("valueChanged(int)", self._showPhase)
-        ui.playCheck.connect(
-            "toggled(bool)", lambda isOn: self._player.start(FRAME_MS) if isOn else self._player.stop()
-        )
+        ui.playCheck.connect("toggled(bool)", lambda on: self._player.start(FRAME_MS) if on else self._player.stop())
 
     @property
     def breathing(self) -> Breathing | None:
@@ -87,12 +84,14 @@ class BreathingSection(Section):
         self.status.hint(OUTLINE_ALONE if breathing and breathing.digest != self._parts[0] else "")
         if scene and breathing:
             with suppress(InputError):  # The GTV has been deleted.
-                study = scene.current().snapshot
                 part = self._parts[1][index] if breathing.digest == self._parts[0] else None
-                with nullcontext() if (isPrepared := self._viewer.isPrepared(study)) else self.showingBar(""):
-                    if not isPrepared:
+                show = partial(self._viewer.show, scene.volume, index, self.ui.phaseLabel.text, part)
+                if self._viewer.isPrepared(study := scene.current().snapshot):
+                    show()
+                else:
+                    with self.showingBar(""):
                         self._viewer.prepare(study, self.status.progress)
-                    self._viewer.show(scene.volume, index, self.ui.phaseLabel.text, part)
+                        show()  # The first phase also adds its nodes to the scene.
                 return
         self._viewer.hide()
 
@@ -103,7 +102,7 @@ class BreathingSection(Section):
             selector.setCheckState(node, qt.Qt.Checked if isPhase else qt.Qt.Unchecked)
 
     def _follow(self, progress: Progress) -> None:
-        scene, folder, parts = self.logic.study(self.scan.volume), typed_path(self.ui.folderPath), list[sitk.Image]()
+        scene, folder, parts = self.scene, typed_path(self.ui.folderPath), list[sitk.Image]()
         progress, ticked = scene.whilePresent(progress), self.ui.volumesSelector.checkedNodes()
         masks = gross_masks(scene.current().state, Grid.of(scene.image()))
         if bool(folder) == bool(ticked):
@@ -123,12 +122,12 @@ class BreathingSection(Section):
             study.ensure_targets(span(progress, 0.9))
         self._parts = study.state.breathing.digest, parts
         self.scan.show()
-        whole_study.reveal([ORGAN_NODES[TARGETS].node_of(scene.volume) or scene.show(TARGETS)])
+        whole_study.reveal([scene.nodeOf(TARGETS) or scene.show(TARGETS)])
         message = _("The GTV was followed through {count} phases. Step through them to check it.")
         self.status.say(message.format(count=len(phases)), study.state.targets.warnings)
 
     def _remove(self, progress: Progress) -> None:
-        with self.logic.study(self.scan.volume).changing() as study:
+        with self.scene.changing() as study:
             study.remove_phases()
             study.refresh(TARGETS, progress=progress)
         self._parts = None, []

@@ -1,15 +1,17 @@
 """The diameters of the nodules as line markups. They are locked; one that the user unlocks is theirs from then on."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import slicer
 from slicer.i18n import tr as _
 
 from lungseg.mrml.nodules import Nodule
 from lungseg.mrml.points import new_line, place_points
-from lungseg.mrml.scene import file_beside, rename
+from lungseg.mrml.scene import Segmentation, file_beside, references, remove_nodes, rename
 from lungseg.mrml.tags import source_volume
 
+Line: TypeAlias = slicer.vtkMRMLMarkupsLineNode
 ROLE, OWNER = "LungSeg.Calipers", "LungSeg.Caliper"
 # By field of Measurements: the name, the colour, and whether it lies in a slice.
 LINES = {
@@ -19,12 +21,11 @@ LINES = {
 }
 
 
-def linesOf(segmentation: slicer.vtkMRMLSegmentationNode) -> list[slicer.vtkMRMLMarkupsLineNode]:
-    lines = (segmentation.GetNthNodeReference(ROLE, i) for i in range(segmentation.GetNumberOfNodeReferences(ROLE)))
-    return [line for line in lines if line is not None and line.GetAttribute(OWNER)]
+def linesOf(segmentation: Segmentation) -> list[Line]:
+    return [line for line in references(segmentation, ROLE) if line.GetAttribute(OWNER)]
 
 
-def update(segmentation: slicer.vtkMRMLSegmentationNode, nodules: Sequence[Nodule]) -> None:
+def update(segmentation: Segmentation, nodules: Sequence[Nodule]) -> None:
     for line in linesOf(segmentation):
         if not line.GetLocked():
             line.RemoveAttribute(OWNER)
@@ -38,13 +39,10 @@ def update(segmentation: slicer.vtkMRMLSegmentationNode, nodules: Sequence[Nodul
                 rename(line, name.format(name=f"{scanName} {nodule.name}"))
                 line.SetAndObserveTransformNodeID(segmentation.GetTransformNodeID())
                 place_points(line, getattr(nodule.result and nodule.result.measurements, field))
-        for line in spare.values():
-            slicer.mrmlScene.RemoveNode(line)
+        remove_nodes(spare.values())
 
 
-def _newLine(
-    segmentation: slicer.vtkMRMLSegmentationNode, owner: str, colour: Sequence[float], isInSlice: bool
-) -> slicer.vtkMRMLMarkupsLineNode:
+def _newLine(segmentation: Segmentation, owner: str, colour: Sequence[float], isInSlice: bool) -> Line:
     line = new_line(owner, colour)
     line.SetAttribute(OWNER, owner)
     display = line.GetDisplayNode()

@@ -6,7 +6,7 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
-from LungNoduleSegLib import GrowthPlot, Wording
+from LungNoduleSegLib import Plots, Wording
 from LungNoduleSegLib.FollowUp import priorOf
 from LungNoduleSegLib.NodulesSection import NARROWEST_VIEW_MM, NodulesSection
 from LungNoduleSegLib.ScanSection import ScanSection, dated
@@ -63,7 +63,7 @@ class CompareSection(Section):
     @property
     def comparison(self) -> Comparison | None:
         """None while there is none, or it has yet to catch up with a change."""
-        return self.followUp.known(self.scan.volume) if self._earlier else None
+        return self.followUp.known(self.volume) if self._earlier else None
 
     @property
     def selected(self) -> LesionChange | None:
@@ -72,7 +72,7 @@ class CompareSection(Section):
 
     @property
     def _earlier(self) -> Any:
-        return self.followUp.earlierOf(self.scan.volume) if self.scan.study else None
+        return self.followUp.earlierOf(self.volume) if self.scan.study else None
 
     def refresh(self) -> None:
         ui, isBusy = self.ui, self.panel.busy
@@ -82,7 +82,7 @@ class CompareSection(Section):
             self._showInputs()
         chosen, obstacle = ui.earlierSelector.currentNode(), self.scan.obstacle
         ui.earlierSelectorLabel.text = dated(chosen, _("Earlier CT of {day}:"), _("Earlier CT:"))
-        if chosen is None or chosen is self.scan.volume:
+        if chosen is None or chosen is self.volume:
             obstacle = obstacle or _("Load this patient's earlier CT, and choose it here.")
         self.enable(ui.compareButton, obstacle, hint=True)
         if isBusy:
@@ -114,7 +114,7 @@ class CompareSection(Section):
 
     def _showInputs(self) -> None:
         """Each CT has its own earlier scan and interval. Until it is compared, its prior is offered."""
-        volume, earlier = self.scan.volume, self._earlier
+        volume, earlier = self.volume, self._earlier
         shownFor = [each and each.GetID() for each in (volume, earlier)]
         if shownFor != self._shownFor:
             self._shownFor, self._selected, self._problem, self._offered = shownFor, None, "", None
@@ -147,7 +147,7 @@ class CompareSection(Section):
 
     def _showViews(self, comparison: Comparison) -> None:
         if self.ui.sideBySideCheck.checked and self.panel.isEntered:
-            self.views.show(self.scan.volume, self._earlier, comparison.registration)
+            self.views.show(self.volume, self._earlier, comparison.registration)
         else:
             self.views.hide()
         if self.panel.isEntered:
@@ -163,17 +163,15 @@ class CompareSection(Section):
         if not self._problem:
             self.run(self._update)
             return
-        before, self.panel.busy = self._problem, True  # or each new node would refresh the panel
-        try:
+        before = self._problem
+        with self.panel.holdingBack():
             self._update(None)
-        finally:
-            self.panel.busy = False
         if self._problem != before:
             self.panel.refresh()
 
     def _update(self, progress: Progress | None) -> None:
         try:
-            self.followUp.current(self.scan.volume, progress)
+            self.followUp.current(self.volume, progress)
             self._problem = ""
             self._drawn()
         except InputError as error:
@@ -182,7 +180,7 @@ class CompareSection(Section):
             self._problem = CANCELLED
 
     def _compare(self, progress: Progress) -> None:
-        scans, days = (self.scan.volume, self.ui.earlierSelector.currentNode()), self.ui.daysBox.value or None
+        scans, days = (self.volume, self.ui.earlierSelector.currentNode()), self.ui.daysBox.value or None
         try:
             self.followUp.compare(*scans, days, progress=progress)
         except MismatchError as refusal:
@@ -206,7 +204,7 @@ class CompareSection(Section):
     def _edit(self, action: Callable[[Any], object]) -> None:
         """Call ``action`` with the current CT, and show what has come of it."""
         if self.panel.isSettled and self._earlier:
-            self.attempt(lambda: action(self.scan.volume))
+            self.attempt(lambda: action(self.volume))
             self.nodules.changed()
             self.panel.refresh()
 
@@ -235,7 +233,7 @@ class CompareSection(Section):
         self._selected = key
         if change := self.selected:
             if change.later_number:
-                self.nodules.select(self.logic.study(self.scan.volume).current().lesion(change.later_number).key)
+                self.nodules.select(self.scene.current().lesion(change.later_number).key)
             self.nodules.announceSelection()
             sizeMm = max(each.measurements.longest_diameter_mm for each in (change.earlier, change.later) if each)
             self.scan.goTo(change.later_lps, sizeMm, NARROWEST_VIEW_MM)
@@ -244,7 +242,7 @@ class CompareSection(Section):
 
     def _plot(self) -> None:
         if (change := self.selected) and change.growth_curve:
-            chart = GrowthPlot.update(self.logic.study(self.scan.volume).node, change.name, change.growth_curve)
+            chart = Plots.growth(self.scene.node, change.name, change.growth_curve)
             slicer.modules.plots.logic().ShowChartInLayout(chart)
 
 

@@ -53,7 +53,7 @@ class FindSection(Section):
     @property
     def candidates(self) -> list[Candidate]:
         """Of several that lie in one nodule, only the best."""
-        found = self.logic.candidates(self.scan.volume, self.sensitivity) if self.scan.study else []
+        found = self.logic.candidates(self.volume, self.sensitivity) if self.scan.study else []
         best = {each.nodule.key: each for each in reversed(found) if each.nodule}
         return [each for each in found if each.nodule is None or best[each.nodule.key] is each]
 
@@ -72,7 +72,7 @@ class FindSection(Section):
         isSearched = search is not None
         self.ui.findButton.text = _("Search again") if isSearched else _("Find nodules")
         self.ui.reviewBox.visible = isSearched
-        self._table.show({each.rank: _row(each, self.scan.volume) for each in candidates}, self._rank)
+        self._table.show({each.rank: _row(each, self.volume) for each in candidates}, self._rank)
         current = self._current(candidates)
         self.ui.summaryLabel.text = " ".join([_summary(candidates, current), *self._beyondTheList(candidates)])
         for button in (self.ui.acceptButton, self.ui.rejectButton):
@@ -113,14 +113,14 @@ class FindSection(Section):
 
     def _find(self, progress: Progress) -> None:
         self.scan.show()
-        self.logic.findCandidates(self.scan.volume, progress)
-        self.status.say("", self.logic.study(self.scan.volume).record.state.search.warnings)
+        self.logic.findCandidates(self.volume, progress)
+        self.status.say("", self.scene.record.state.search.warnings)
         self._rank = None
         self._goToNext()
 
     def _accept(self, progress: Progress) -> None:
         try:
-            nodule = self.logic.acceptCandidate(self.scan.volume, self._rank, self.scan.method, progress)
+            nodule = self.logic.acceptCandidate(self.volume, self._rank, self.scan.method, progress)
         except NoLesionError as error:
             advice = _("Nothing was outlined. Add it by a click of your own, or reject it.")
             self.status.fail(advice, [str(error)])
@@ -131,7 +131,7 @@ class FindSection(Section):
     def _reject(self) -> None:
         current = self._current(self.candidates)
         if current is not None and (current.nodule is None or self.nodules.delete(current.nodule)):
-            self.logic.rejectCandidate(self.scan.volume, current.rank)
+            self.logic.rejectCandidate(self.volume, current.rank)
             self.status.say("")
             self._goToNext()
 
@@ -157,7 +157,7 @@ class FindSection(Section):
     def _goTo(self, rank: int | None) -> None:
         self._rank = rank
         if current := self._current(self.candidates):
-            self._ring.show(self.scan.volume, ring_mesh(current.pointLps, current.diameterMm))
+            self._ring.show(self.volume, ring_mesh(current.pointLps, current.diameterMm))
             self._outline.hide()
             self.later(self._preview, 0)
             self.scan.goTo(current.pointLps, current.diameterMm, NARROWEST_VIEW_MM)
@@ -176,7 +176,7 @@ class FindSection(Section):
 
         def whileWanted(fraction: float, step: str) -> None:
             progress(fraction, step)
-            if self._rank != rank or self.scan.volume is not scene.volume:
+            if self._rank != rank or self.volume is not scene.volume:
                 raise Cancelled
 
         if current.nodule is None and self.scan.showsOutlines:

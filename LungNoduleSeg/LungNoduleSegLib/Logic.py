@@ -11,7 +11,7 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from LungNoduleSegLib import Calipers, HistogramPlot
+from LungNoduleSegLib import Calipers, Plots
 from LungNoduleSegLib.FollowUp import FollowUp
 from lungseg.errors import InputError
 from lungseg.export.findings import Findings
@@ -241,7 +241,7 @@ class LungNoduleSegLogic(ScriptedLoadableModuleLogic):
         if prompt and prompt.method != "auto" and not nodule.isEdited and result.method_fit is None:
             # An older scene stores no fit.
             result = copy(study.current()).redo_lesion(nodule.record.number).result or result
-        return HistogramPlot.update(study.node, nodule.name, result.histogram)
+        return Plots.histogram(study.node, nodule.name, result.histogram)
 
     def _add(self, volume: Volume, prompt: Prompt | None, progress: Progress | None) -> Nodule:
         lesion = self.study(volume).compute(lambda study, report: study.add_lesion(prompt, progress=report), progress)

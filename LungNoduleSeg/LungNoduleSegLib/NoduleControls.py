@@ -96,7 +96,7 @@ class NoduleControls:
         widget.connect("currentIndexChanged(int)" if widget.className() == "QComboBox" else "clicked()", act)
 
     def _merge(self, nodule: Nodule) -> None:
-        study = self._logic.study(self._scan.volume)
+        study = self._scan.scene
         if other := study.nodule(self._ui.mergeBox.currentData):
             question = _("What you entered about {name} will be dropped. Merge it?").format(name=other.name)
             if not other.record.facts.entered() or confirm(question):
@@ -118,7 +118,7 @@ class NoduleControls:
             self._changed()
 
     def edit(self, nodule: Nodule) -> None:
-        study = self._logic.study(self._scan.volume)
+        study = self._scan.scene
         self._scan.show()
         self._scan.turnOutlinesOn()
         slicer.util.selectModule("SegmentEditor")

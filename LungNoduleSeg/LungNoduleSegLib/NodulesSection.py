@@ -8,7 +8,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from LungNoduleSegLib import Calipers, HistogramPlot, Wording
+from LungNoduleSegLib import Calipers, Plots, Wording
 from LungNoduleSegLib.ClickCatcher import ClickCatcher
 from LungNoduleSegLib.LobeFinder import LobeFinder
 from LungNoduleSegLib.NoduleControls import NoduleControls
@@ -73,7 +73,7 @@ class NodulesSection(Section):
         return next((each for each in nodules if each.key == key), nodules[-1] if nodules else None)
 
     def select(self, key: str) -> None:
-        self.logic.study(self.scan.volume).select(key)
+        self.scene.select(key)
         self.changed()
 
     def changed(self) -> None:
@@ -112,7 +112,7 @@ class NodulesSection(Section):
             name = Wording.caption(f"“{study.segment(other).GetName()}”", _("your newest segment"))
             self.ui.adoptButton.text = _("Measure {name} as a nodule").format(name=name)
         self._controls.show(selected)
-        self.points.show(self.scan.volume, selected if self.panel.isEntered and self.scan.showsOutlines else None)
+        self.points.show(self.volume, selected if self.panel.isEntered and self.scan.showsOutlines else None)
         if self._clicks.isWaiting or self.scan.hasBegun:
             self._lobes.findSoon()
 
@@ -168,20 +168,16 @@ class NodulesSection(Section):
         if self.panel.busy or slicer.mrmlScene.IsBatchProcessing():
             self.changed()
             return
-        study, selected = self.scan.study, self.selected
-        self.panel.busy = True  # or each new node would refresh the panel
-        try:
-            if study is not None:
-                wasEmpty = not _isIn3dView(study)
+        if study := self.scan.study:
+            with self.panel.holdingBack():
+                selected, wasEmpty = self.selected, not _isIn3dView(study)
                 self.logic.updateDisplay(study.volume)
                 if wasEmpty and _isIn3dView(study):
                     self.scan.frameIn3d()
                 if selected:
                     self.scan.showLungsIn3d()
-                if HistogramPlot.isShown(study.node) and selected and selected.result:
+                if Plots.isHistogramShown(study.node) and selected and selected.result:
                     self.logic.plotHistogram(study.volume, selected.key)
-        finally:
-            self.panel.busy = False
         self.panel.refresh()
 
     def goTo(self, key: str) -> None:
@@ -201,7 +197,7 @@ class NodulesSection(Section):
         """Add the nodule at one point, or between the two ends of a diameter."""
 
         def outline(progress: Progress) -> None:
-            volume = self.scan.volume
+            volume = self.volume
             before = [each.key for each in self.logic.nodules(volume)]
             if len(pointsLps) == 1:
                 nodule = self.logic.addNodule(volume, pointsLps[0], self.scan.method, progress)
@@ -228,7 +224,7 @@ class NodulesSection(Section):
     def _deleteSelected(self) -> None:
         """In a list of candidates that nobody has reviewed, go on to the next."""
         if (nodule := self.selected) and self.delete(nodule):
-            others = (each for each in self.logic.nodules(self.scan.volume) if not each.record.is_reviewed)
+            others = (each for each in self.logic.nodules(self.volume) if not each.record.is_reviewed)
             following = next((each for each in others if each.record.number > nodule.record.number), None)
             if following and not nodule.record.is_reviewed:
                 self.select(following.key)
@@ -245,14 +241,14 @@ class NodulesSection(Section):
         return ids[-1] if ids else None
 
     def _draw(self) -> None:
-        nodule = self.logic.addEmptyNodule(self.scan.volume)
+        nodule = self.logic.addEmptyNodule(self.volume)
         self.goTo(nodule.key)
         self._controls.edit(nodule)
 
     def _adopt(self) -> None:
         if (segmentId := self._otherSegmentId()) is None:
             raise InputError(_("That segment was deleted."))
-        self.goTo(self.logic.adoptSegment(self.scan.volume, segmentId).key)
+        self.goTo(self.logic.adoptSegment(self.volume, segmentId).key)
 
 
 def _isIn3dView(study: SceneStudy) -> bool:

@@ -83,7 +83,7 @@ class PlanningSection(Section):
             study.set_margins(*margins)
 
     def _make(self, progress: Progress) -> None:
-        scene = self.logic.study(self.scan.volume)
+        scene = self.scene
         whole_study.plan(scene, span(progress, 0.0, 0.8))
         whole_study.complete(scene, search=False, progress=span(progress, 0.8))
         self.scan.show()
@@ -100,7 +100,7 @@ class PlanningSection(Section):
         self.panel.section(SavingSection).export(STRUCTURE_SET, self, typed_path(self.ui.addToPath))
 
     def _node(self, part: OrganPart) -> Segmentation | None:
-        return self.scan.volume and ORGAN_NODES[part].node_of(self.scan.volume)
+        return self.volume and ORGAN_NODES[part].node_of(self.volume)
 
     def _organNodes(self) -> list[Segmentation]:
         return list(filter(None, map(self._node, (ANATOMY, RISK_ORGANS))))

@@ -88,7 +88,7 @@ class ReportSection(SavingSection):
                 changed.enter_reading(**vars(reading))
 
     def findings(self, fileName: str, progress: Progress) -> Findings:
-        scene, sensitivity = self.logic.study(self.scan.volume), self.find.sensitivity
+        scene, sensitivity = self.scene, self.find.sensitivity
         if fileName in NODULES_ALONE:
             return self.logic.findings(scene.volume)
         self.storeReading()

@@ -199,15 +199,14 @@ class ScanSection(VolumeSection):
         """Show the CT and its nodules. Views that the user has given to another scan, to compare, keep it."""
         if self.volume is None:
             return
-        backgrounds = {
-            each.GetBackgroundVolumeID() for each in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-        }
+        layers = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+        backgrounds = {each.GetBackgroundVolumeID() for each in layers}
         if self.volume.GetID() not in backgrounds or len(backgrounds - {None}) == 1:
             views.show_ct(self.volume)
         self.showOutlines()
         if self._lungsAreFilled:  # once a visit, so that the user can turn the colours on again
             self._lungsAreFilled = False
-            for node in _organNodes():
+            for node in (node for each in ORGAN_NODES.values() for node in each.nodes()):
                 if segments.source_volume(node) is self.volume:
                     views.hide_fill(node)  # they would tint the nodules
 
@@ -244,8 +243,3 @@ def dated(volume: Volume | None, label: str, undated: str) -> str:
     """Return a selector's label with the scan's date. The DICOM module gives a patient's scans much the same name."""
     day = present(volume) and header_of(volume).day
     return label.format(day=day.isoformat()) if day else undated
-
-
-def _organNodes() -> list[slicer.vtkMRMLSegmentationNode]:
-    """Return the organs that were computed for any CT."""
-    return [node for each in ORGAN_NODES.values() for node in each.nodes()]

@@ -17,7 +17,6 @@ from lungseg.mrml.dialogs import confirm
 from lungseg.mrml.meshes import Pointer, outline_mesh, ring_mesh
 from lungseg.mrml.parameters import set_choices, show_value
 from lungseg.mrml.section import Section
-from lungseg.mrml.study import ORGAN_NODES
 from lungseg.mrml.tables import RowTable
 from lungseg.mrml.undo import UndoButton
 from lungseg.progress import Progress
@@ -104,9 +103,9 @@ class StageProposals:
                 study.enter_patient(setting="staging")
             return study.state
 
-        scene = self._section.logic.study(self._scan.volume)
+        scene = self._scan.scene
         state = scene.compute(propose, progress)
-        if state.pleura and state.pleura.masks and ORGAN_NODES[PLEURA].node_of(scene.volume) is None:
+        if state.pleura and state.pleura.masks and scene.nodeOf(PLEURA) is None:
             scene.show(PLEURA)
         self.ui.formTabs.currentIndex = PAGE
         isOpen = self._turnToNext()
@@ -157,7 +156,7 @@ class StageProposals:
         """Call an action on the study as a step of Undo."""
 
         def job(progress: Progress) -> None:
-            scene = self._section.logic.study(self._scan.volume)
+            scene = self._scan.scene
             self._section.status.say("")
             with self._section.logic.history.changing(scene, name, scene.record.selected_key) as study:
                 action(study, scene.whilePresent(progress))
@@ -171,7 +170,7 @@ class StageProposals:
 
     def _turnToNext(self) -> bool:
         """Go to the first open proposal, and tell whether there is one."""
-        self._lines = dict(_lines(self._section.logic.study(self._scan.volume).current().state))
+        self._lines = dict(_lines(self._scan.scene.current().state))
         if key := next((key for key, each in self._lines.items() if each.isOpen), None):
             self._show(key)
         return key is not None
@@ -185,7 +184,7 @@ class StageProposals:
         self._scan.goTo(line.pointLps, 0.0, VIEW_MM)
         isInLung = key in PNEUMOTHORACES or key.endswith(("same-cancer", "adjacent-lobe", "visceral-pleura"))
         views.set_window(self._scan.volume, views.LUNG_WINDOW if isInLung else views.SOFT_TISSUE_WINDOW)
-        mesh, study = ring_mesh(line.pointLps, RING_MM), copy(self._section.logic.study(self._scan.volume).current())
+        mesh, study = ring_mesh(line.pointLps, RING_MM), copy(self._scan.scene.current())
         if line.isNodeCandidate and study.state.chest:  # A reopened scene would have to find the anatomy first.
             with suppress(InputError):
                 mesh = outline_mesh(study.add_lymph_node(line.pointLps).mask)  # It is what Yes would add.

@@ -107,7 +107,7 @@ class StagingSection(Section):
     def _showPatient(self, patient: Patient) -> None:
         """Without a nodule, only a screening can have a verdict. This reads no voxel."""
         isDecided = (patient.reviewed or patient.whole_lungs is False) and self.scan.study
-        verdicts = self.logic.assessment(self.scan.volume).of() if isDecided else []
+        verdicts = self.logic.assessment(self.volume).of() if isDecided else []
         self.ui.verdictLabel.text = Wording.verdictsHtml(_("Whole study"), verdicts) if verdicts else ""
         asked = ASKED[patient.setting] & {"setting", "reviewed", "whole_lungs", "significant_finding"}
         self.patientForm.show(patient.entered(), asked | patient.entered().keys(), ())
@@ -116,10 +116,8 @@ class StagingSection(Section):
             self.ui.formTabs.setTabText(tab, title)
 
     def _show(self, study: SceneStudy, nodule: Nodule) -> None:
-        patient, others = (
-            study.record.state.known_patient.entered(),
-            [each for each in study.nodules() if each.key != nodule.key],
-        )
+        patient = study.record.state.known_patient.entered()
+        others = [each for each in study.nodules() if each.key != nodule.key]
         assessment, asked = self.logic.assessment(study.volume), ASKED[patient.get("setting")]
         asked = asked | _askedOf(nodule)
         verdicts = [each for each in assessment.of(nodule.name) if asked.issuperset(each.missing)]

@@ -11,7 +11,6 @@ from lungseg.guidelines.resection import RESECTIONS, LungFunction, Resection
 from lungseg.mrml import views, whole_study
 from lungseg.mrml.export_section import SURGERY_SHEET, SavingSection
 from lungseg.mrml.section import Section
-from lungseg.mrml.study import ORGAN_NODES
 from lungseg.mrml.tables import show_rows
 from lungseg.progress import Progress
 from lungseg.study.parts import AIRWAYS, LOBES, SURGERY, VESSELS
@@ -78,12 +77,12 @@ class SurgerySection(Section):
             self.panel.refresh()
 
     def _plan(self, progress: Progress) -> None:
-        scene = self.logic.study(self.scan.volume)
+        scene = self.scene
         plan = scene.compute(Study.plan_surgery, progress)
         self.scan.show()
         for part in (AIRWAYS, VESSELS):
             self.panel.section(AirwaysSection).showTree(part)
-        if (lobes := ORGAN_NODES[LOBES].node_of(scene.volume)) is None:
+        if (lobes := scene.nodeOf(LOBES)) is None:
             (lobes,) = whole_study.show_organs(scene, [LOBES])
             lobes.GetDisplayNode().SetAllSegmentsOpacity3D(LOBE_OPACITY_3D)
         lobes.SetDisplayVisibility(True)

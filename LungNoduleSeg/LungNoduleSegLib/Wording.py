@@ -30,10 +30,9 @@ def tableRow(nodule: Nodule, assessment: Assessment) -> dict[str, str]:
     cells = ["", _("Not measured"), "", "", ""]
     if nodule.result is not None:
         measured, verdict = nodule.result.measurements, assessment.get(system, nodule.name)
+        lobe = measured.lobe and SHORT_LOBES[measured.lobe] + "?" * bool(measured.lobe_note)
         cells = [
-            SHORT_LOBES[measured.lobe] + "?" * bool(measured.lobe_note)
-            if measured.lobe
-            else SHORT_SIDES[measured.side],
+            lobe or SHORT_SIDES[measured.side],
             SHORT_TYPES[measured.nodule_type],
             f"{rounded(measured.long_axis_mm)} × {rounded(measured.short_axis_mm)}",
             _category(verdict),

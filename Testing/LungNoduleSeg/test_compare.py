@@ -151,13 +151,13 @@ def test_a_doubt_is_put_to_the_user_and_the_table_follows_later_work(reader, sca
 
 
 def test_a_growth_curve_is_plotted(reader):
-    from LungNoduleSegLib import GrowthPlot
+    from LungNoduleSegLib import Plots
 
     from lungseg.guidelines.growth import growth_curve
 
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
     for volumes in ([1, 2, 3], [100, 200, 400]):
-        chart = GrowthPlot.update(node, "Nodule 1", growth_curve([0, 90, 180], volumes))
+        chart = Plots.growth(node, "Nodule 1", growth_curve([0, 90, 180], volumes))
     ends = [chart.GetNthPlotSeriesNode(index).GetTableNode() for index in range(chart.GetNumberOfPlotSeriesNodes())]
     assert [float(each.GetCellText(each.GetNumberOfRows() - 1, 1)) for each in ends] == [400, 400]
 

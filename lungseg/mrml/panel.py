@@ -120,6 +120,15 @@ class ModuleWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         finally:
             self.refreshing = None
 
+    @contextmanager
+    def holdingBack(self) -> Iterator[None]:
+        """Count as busy, so that the nodes which the block adds do not each refresh the panel."""
+        self.busy = True
+        try:
+            yield
+        finally:
+            self.busy = False
+
     def startOn(self, volume: slicer.vtkMRMLVolumeNode) -> None:
         """Choose ``volume`` and do the module's main job on it, unless a job is running."""
         for section in [] if self.busy else self.sections:

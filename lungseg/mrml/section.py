@@ -19,6 +19,7 @@ from lungseg.mrml.points import PlaceButton
 from lungseg.mrml.scene import Observer, Volume, remove_nodes, single_shot
 from lungseg.mrml.segments import build_surfaces
 from lungseg.mrml.status import Status
+from lungseg.mrml.study import SceneStudy, scene_study
 from lungseg.progress import Progress
 
 
@@ -119,6 +120,11 @@ class Section:
     def volume(self) -> Volume | None:
         """The scan that every tab works on."""
         return self.scan.ui.inputSelector.currentNode()
+
+    @property
+    def scene(self) -> SceneStudy:
+        """The study of that scan, for a job that cannot start without one."""
+        return scene_study(self.volume)
 
     @property
     def isOpen(self) -> bool:
