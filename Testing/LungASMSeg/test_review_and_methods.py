@@ -19,7 +19,7 @@ def run_cohort(user, section, phantom_file, tmp_path, monkeypatch):
     scans.mkdir()
     shutil.copy(phantom_file, scans / "a.nii.gz")
     monkeypatch.setattr("lungseg.cohort.local.run_locally", lambda tasks, *_: ((e, e.run()) for e in tasks))
-    monkeypatch.setattr(cohort, "runChild", lambda words: main([*words, "--format", "json"]))
+    monkeypatch.setattr(cohort, "runChild", lambda words, _finished: main([*words, "--format", "json"]))
     cohort.ui.inputPath.currentPath, cohort.ui.outputPath.currentPath = str(scans), str(tmp_path / "out")
 
     def run(job):
