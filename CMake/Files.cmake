@@ -467,8 +467,6 @@ set(LungNoduleSeg_SCRIPTS
   LungNoduleSegLib/EntryForm.py
   LungNoduleSegLib/FindSection.py
   LungNoduleSegLib/FollowUp.py
-  LungNoduleSegLib/GrowthPlot.py
-  LungNoduleSegLib/HistogramPlot.py
   LungNoduleSegLib/LesionTool.py
   LungNoduleSegLib/LobeFinder.py
   LungNoduleSegLib/Logic.py
@@ -476,9 +474,9 @@ set(LungNoduleSeg_SCRIPTS
   LungNoduleSegLib/NoduleControls.py
   LungNoduleSegLib/NodulesSection.py
   LungNoduleSegLib/PlanningSection.py
+  LungNoduleSegLib/Plots.py
   LungNoduleSegLib/PromptPoints.py
   LungNoduleSegLib/ReportSection.py
-  LungNoduleSegLib/ReviewSection.py
   LungNoduleSegLib/ScanSection.py
   LungNoduleSegLib/SegmentEditorLungLesion/LungLesionEffect.py
   LungNoduleSegLib/SideBySide.py
