@@ -120,6 +120,7 @@ class BreathingSection(Section):
 
             insisting(follow)
             study.ensure_targets(span(progress, 0.9))
+        assert study.state.breathing and study.state.targets
         self._parts = study.state.breathing.digest, parts
         self.scan.show()
         whole_study.reveal([scene.nodeOf(TARGETS) or scene.show(TARGETS)])

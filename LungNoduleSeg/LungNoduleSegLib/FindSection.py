@@ -58,6 +58,10 @@ class FindSection(Section):
         return [each for each in found if each.nodule is None or best[each.nodule.key] is each]
 
     def scanChanged(self) -> None:
+        self._startAfresh()
+
+    def _startAfresh(self) -> None:
+        """Select no candidate, and give the warnings of the CT's search."""
         self._rank = None
         if study := self.scan.study:
             self.status.say("", search.warnings if (search := study.record.state.search) else ())
@@ -114,8 +118,7 @@ class FindSection(Section):
     def _find(self, progress: Progress) -> None:
         self.scan.show()
         self.logic.findCandidates(self.volume, progress)
-        self.status.say("", self.scene.record.state.search.warnings)
-        self._rank = None
+        self._startAfresh()
         self._goToNext()
 
     def _accept(self, progress: Progress) -> None:
