@@ -123,10 +123,13 @@ def overview(user: User) -> None:
     reader.nodules.open()
     reader.pick(reader.nodules.ui.noduleTable, 0)
     slicer.util.resetSliceViews()
-    views.jump_to(MASS_CENTRE)
+    views.jump_to(np.mean(reader.nodules.selected.result.measurements.long_axis_lps, axis=0))
     view = slicer.util.getNodesByClass("vtkMRMLViewNode")[0]
     view.SetBoxVisible(False)
     view.SetAxisLabelsVisible(False)
+    for paint in (view.SetBackgroundColor, view.SetBackgroundColor2):  # A gradient would show bands in 256 colours.
+        paint(0.08, 0.09, 0.12)
+    slicer.util.getNodesByClass("vtkMRMLCameraNode")[0].GetCamera().Zoom(1.25)
     shoot(user, reader.panel, "LungNoduleSeg")
 
 
