@@ -85,7 +85,8 @@ class PlanningSection(Section):
     def _make(self, progress: Progress) -> None:
         scene = self.scene
         whole_study.plan(scene, span(progress, 0.0, 0.8))
-        whole_study.complete(scene, search=False, progress=span(progress, 0.8))
+        whole_study.complete(scene, search=False, progress=span(progress, 0.8, 0.95))
+        self.status.progress(0.95, _("Drawing the structures"))
         self.scan.show()
         whole_study.reveal(whole_study.show_organs(scene))
         self._showOrgans(True)

@@ -48,6 +48,8 @@ def histogram(node: Segmentation, name: str, fit: HistogramFit) -> slicer.vtkMRM
         | {title: round(float(values[index]) * PERCENT_PER_100_HU, 3) for title, values in (wholes | parts).items()}
         for index, hu in enumerate(fit.hu)
     ]
+    if shown := node.GetNodeReference(f"{HISTOGRAM}Chart"):  # A view logs errors while a series lacks its column.
+        shown.RemoveAllPlotSeriesNodeIDs()
     table = _table(node, f"{HISTOGRAM}Table", _("Nodule histogram values"), rows)
     lines = [_Line(title, table, title, rgb) for title, rgb in zip(wholes, (GREY, BLACK), strict=True)]
     lines += [_Line(title, table, title, rgb, Series.LineStyleDash) for title, rgb in zip(parts, cycle(COLOURS))]

@@ -94,6 +94,17 @@ def _show_chart(chart):
     view.SetMappedInLayout(True)
     view.SetPlotChartNodeID(chart.GetID())
 
+    def all_series():
+        return map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes()))
+
+    def redraw(table, _event):
+        """Slicer's view follows each change of a table at once, and logs an error if a series lacks its column."""
+        for series in (each for each in all_series() if each and each.GetTableNode() is table):
+            assert table.GetColumnIndex(series.GetYColumnName()) >= 0, "No Y column is set"
+
+    for table in {each.GetTableNode() for each in all_series()}:
+        table.AddObserver("ModifiedEvent", redraw)
+
 
 class SampleDataLogic:
     @staticmethod
