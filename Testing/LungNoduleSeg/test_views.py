@@ -110,7 +110,7 @@ def test_the_slab_is_as_thick_as_it_says_whatever_the_slices(reader, slice_mm):
     reslice = slicer.app.applicationLogic().GetSliceLogic(red_view()).GetBackgroundLayer().GetReslice()
     reslice.Update()
     reach_mm = vtk_to_numpy(reslice.GetOutput().GetPointData().GetScalars()).max() / 100
-    assert 2 * reach_mm + slice_mm == pytest.approx(views.THICKNESS_MM, abs=1.01)
+    assert 2 * reach_mm + slice_mm == pytest.approx(views.SLAB_MM, abs=1.01)
 
 
 def test_a_click_on_the_slab_finds_a_nodule_off_its_plane_and_the_slab_ends_with_the_module(reader, volume, centres):
@@ -161,9 +161,13 @@ def test_cancel_abandons_a_silent_call_unless_it_writes(reader, volume, writes):
     section, released, results = reader.export, threading.Event(), []
 
     def job(progress):
-        qt.QTimer.singleShot(10, section.status.cancelButton.click)
-        qt.QTimer.singleShot(300, released.set)
-        results.append(waiting_for(lambda: released.wait(30), progress, "Working", writes=writes))
+        def report(fraction, step):
+            if fraction and section.status.cancelButton.enabled:  # The first report comes before the work begins.
+                section.status.cancelButton.click()
+                qt.QTimer.singleShot(300, released.set)
+            progress(fraction, step)
+
+        results.append(waiting_for(lambda: released.wait(30), report, "Working", writes=writes))
 
     section.run(job)
     assert (results, "Cancelled" in section.status.text) == (([True], False) if writes else ([], True))
