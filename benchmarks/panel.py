@@ -151,7 +151,11 @@ def time_nodules(clock: Clock, image: sitk.Image, points_lps: np.ndarray, scratc
     clock.press("Report", reader.export.ui.reportButton, scratch / "report.html")
     clock.settle(reader.panel)
     if not clock.seconds["Compare with an earlier CT"][clock.size]:
-        reader.compare.ui.earlierSelector.setCurrentNode(user.load_volume(image[:, :, 4:], "Earlier"))
+        earlier = user.load_volume(image[:, :, 4:], "Earlier")
+        reader.settle()  # The panel turns to the scan that was loaded last.
+        reader.scan.choose(volume)
+        reader.settle()
+        reader.compare.ui.earlierSelector.setCurrentNode(earlier)
         reader.settle()
         clock.press("Compare with an earlier CT", reader.compare.ui.compareButton)
     user.go_to(None)
