@@ -2,7 +2,7 @@
 
 All parts but "speed" score only patients that are marked for evaluation. Clinicians drew the oesophagus and the canal
 over a part of their length, so those two are scored in the slices that they drew. "signs" scores
-masses and the pleura, and what the lungs would be if this network drew them.
+masses and the pleura.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from lungseg.anatomy.fields import LEAST_PART_SHARES, likeliest_classes
 from lungseg.anatomy.network import CLASSES, SAC, Frame, find_logits, shipped_network
 from lungseg.anatomy.result import AnatomyResult
 from lungseg.ct.mask_fit import fit_to_mask
+from lungseg.ct.model import shipped_model
 from lungseg.ct.result import LungResult
 from lungseg.ct.scale import working_array
 from lungseg.imaging.grid import Grid
@@ -63,16 +64,15 @@ def placed_template(data: Path, lungs: LungResult) -> Masks:
     return {name: organs == number for name, number in DRAWN.items()}
 
 
-def network_alone(image: sitk.Image, landmarks_lps: np.ndarray) -> Masks:
-    """Return each working voxel's likeliest class, with no help from the lungs' mask and no smoothing."""
+def network_alone(image: sitk.Image, lungs: LungResult, landmarks_lps: np.ndarray) -> Masks:
+    """Return each working voxel's likeliest class, without smoothing or any rule."""
     hu, grid = working_array(image)
-    frame = Frame.around(grid.to_indices(landmarks_lps))
-    box = frame.chest(hu.shape)
-    logits = find_logits(shipped_network(), hu[box], np.ones(hu[box].shape, bool), frame.within(box))
+    box = Frame.around(grid.to_indices(landmarks_lps)).chest(hu.shape)
+    in_lungs, landmarks = grid.read(lungs.labels)[box] > 0, grid.cropped(box).to_indices(landmarks_lps)
+    logits = find_logits(shipped_network(), hu[box], np.ones(hu[box].shape, bool), in_lungs, landmarks)
     classes = likeliest_classes(logits)
     masks = {name: classes == CLASSES.index(name) for name in LEAST_PART_SHARES if name != "heart"}
     masks["heart"] = logits[..., SAC] > 0
-    masks["lungs"] = np.isin(classes, [CLASSES.index("lung"), CLASSES.index("mass")])
     return {name: Grid.of(image).read_mask(mask, grid.cropped(box)) for name, mask in masks.items()}
 
 
@@ -93,11 +93,11 @@ def accuracy(data: Path) -> None:
         image, lungs = read(data, name), lungs_of(data, name)
         landmarks = fit_to_mask(lungs).landmarks_lps
         methods = {"Placed template": placed_template(data, lungs)}
-        methods["Network alone"] = network_alone(image, landmarks)
+        methods["Network alone"] = network_alone(image, lungs, landmarks)
         methods["lungseg"] = masks_of(lungseg.segment_anatomy(image, lungs))
         tumour = lungs.grid.read(read(data, name, "tumor")) == 1
         for method, found in methods.items():
-            share = np.mean([mask[tumour] for key, mask in found.items() if key != "lungs"], axis=0).astype(bool).mean()
+            share = np.mean([mask[tumour] for mask in found.values()], axis=0).astype(bool).mean()
             rows["Share of a tumour called an organ"][method].append(share)
             if name in WITH_ORGANS:
                 for organ, score in organ_scores(found, lungs.grid.read(read(data, name, "organs"))):
@@ -122,9 +122,6 @@ def signs(data: Path) -> None:
             if sign := PLEURA.get(case.kind):
                 found = array(lungseg.segment_anatomy(case.image, lungs).mask(sign))
                 rows[f"Volume found, painted {case.kind}"].append(found.sum() / (host.lungs & ~case.lungs).sum())
-            if case.kind in ("ARDS", "pneumothorax"):
-                alone = network_alone(case.image, fit_to_mask(lungs).landmarks_lps)["lungs"]
-                rows[f"Lung Dice of this network, painted {case.kind}"].append(dice(alone, case.lungs))
         found = lungseg.segment_anatomy(read(data, name), lungs_of(data, name))
         for sign in ("mass", "pleural_fluid", "pleural_air"):
             rows[f"Unpainted, {sign}, ml"].append(array(found.mask(sign)).sum() * found.grid.voxel_mm3 / 1000)
@@ -144,7 +141,7 @@ def changes(data: Path) -> None:
             methods = {title: masks_of(lungseg.segment_anatomy(image, lungs))}
             if title in ("Upper half", "Lower half"):
                 for source, points in (("the shape model", fit_to_mask(lungs).landmarks_lps), ("the mask", _of(lungs))):
-                    methods[f"{title}, network alone, frame from {source}"] = network_alone(image, points)
+                    methods[f"{title}, network alone, frame from {source}"] = network_alone(image, lungs, points)
             for organ in LEAST_PART_SHARES:
                 was = array(sitk.Resample(before[name].mask(organ), image, move, sitk.sitkNearestNeighbor)) > 0
                 if was.sum() * lungs.grid.voxel_mm3 > 10_000:
@@ -174,9 +171,10 @@ def _summary(values: list[float]) -> str:
 
 
 def _of(lungs: LungResult) -> np.ndarray:
-    """Return points that span the lungs' mask, as the landmarks span the model."""
+    """Return the mean shape, stretched to fill the box of the lungs' mask."""
     corners = np.vstack([lungs.grid.cropped(mask.tight().box).corners_lps for mask in lungs.lung_masks])
-    return np.linspace(corners.min(axis=0), corners.max(axis=0))
+    mean = shipped_model().shapes.mean
+    return corners.min(axis=0) + (mean - mean.min(axis=0)) / np.ptp(mean, axis=0) * np.ptp(corners, axis=0)
 
 
 def _thick(image: sitk.Image, slice_mm: float) -> tuple[sitk.Image, sitk.Transform]:

@@ -5,7 +5,7 @@ import pytest
 import SimpleITK as sitk
 import torch
 
-from lungseg.anatomy.network import CLASSES, SAC, Frame, input_channels, shipped_network
+from lungseg.anatomy.network import CLASSES, SAC, Frame, input_channels, mean_chest_places, shipped_network
 from lungseg.ct.model import shipped_model
 from lungseg.ct.organs import warped
 from lungseg.ct.phantom import HEART_CENTRE
@@ -76,7 +76,7 @@ def test_crops_have_labels_and_coordinates_that_follow_the_warp(paint, monkeypat
     monkeypatch.setattr(examples, "BACKGROUNDS", {"clear": 1})
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
-    crop = examples.draw_crop([paint(rng) for _ in range(4)], (48, 64, 64), rng)
+    crop = examples.draw_crop(paint(rng), (48, 64, 64), rng)
     hu, height = crop.inputs[..., 0] * 600, crop.inputs[..., 2]
     lung, aorta = (crop.labels == int(LABELS[name]) for name in ("lung", "aorta"))
     assert hu[lung].median() < -500 < -50 < hu[aorta].median()
@@ -94,9 +94,10 @@ def test_another_patients_cancer_is_painted_at_the_same_place_in_the_lungs(scan)
 
 def test_training_gives_the_network_the_same_inputs_as_the_library():
     hu, in_scan = np.linspace(-1100, 1500, 240, dtype=np.float32).reshape(4, 6, 10), np.indices((4, 6, 10))[0] > 0
-    places = (np.moveaxis(np.indices(hu.shape), 0, -1) - 2.0) / 3
-    inputs = examples.batch_inputs(*map(torch.from_numpy, (hu, in_scan, places)))
-    np.testing.assert_allclose(inputs, input_channels(hu, in_scan, Frame(np.full(3, 2.0), np.full(3, 3.0))), atol=1e-5)
+    lungs, landmarks = hu < -500, shipped_model().shapes.mean[:, ::-1] / 2.5
+    places = mean_chest_places(np.argwhere(np.ones(hu.shape)), landmarks).reshape(*hu.shape, 3)
+    inputs = examples.batch_inputs(*map(torch.from_numpy, (hu, in_scan, lungs, places)))
+    np.testing.assert_allclose(inputs, input_channels(hu, in_scan, lungs, landmarks), atol=1e-4)
 
 
 @pytest.mark.parametrize(("answer", "is_allowed"), [("lung", True), ("mass", True), ("aorta", False)])

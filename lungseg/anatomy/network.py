@@ -8,7 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from lungseg.ct.model import shipped_model
+from lungseg.ct.organs import warped
+from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.imaging.grid import Box
+from lungseg.imaging.resample import resample
 from lungseg.learning.unet import UNet
 from lungseg.modelfile import SHIPPED, load_model, save_model
 from lungseg.threads import in_slabs
@@ -23,8 +27,10 @@ CLASSES = (
 """Each voxel has one of these. Those that no result shows are there so that they are not taken for a neighbour."""
 SAC = len(CLASSES)
 """The last output is the log odds of lying in the pericardial sac, which also holds the roots of the great vessels."""
-INPUTS = ("wide window", "tissue window", "z", "y", "x", "beyond the scan", "air window")
-FARTHEST_PLACE = 2.0
+INPUTS = ("wide window", "tissue window", "z", "y", "x", "beyond the scan", "air window", "lungs")
+_FARTHEST_PLACE = 2.0
+_KNOT_STEP = 10
+"""The spline bends slowly, so it is computed at every tenth voxel and interpolated."""
 _KIND = "ct-anatomy-network"
 _MARGINS = ((12, 12), (10, 20), (8, 8))
 
@@ -53,27 +59,46 @@ class Frame:
         return Frame(self.middle - [side.start for side in box], self.half)
 
 
-def input_channels(hu: np.ndarray, in_scan: np.ndarray, frame: Frame) -> np.ndarray:
+def mean_chest_places(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """Return where points lie in the shape model's mean chest, whose lungs run from -1 to 1 along each axis.
+
+    The points and the fitted model's landmarks are indices of the working grid.
+    """
+    mean = shipped_model().shapes.mean[:, ::-1]
+    frame = Frame.around(mean)
+    places = (warped(points * WORKING_SPACING_MM, landmarks * WORKING_SPACING_MM, mean) - frame.middle) / frame.half
+    return places.clip(-_FARTHEST_PLACE, _FARTHEST_PLACE).astype(np.float32)
+
+
+def input_channels(hu: np.ndarray, in_scan: np.ndarray, lungs: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     """Return the network's input, (z, y, x, channel). Beyond the scan it shows air."""
     channels = np.empty((*hu.shape, len(INPUTS)), np.float32)
-    axes = ((np.arange(size) - at) / half for size, at, half in zip(hu.shape, frame.middle, frame.half, strict=True))
-    z, y, x = np.ix_(*(axis.clip(-FARTHEST_PLACE, FARTHEST_PLACE).astype(np.float32) for axis in axes))
+    knots = np.moveaxis(np.indices([side // _KNOT_STEP + 2 for side in hu.shape]), 0, -1)
+    at_knots = mean_chest_places(_KNOT_STEP * knots.reshape(-1, 3), landmarks).T.reshape(3, *knots.shape[:3])
+    z, y, x = (resample(each, [np.arange(side) / _KNOT_STEP for side in hu.shape]) for each in at_knots)
 
     def fill(some: slice) -> None:
         seen = np.where(in_scan[some], hu[some], np.float32(-1000))
-        windows = (seen.clip(-1000, 1000) / 600, (seen.clip(-160, 320) - 40) / 120)
-        air = (-850 - seen).clip(0, 150) / 75
-        for channel, values in enumerate((*windows, z[some], y, x, ~in_scan[some], air)):
+        wide, tissue, air = windows(seen)
+        for channel, values in enumerate((wide, tissue, z[some], y[some], x[some], ~in_scan[some], air, lungs[some])):
             channels[some, ..., channel] = values
 
     in_slabs(fill, hu, 2**15)
     return channels
 
 
-def find_logits(network: UNet, hu: np.ndarray, in_scan: np.ndarray, frame: Frame) -> np.ndarray:
+def windows(hu: Any) -> tuple[Any, Any, Any]:
+    """Return an array or a tensor of HU in a wide window, a soft-tissue window, and one that tells air from lung."""
+    return hu.clip(-1000, 1000) / 600, (hu.clip(-160, 320) - 40) / 120, (-850 - hu).clip(0, 150) / 75
+
+
+def find_logits(
+    network: UNet, hu: np.ndarray, in_scan: np.ndarray, lungs: np.ndarray, landmarks: np.ndarray
+) -> np.ndarray:
     """Run the network on a chest of any size on the working grid. The result is indexed (z, y, x, output)."""
     padding = [(0, -side % network.side_multiple) for side in hu.shape]
-    return network.logits(input_channels(np.pad(hu, padding), np.pad(in_scan, padding), frame))[*map(slice, hu.shape)]
+    channels = input_channels(*(np.pad(each, padding) for each in (hu, in_scan, lungs)), landmarks=landmarks)
+    return network.logits(channels)[*map(slice, hu.shape)]
 
 
 def save_network(path: str | os.PathLike[str], network: UNet, provenance: Mapping[str, Any]) -> None:

@@ -125,19 +125,19 @@ def find_fields(image: sitk.Image, lungs: LungResult, network: UNet, memo: Memo,
     if not is_human_sized(grid):
         raise InputError("This chest is too small to be a person's, and only human anatomy is known.")
     report(0.15, "Finding the organs")
-    frame = Frame.around(grid.to_indices(fit.landmarks_lps))
     coarse_lungs = read_masks(lungs.lung_masks, lungs.grid, grid)
     body = filled_body(hu, coarse_lungs)
-    fields = _structure_fields(hu, body, coarse_lungs, grid, lungs.grid, frame, network)
+    fields = _structure_fields(hu, body, coarse_lungs, grid, lungs.grid, fit, network)
     return CoarseAnatomy(grid, {"body": body_field(hu, body), **fields}, fit)
 
 
 def _structure_fields(
-    hu: np.ndarray, body: np.ndarray, lungs: np.ndarray, grid: Grid, native: Grid, frame: Frame, network: UNet
+    hu: np.ndarray, body: np.ndarray, lungs: np.ndarray, grid: Grid, native: Grid, fit: MaskFit, network: UNet
 ) -> dict[str, Field]:
-    chest = frame.chest(hu.shape)
+    chest = Frame.around(grid.to_indices(fit.landmarks_lps)).chest(hu.shape)
     box = filled_up(chest, network.side_multiple, hu.shape)
-    logits = find_logits(network, hu[box], scanned_voxels(grid.cropped(box), native), frame.within(box))
+    in_scan, landmarks = scanned_voxels(grid.cropped(box), native), grid.cropped(box).to_indices(fit.landmarks_lps)
+    logits = find_logits(network, hu[box], in_scan, lungs[box], landmarks)
     logits = logits[_inner(box, chest)]
     classes = likeliest_classes(logits)
     fill_oesophagus(logits, classes)

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lungseg.anatomy.network import FARTHEST_PLACE, Frame
+from lungseg.anatomy.network import Frame, mean_chest_places, windows
 from lungseg.imaging.grid import bounding_box
+from lungseg.imaging.hounsfield import SOLID_HU
 from lungseg.imaging.masks import closed, dilate
 from lungseg.imaging.resample import blur, resample
 from training.anatomy.labels import BONES, LABELS, is_any
@@ -21,11 +22,11 @@ from training.painting.chests import Chest, smooth_noise, vary_build, vary_contr
 from training.painting.donors import Mark
 from training.painting.examples import Example, paint_background, paint_masses, paint_mimics, rise_and_shift
 from training.painting.masses import paint_outline
-from training.painting.views import draw_batch
+from training.painting.views import Batch, draw_batch
 
 BACKGROUNDS = {
-    "clear": 0.46, "collapse": 0.09, "opaque side": 0.11, "consolidation": 0.03, "pneumonia": 0.02, "ards": 0.02,
-    "effusion": 0.18, "pneumothorax": 0.09,
+    "clear": 0.44, "collapse": 0.11, "opaque side": 0.14, "consolidation": 0.03, "pneumonia": 0.02, "ards": 0.02,
+    "effusion": 0.16, "pneumothorax": 0.08,
 }  # fmt: skip
 _REAL_CANCERS, _PAINTED_MASSES = 0.3, 0.2
 _NODES = (0.2, 0.05, 0.1, 0.15, 0.2, 0.15, 0.15)
@@ -34,6 +35,11 @@ _RIM_HU = -600
 _OFFSET_HU = 9
 """It is small, since only some 25 HU tell fluid from airless lung."""
 _SAC_BIT = 128
+_KNOTS = (6, 7, 7)
+_MISFIT = (3.0, 1.5, 1.5)
+"""Without this error in the coordinates, the network would learn the few training scans by heart."""
+_AERATED_ONLY = 0.25
+"""This share of the crops gets lungs without their dense parts, so that a mass that the lungs lack is still seen."""
 _AROUND_THE_CARINA, _ANYWHERE = (9.0, 3.0, 4.0), (18.0, 8.0, 14.0)
 _LARGEST_CENTRAL_CROP = 200_000
 """Small crops are of the mediastinum, where the hard classes lie, and large ones are of the whole chest."""
@@ -53,7 +59,8 @@ class PaintedChest:
     example: Example
     labels: Tensor
     """Values of ``LABELS``, with one more bit for the pericardial sac."""
-    frame: Frame
+    landmarks: np.ndarray
+    """The indices of the fitted shape model's."""
     foci: np.ndarray
     """Points in what was painted in the pleura or else in the masses, from the example's centre."""
 
@@ -105,11 +112,13 @@ def paint_chest(scans: Sequence[LabelledScan], cancers: Sequence[Cancer], rng: n
         paint_node(chest, labels, sac, sites[rng.integers(len(sites))] + rng.uniform(-0.5, 0.5, 3), rng)
     if rng.random() < 0.5:  # Taking the contrast agent away also takes the texture by which a node shows.
         vary_contrast(chest, rng)
-    volume = torch.from_numpy(np.stack([np.rint(chest.hu).astype(np.int16), chest.marks]))
+    marks = chest.marks | chest.lung * np.uint8(Mark.LUNG)
+    volume = torch.from_numpy(np.stack([np.rint(chest.hu).astype(np.int16), marks]))
     loss = np.array([1 if is_left else -1, *rise_and_shift(background, rng)])
     example = Example(volume, donor.centre, donor.hila, rng.normal([0, -4, 4], [20, 14, 10]), loss)
     foci = 3 * np.argwhere((pleura if pleura.any() else mass)[::3, ::3, ::3]) - donor.centre
-    return PaintedChest(example, torch.from_numpy(labels | sac * np.uint8(_SAC_BIT)), scan.frame, foci)
+    packed = torch.from_numpy(labels | sac * np.uint8(_SAC_BIT))
+    return PaintedChest(example, packed, scan.grid.to_indices(scan.landmarks_lps), foci)
 
 
 def _paint_mimics(chest: Chest, labels: np.ndarray, sac: np.ndarray, rng: np.random.Generator) -> None:
@@ -140,37 +149,46 @@ def _paint_cancer(chest: Chest, cancer: Cancer, frame: Frame, rng: np.random.Gen
         paint_outline(chest, box, depth, (low + high) / 2, 8.0, rng, is_central=True)
 
 
-def draw_crop(chests: Sequence[PaintedChest], shape: tuple[int, ...], rng: np.random.Generator) -> Crop:
-    """Warp, crop and scan each chest anew. The coordinates follow the crop's pose, and only roughly, as a fit does."""
-    chance, foci = rng.random(), chests[0].foci
+def draw_crop(chest: PaintedChest, shape: tuple[int, ...], rng: np.random.Generator) -> Crop:
+    """Warp, crop and scan a chest anew."""
+    chance, foci = rng.random(), chest.foci
     focus: np.ndarray | None
     spread, focus = _AROUND_THE_CARINA, np.array([14.0, -2, 0])
     if np.prod(shape) > _LARGEST_CENTRAL_CROP:
         spread, focus = _ANYWHERE, 0.7 * foci[rng.integers(len(foci))] if chance < 0.5 and len(foci) else None
-    batch = draw_batch(
-        [chest.example for chest in chests],
-        shape,
-        rng,
-        mirrored_share=0,
-        spread=spread,
-        focus=focus,
-        offset_hu=_OFFSET_HU,
-    )
-    labels, places = [], []
-    for chest, sources, pose in zip(chests, batch.sources, batch.poses.numpy(), strict=True):
-        nearest = functional.grid_sample(chest.labels.float()[None, None], sources[None], "nearest", align_corners=True)
-        labels.append(nearest[0, 0].long())
-        stretch, middle = np.diag(pose), pose[3] + chest.example.centre - chest.frame.middle + rng.normal(0, [4, 2, 2])
-        half = chest.frame.half * np.exp(rng.normal(0, 0.05, 3))
-        axes = [((torch.arange(n) - (n - 1) / 2) * stretch[k] + middle[k]) / half[k] for k, n in enumerate(shape)]
-        places.append(torch.stack(torch.meshgrid(*axes, indexing="ij"), -1))
-    both = torch.stack(labels) * batch.in_view
-    inputs = batch_inputs(batch.hu, batch.in_scan, torch.stack(places))
+    batch = draw_batch([chest.example], shape, rng, mirrored_share=0, spread=spread, focus=focus, offset_hu=_OFFSET_HU)
+    volume = chest.labels.float()[None, None]
+    both = functional.grid_sample(volume, batch.sources, "nearest", align_corners=True)[0].long() * batch.in_view
+    inputs = batch_inputs(batch.hu, batch.in_scan, _flawed_lungs(batch, rng), _places(chest, batch, rng))
     return Crop(inputs, both % _SAC_BIT, both >= _SAC_BIT, batch.in_scan)
 
 
-def batch_inputs(hu: Tensor, in_scan: Tensor, places: Tensor) -> Tensor:
+def _places(chest: PaintedChest, batch: Batch, rng: np.random.Generator) -> Tensor:
+    """Return the crop's places in the mean chest. Like a real fit, they follow the chest's warp only roughly."""
+    shape, (*axes, middle) = batch.hu.shape[1:], batch.poses[0].numpy()
+    knots = functional.interpolate(batch.sources.movedim(-1, 1), _KNOTS, mode="trilinear", align_corners=True)
+    bent = (knots[0].flip(0).flatten(1).T.numpy() + 1) / 2 * (np.array(chest.labels.shape) - 1)
+    offsets = (np.indices(_KNOTS).reshape(3, -1).T / (np.array(_KNOTS) - 1) - 0.5) * (np.array(shape) - 1)
+    straight = offsets @ np.array(axes) + middle + chest.example.centre
+    points = straight + rng.uniform(0.2, 1) * (bent - straight) + rng.normal(0, _MISFIT)
+    points += offsets * rng.normal(0, 0.04, 3)
+    places = torch.from_numpy(mean_chest_places(points, chest.landmarks).T.reshape(1, 3, *_KNOTS))
+    return functional.interpolate(places, shape, mode="trilinear", align_corners=True).movedim(1, -1)
+
+
+def _flawed_lungs(batch: Batch, rng: np.random.Generator) -> Tensor:
+    """Return the lungs as a user may give them: right where they hold air, and rough or missing where they do not."""
+    is_aerated = batch.hu < SOLID_HU
+    if rng.random() < _AERATED_ONLY:
+        return batch.lung & is_aerated
+    share = functional.avg_pool3d(batch.lung.float()[None], 4)
+    errors = functional.interpolate(torch.randn(1, 1, 5, 5, 5), share.shape[2:], mode="trilinear")
+    errors = rng.uniform(0, 2) * errors * (functional.max_pool3d(share, 3, 1, 1) > 0.3) * rng.choice([0.3, 1.0])
+    rough = functional.interpolate(share + errors, batch.hu.shape[1:], mode="trilinear")[0] > 0.5
+    return torch.where(is_aerated, batch.lung, rough & batch.in_view)
+
+
+def batch_inputs(hu: Tensor, in_scan: Tensor, lungs: Tensor, places: Tensor) -> Tensor:
     """Return what ``lungseg.anatomy.network.input_channels`` does."""
-    hu, places = torch.where(in_scan, hu, -1000), places.clamp(-FARTHEST_PLACE, FARTHEST_PLACE)
-    windows = (hu.clamp(-1000, 1000) / 600, (hu.clamp(-160, 320) - 40) / 120)
-    return torch.stack([*windows, *places.unbind(-1), (~in_scan).float(), (-850 - hu).clamp(0, 150) / 75], -1)
+    wide, tissue, air = windows(torch.where(in_scan, hu, -1000))
+    return torch.stack([wide, tissue, *places.unbind(-1), (~in_scan).float(), air, lungs.float()], -1)

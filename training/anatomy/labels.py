@@ -39,9 +39,10 @@ _ATLAS_NUMBERS = {
 }  # fmt: skip
 _IN_ONE_PIECE = ("chambers", "aorta", "oesophagus", "airway", "spinal_canal", "liver", "spleen")
 _LEAST_PROBABILITY = 0.55
-_FAT_HU = -30
-_OESOPHAGUS_VOXELS = 32
-"""In one slice. It is 200 mm², and the network's wider outlines take in the azygos vein and lymph nodes."""
+_FAT_HU, _GAS_HU = -30, -150
+_OESOPHAGUS_VOXELS = 30
+"""The most in one slice, which is 190 mm². The four training references have medians of 94 to 162 mm², and the
+network's wider outlines take in the azygos vein and lymph nodes."""
 
 
 def is_any(labels: np.ndarray, *names: str) -> np.ndarray:
@@ -65,7 +66,7 @@ def network_labels(logits: np.ndarray, hu: np.ndarray) -> np.ndarray:
         parts, sizes = components(dilate(own := labels == LABELS[name]))
         is_doubtful |= own & (sizes < 0.2 * sizes.max()).take(parts)
     labels[is_doubtful] = LABELS["no_mass"]
-    labels[is_any(labels, "liver", "spleen") & (blur(hu, 0.7) < _FAT_HU) & (hu > -150)] = LABELS["no_mass"]
+    labels[is_any(labels, "liver", "spleen") & (blur(hu, 0.7) < _FAT_HU) & (hu > _GAS_HU)] = LABELS["no_mass"]
     _trim_liver(labels, hu)
     if hu.max() < CALCIUM_HU:  # The scan comes from 8-bit pictures, in which bone hardly stands out.
         labels[(labels == LABELS["other"]) & (hu > 0.8 * hu.max())] = LABELS["maybe_bone"]
@@ -150,14 +151,16 @@ def divide_heart(labels: np.ndarray, hu: np.ndarray, top: int) -> np.ndarray:
     left = blood & (x > root_x + np.where(z > top, 10, 4)) & (z >= top - 4) & (z <= top + 2) & (y < root_y + 18)
     labels[left] = LABELS["chambers_or_artery"]  # The left auricle lies behind the trunk.
     labels[left & (y < root_y + 4) & (z > top - 3)] = LABELS["pulmonary_artery"]
-    labels[is_any(labels, "pulmonary_artery", "pulmonary_veins") & (hu < _FAT_HU) & erode(hu > -150)] = LABELS["other"]
+    labels[is_any(labels, "pulmonary_artery", "pulmonary_veins") & (hu < _FAT_HU) & erode(hu > _GAS_HU)] = LABELS[
+        "other"
+    ]
     return sac
 
 
 def narrow_oesophagus(labels: np.ndarray, hu: np.ndarray, paths: Sequence[Correction]) -> None:
     """Keep in each slice the tissue and gas nearest to the middle of the oesophagus, or to a path through it."""
     found = fill_holes(closed(labels == LABELS["oesophagus"]), by_slice=True)
-    tissue = found & ((hu > _FAT_HU) | (hu < -150))
+    tissue = found & ((hu > _FAT_HU) | (hu < _GAS_HU))
     _, y, x = np.ogrid[*map(slice, labels.shape)]
     sums = [ndimage.gaussian_filter1d((tissue * axis).sum(axis=(1, 2)).astype(float), 2) for axis in (1, y, x)]
     middles = np.stack(sums[1:], axis=1) / np.maximum(sums[0], 1e-6)[:, None]
@@ -182,12 +185,16 @@ def narrow_oesophagus(labels: np.ndarray, hu: np.ndarray, paths: Sequence[Correc
 
 
 def smooth_oesophagus(labels: np.ndarray, hu: np.ndarray) -> None:
-    """Make a smooth tube of it, with its outer wall, which each round of labelling by a network shaves a little."""
+    """Make a smooth tube of it, without the fat and the tails that each round of labelling by a network adds."""
     was = labels == LABELS["oesophagus"]
-    share = ndimage.gaussian_filter(was.astype(np.float32), (1.3, 0.9, 0.9))
+    share = ndimage.gaussian_filter(was.astype(np.float32), (1.5, 1, 1))
     is_free = is_any(labels, "other", "no_mass", "maybe_oesophagus") & (hu > -400)
-    labels[was & (share < 0.3)] = LABELS["maybe_oesophagus"]
-    labels[is_free & (share > np.where(hu > _FAT_HU, 0.25, 0.33))] = LABELS["oesophagus"]
+    is_fat = (hu < _FAT_HU) & ~dilate(was & (hu < _GAS_HU))
+    tube = (was | is_free) & (share > np.where(is_fat, 0.5, 0.36))
+    if (drawn := tube.any(axis=(1, 2), keepdims=True)).any():
+        labels[was] = LABELS["maybe_oesophagus"]
+        labels[is_any(labels, "maybe_oesophagus") & drawn & (share > 0.05) & (is_fat | (share < 0.3))] = LABELS["other"]
+        labels[tube] = LABELS["oesophagus"]
 
 
 def correct(labels: np.ndarray, hu: np.ndarray, correction: Correction) -> None:

@@ -25,7 +25,7 @@ _LEAST_SEEN_SHARE = 0.3
 _CHECKPOINT_SECONDS = 120
 _ALLOWED = torch.tensor([[name in names for name in CLASSES] for names in (*zip(CLASSES), *PARTIAL.values())])
 """For each label, the classes that it allows."""
-_NODE_WEIGHT = 12.0
+_NODE_WEIGHT = 6.0
 """Nodes are so few of the voxels that the network would otherwise learn to overlook them."""
 _HARD = {"other": 0.0, "mass": 4.0, "oesophagus": 3.0, "pleural_fluid": 2.0, "aorta": 2.0, "sac": 2.0}
 _DICE_WEIGHTS = torch.tensor([_HARD.get(name, 1.0) for name in (*CLASSES, "sac")])
@@ -43,7 +43,7 @@ def fine_tune(
         if trainer.steps_done % _STEPS_A_CHEST == 0 or len(chests) < _KEPT_CHESTS / 2:
             chests.extend(new := feed.take(1))
             count += len(new)
-        crop = draw_crop([chests[int(rng.integers(len(chests)))]], SHAPES[trainer.steps_done % len(SHAPES)], rng)
+        crop = draw_crop(chests[int(rng.integers(len(chests)))], SHAPES[trainer.steps_done % len(SHAPES)], rng)
         if crop.in_scan.float().mean() > _LEAST_SEEN_SHARE:
             with fastest_precision(crop.inputs.device):
                 logits = network(crop.inputs)

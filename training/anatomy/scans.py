@@ -61,7 +61,7 @@ def label_scan(path: Path, hu: np.ndarray, grid: Grid, lungs: LungResult, teache
     if (atlas := path.parent.parent / "anatomy" / f"{name}_labels.nii.gz").exists():
         labels = recipe.atlas_labels(grid.read(sitk.ReadImage(atlas)))
     else:
-        labels = recipe.network_labels(find_logits(teacher, hu, np.ones(hu.shape, bool), frame), hu)
+        labels = recipe.network_labels(find_logits(teacher, hu, np.ones(hu.shape, bool), sides > 0, landmarks), hu)
         recipe.divide_veins_and_bones(labels)
     labels = recipe.with_lungs(labels, hu, sides > 0, masses)
     sac = _correct(labels, hu, read_corrections(name, grid))
