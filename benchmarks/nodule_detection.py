@@ -30,7 +30,7 @@ from training.detection.data import marked_files, read_cubes, read_donors, read_
 from training.detection.examples import Examples, cube_volume, gather_examples
 from training.detection.fit import fit_detector
 from training.nodules.data import FOLDS, HELD_OUT_FOLD, fold_of, is_held_out
-from training.nodules.hosts import HostFile, host_files
+from training.scans import HostFile, host_files
 
 FALSE_POSITIVES = (0.25, 0.5, 1, 2, 4, 8)
 Finder = Callable[[UprightScan, Volume], Sequence[Candidate]]

@@ -19,7 +19,7 @@ from lungseg.progress import span
 from training.detection.data import FALSE, Reference, read_donors
 from training.detection.fusion import FIRST_FUSION, GRAFTS, LabelledEvidence, fit_fusion, gather_rows, with_nodules
 from training.nodules.data import is_held_out
-from training.nodules.hosts import HostFile, host_files
+from training.scans import HostFile, host_files
 
 FOLDS = 7
 LARGE_MM = 20

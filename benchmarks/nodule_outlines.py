@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from simulated_user import corrected, drawn_diameter, on_one_box, whole_scan_cases
 
 import lungseg
 from lungseg.errors import NoLesionError
@@ -26,10 +27,10 @@ from lungseg.nodules.outline import DOUBTFUL, draw_outline, find_lesion
 from lungseg.nodules.result import METHODS
 from lungseg.nodules.segment import lungs_of
 from lungseg.nodules.tissue_map import TissueMap, tissue_map
-from training.nodules.data import Case, case_of, is_held_out, read_cases, whole_scan_cases
-from training.nodules.hosts import Host, host_files
+from training.nodules.data import Case, case_of, is_held_out, read_cases
+from training.nodules.hosts import Host
 from training.nodules.rated import outline_or_none
-from training.nodules.user import corrected, drawn_diameter, on_one_box
+from training.scans import host_files
 
 TUMOURS = {
     "central": ("ct/lung1_001", "ct/lung1_003", "ct2/lung1_005", "ct2/lung1_009"),

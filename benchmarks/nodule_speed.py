@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from simulated_user import whole_scan_cases
 from timing import seconds as median_seconds
 
 import lungseg
 from lungseg.nodules.result import METHODS
-from training.nodules.data import Case, whole_scan_cases
+from training.nodules.data import Case
 
 
 def seconds(case: Case, method: str) -> float:

@@ -12,9 +12,10 @@ import numpy as np
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from lungseg.nodules.model import shipped_outline_model, shipped_suspicion_model
-from training.nodules.data import csv_rows, read_cases
+from training.nodules.data import read_cases
 from training.nodules.rated import own_outlines
 from training.nodules.suspicion import Rated, rated_lesions, train_suspicion_model
+from training.scans import csv_rows
 
 PAPER_FEATURES = ("area", "perimeter", "eccentricity")
 CUTOFFS = (0.5, 0.3)

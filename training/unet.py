@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from training import convolution
 
 _TAPS = {"point": 1, "conv": 27, "residual": 27, "down": 8, "up": 1}
 _MOMENTUM = 0.9
+_CHECKPOINT_SECONDS = 60
 
 
 def best_device() -> torch.device:
@@ -136,6 +137,13 @@ def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
     return matrix
 
 
+class Checkpoint(NamedTuple):
+    network: UNet
+    steps: int
+    loss: float
+    """The mean since the checkpoint before."""
+
+
 class Trainer:
     """Muon for the hidden matrices, which needs far fewer examples than Adam does, and AdamW for the rest.
 
@@ -174,8 +182,20 @@ class Trainer:
         """It reaches 1 when the training is over."""
         return max(self.steps_done / self._steps, (time.monotonic() - self._start) / self._seconds)
 
-    def step(self, loss: torch.Tensor) -> float:
-        """Learn from the loss of one batch, and return its value."""
+    def run(self, losses: Iterable[torch.Tensor]) -> Iterator[Checkpoint]:
+        """Learn from the loss of one batch after another. Yield the network now and then, and at the end."""
+        recent, last = [], time.monotonic()
+        for loss in losses:
+            recent.append(self._step(loss))
+            is_over = self.share_done >= 1
+            if is_over or time.monotonic() > last + _CHECKPOINT_SECONDS:
+                print(f"Step {self.steps_done}: loss {np.mean(recent):.4f}", flush=True)
+                yield Checkpoint(self.network.to_numpy(), self.steps_done, float(np.mean(recent)))
+                recent, last = [], time.monotonic()
+            if is_over:
+                return
+
+    def _step(self, loss: torch.Tensor) -> float:
         self.network.zero_grad()
         loss.backward()
         if not nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():

@@ -19,5 +19,5 @@ def test_region_growing_labels_a_scan_and_the_network_learns_from_it_and_from_pa
     lumen_hu = np.hstack([each.hu[each.is_lumen] for each in examples])
     assert len(lumen_hu) > 500 and np.median(lumen_hu) < -650
     start = shipped_network()
-    trained, loss = train(start, [scan], [drawing], 2, 0.001, 0.5)
+    trained, _, loss = train(start, [scan], [drawing], 2, 0.001, 0.5)
     assert 0 < loss < 3 and not np.array_equal(trained.weights["fine1"], start.weights["fine1"])

@@ -13,7 +13,7 @@ from training.lungs import network
 from training.lungs.examples import BACKGROUNDS, draw_example
 from training.painting import views
 from training.painting.donors import Mark, phantom_donor
-from training.painting.masses import tumour_shapes
+from training.painting.shapes import tumour_shapes
 from training.unet import TorchUNet
 
 CROP = (48, 64, 64)

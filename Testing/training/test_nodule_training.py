@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lesions import ball
 from scipy.special import expit
+from simulated_user import corrected
 
 from lungseg.memo import Memo
 from lungseg.nodules.channels import Marks, input_channels
@@ -16,18 +17,19 @@ from lungseg.nodules.model import SuspicionModel, TextureModel
 from lungseg.nodules.tissue_map import tissue_map
 from training.detection.data import Cube
 from training.detection.fusion import LabelledEvidence, fit_fusion
+from training.feed import Feed
 from training.nodules import batches, build
 from training.nodules.batches import Buffer, inputs_of, packed
-from training.nodules.central import central_case
 from training.nodules.data import Case, case_of
 from training.nodules.examples import Example, Scene
-from training.nodules.hosts import Host, HostFile
-from training.nodules.network import training_steps, untrained_network
+from training.nodules.hosts import Host
+from training.nodules.network import batch_losses, untrained_network
+from training.nodules.painted import CENTRAL_TUMOURS, painted_lesion
 from training.nodules.scenes import KINDS
 from training.nodules.sources import Sources
 from training.nodules.suspicion import Rated, train_suspicion_model
 from training.nodules.texture import Readings, train_texture_model
-from training.nodules.user import corrected
+from training.scans import HostFile
 from training.unet import TorchUNet, Trainer
 
 
@@ -39,10 +41,11 @@ def test_training_lowers_the_loss_on_a_target_that_the_network_gets_wrong():
     rng = np.random.default_rng(0)
     example = Scene.of(ball_case(12)).example(np.ones(3), rng)
     example.target[:] = 1
-    trainer = Trainer(TorchUNet(untrained_network()), 5, 0.01, warm_up=1)
-    first, *_, last = training_steps(trainer, lambda _: [packed([example] * 2)], 1, rng)
-    assert last["outline"] < 0.8 * first["outline"]
-    assert all(torch.isfinite(each).all() for each in trainer.network.parameters())
+    network, feed = TorchUNet(untrained_network()), Feed(lambda _: packed([example] * 2), 0)
+    before = next(batch_losses(network, feed, 1, rng))
+    list(Trainer(network, 4, 0.01, warm_up=1).run(batch_losses(network, feed, 1, rng)))
+    assert next(batch_losses(network, feed, 1, rng)) < 0.8 * before
+    assert all(torch.isfinite(each).all() for each in network.parameters())
 
 
 def test_training_and_outlining_show_the_network_the_same_input():
@@ -89,7 +92,7 @@ def host(coarse_phantom, phantom_lungs, tmp_path_factory):
 
 def test_a_painted_central_tumour_is_dense_and_is_mostly_a_mass_in_its_map(host):
     rng, shares = np.random.default_rng(0), []
-    for case, tissues in filter(None, (central_case(host, (), rng) for _ in range(8))):
+    for case, tissues in filter(None, (painted_lesion(host, CENTRAL_TUMOURS, (), rng) for _ in range(8))):
         example = replace(Scene.of(case), tissues=tissues).example(np.ones(3), rng)
         assert np.average(example.hu, weights=example.target) > -600
         _, mass, organ, _ = (np.average(each, weights=example.target) for each in example.chest)

@@ -33,10 +33,10 @@ def blobs(rng, count):
 @pytest.fixture(scope="module")
 def trained():
     rng, network = np.random.default_rng(0), TorchUNet(initial_unet(INPUTS, EVERY_KIND))
-    trainer = Trainer(network, 60, 0.05, warm_up=5)
-    for _ in range(60):
-        volumes, truth = blobs(rng, 4)
-        trainer.step(torch.nn.functional.cross_entropy(network(volumes).movedim(-1, 1), truth))
+    batches = (blobs(rng, 4) for _ in range(99))
+    losses = (torch.nn.functional.cross_entropy(network(volumes).movedim(-1, 1), truth) for volumes, truth in batches)
+    *_, last = Trainer(network, 60, 0.05, warm_up=5).run(losses)
+    assert last.steps == 60
     return network
 
 

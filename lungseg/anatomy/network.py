@@ -97,7 +97,7 @@ def find_logits(
 ) -> np.ndarray:
     """Run the network on a chest of any size on the working grid. The result is indexed (z, y, x, output)."""
     padding = [(0, -side % network.side_multiple) for side in hu.shape]
-    channels = input_channels(*(np.pad(each, padding) for each in (hu, in_scan, lungs)), landmarks=landmarks)
+    channels = input_channels(np.pad(hu, padding), np.pad(in_scan, padding), np.pad(lungs, padding), landmarks)
     return network.logits(channels)[*map(slice, hu.shape)]
 
 

@@ -56,9 +56,7 @@ class FitCorrector:
         final = states[-1]
         numbers += range(count + 1, count + 1 + len(final.pieces) - len(numbers))
         pieces = dict(zip(numbers, final.pieces, strict=True)) | {int(n): self.first.pieces[n - 1] for n in dropped}
-        pieces = (
-            self._piece(n, piece, n not in dropped) for n, piece in sorted(pieces.items()) if piece.mask.voxels.any()
-        )
+        rows = (self._piece(n, each, n not in dropped) for n, each in sorted(pieces.items()) if each.mask.voxels.any())
         return LungResult(
             self.drawing.grid,
             self.drawing.masks(final),
@@ -69,7 +67,7 @@ class FitCorrector:
             fitted.surface,
             inside,
             outside,
-            pieces=tuple(pieces),
+            pieces=tuple(rows),
             added_ml=tuple(changes_ml[: len(inside)]),
             removed_ml=tuple(changes_ml[len(inside) :]),
             corrector=self,

@@ -78,7 +78,8 @@ def segment_with(
         result = LungResult(drawing.grid, masks, THRESHOLD_ONLY, THRESHOLD_ONLY, warnings, settings)
     else:
         report(0.6, "Fitting the shape model")
-        (fitted, fit_warnings), (drawing, warnings) = both(lambda: fit_lungs(lung_model, scan), draw)
+        fit, drawn = both(lambda: fit_lungs(lung_model, scan), draw)
+        (fitted, fit_warnings), (drawing, warnings) = fit, drawn
         report(0.7, "Recovering dense tissue")
         if evidence is None:
             method, evidence = SHAPE_MODEL, shape_evidence(scan, fitted)

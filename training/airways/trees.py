@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lungseg.imaging.resample import halve
+from training.painting.noise import log_uniform, random_direction, unit
 
 SIDE_MM = 48
 _FINE_MM = 0.5
@@ -47,9 +48,9 @@ class _Canvas:
 def draw_trees(rng: np.random.Generator) -> Drawing:
     canvas = _Canvas()
     for has_airway in (True, True, True, False, False):
-        direction = _unit(rng.normal(size=3))
+        direction = random_direction(rng)
         start = SIDE_MM * (rng.uniform(0.25, 0.75, 3) - 0.55 * direction)
-        radius = float(np.exp(rng.uniform(np.log(0.9), np.log(3.2))))
+        radius = log_uniform(rng, 0.9, 3.2)
         _grow(canvas, rng, start, direction, radius, rng.uniform(0.6, 1.4) if has_airway else 0.0)
     for _ in range(rng.poisson(6) * (rng.random() < 0.4)):
         centre, radius = rng.uniform(0, SIDE_MM, 3), rng.uniform(1.5, 7)
@@ -71,14 +72,14 @@ def _grow(
         outer = radius + wall * (0.28 + 0.26 * radius) * rng.uniform(0.85, 1.15)
         artery_radius, gap = outer * rng.uniform(0.6, 1.05), rng.exponential(0.4) - 0.3
         for _ in range(2):
-            direction = _unit(direction + rng.normal(0, 0.13, 3))
+            direction = unit(direction + rng.normal(0, 0.13, 3))
             stop = start + direction * rng.uniform(2.5, 6 + 1.5 * radius)
             if wall:
                 # A bronchus is often pinched for a few millimetres, and must be followed through that.
                 lumen = radius * (rng.uniform(0.6, 0.9) if rng.random() < 0.1 else 1)
                 canvas.tube(start, stop, lumen, outer, min(rng.uniform(0.65, 1.1) + 0.1 * radius, 1))
                 canvas.label(start, stop, lumen)
-                side = _unit(np.cross(direction, np.cross(side + rng.normal(0, 0.2, 3), direction)))
+                side = unit(np.cross(direction, np.cross(side + rng.normal(0, 0.2, 3), direction)))
                 offset = side * (outer + artery_radius + gap)
                 canvas.tube(start + (artery if artery.any() else offset), stop + offset, 0, artery_radius)
                 artery = offset
@@ -88,7 +89,7 @@ def _grow(
         if radius > 0.45 and np.abs(start - SIDE_MM / 2).max() < 0.65 * SIDE_MM:
             fork, share = _across(direction, rng), rng.uniform(0.15, 0.5)
             for sign, flow in ((1, share), (-1, 1 - share)):
-                turned = _unit(direction + sign * fork * (1 - flow) * rng.uniform(0.6, 1.8))
+                turned = unit(direction + sign * fork * (1 - flow) * rng.uniform(0.6, 1.8))
                 waiting.append((start, turned, radius * flow**0.42, side, artery))
 
 
@@ -108,9 +109,5 @@ def _distances(
     return tuple(map(slice, low, high)), np.sqrt((z - share * dz) ** 2 + (y - share * dy) ** 2 + (x - share * dx) ** 2)
 
 
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / np.linalg.norm(vector)
-
-
 def _across(direction: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return _unit(np.cross(direction, rng.normal(size=3)))
+    return unit(np.cross(direction, rng.normal(size=3)))

@@ -21,7 +21,7 @@ from training.anatomy.network import fine_tune
 from training.anatomy.organs import learn_organs
 from training.anatomy.scans import LabelledScan, read_scan
 from training.feed import Feed, mapped
-from training.painting.donors import training_scans
+from training.scans import training_scans
 
 _EXTRA_TURNS = {"LIDC-IDRI-0001": 2, "lctsc_S1-101": 2}
 """The atlas and the scan with clinicians' organs are shown more often, since their labels cannot drift."""
@@ -42,7 +42,6 @@ def train(
     with Feed(partial(paint_chest, turns, read_cancers(data / "masses")), workers, seed=time.time_ns()) as feed:
         for checkpoint in fine_tune(start, feed, seconds=seconds, rate=rate):
             save_network(path, checkpoint.network, provenance(scans) | _history(checkpoint.steps))
-            print(f"Step {checkpoint.steps}, {checkpoint.chests} chests: loss {checkpoint.loss:.3f}", flush=True)
 
 
 def provenance(scans: Sequence[LabelledScan]) -> dict[str, object]:

@@ -11,26 +11,33 @@ from torch import Tensor
 from torch.nn import functional
 
 from lungseg.anatomy.network import Frame, mean_chest_places, windows
-from lungseg.imaging.grid import bounding_box
+from lungseg.ct.mask_fit import fit_to_mask
+from lungseg.ct.result import IMPORTED, LUNG_KEYS, LungResult
+from lungseg.imaging.anatomy import LEFT
+from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.grid import Grid, bounding_box
 from lungseg.imaging.hounsfield import SOLID_HU
 from lungseg.imaging.masks import closed, dilate
 from lungseg.imaging.resample import blur, resample
 from training.anatomy.labels import BONES, LABELS, is_any
 from training.anatomy.nodes import paint_node
 from training.anatomy.scans import LabelledScan
-from training.painting.chests import Chest, smooth_noise, vary_build, vary_contrast
+from training.painting.chests import Chest, vary_build, vary_contrast
 from training.painting.donors import Mark
 from training.painting.examples import Example, paint_background, paint_masses, paint_mimics, rise_and_shift
 from training.painting.masses import paint_outline
+from training.painting.noise import smooth_noise
 from training.painting.views import Batch, draw_batch
 
 BACKGROUNDS = {
-    "clear": 0.44, "collapse": 0.11, "opaque side": 0.14, "consolidation": 0.03, "pneumonia": 0.02, "ards": 0.02,
-    "effusion": 0.16, "pneumothorax": 0.08,
+    "clear": 0.38, "collapse": 0.11, "opaque side": 0.14, "consolidation": 0.03, "pneumonia": 0.02, "ards": 0.02,
+    "effusion": 0.22, "pneumothorax": 0.08,
 }  # fmt: skip
 _REAL_CANCERS, _PAINTED_MASSES = 0.3, 0.2
 _NODES = (0.2, 0.05, 0.1, 0.15, 0.2, 0.15, 0.15)
 """The share of the chests with no enlarged node, with one, and so on."""
+_REFITTED_FROM = 0.05
+"""The shape model follows lungs that have lost this share to fluid or air, so the coordinates must do so too."""
 _RIM_HU = -600
 _OFFSET_HU = 9
 """It is small, since only some 25 HU tell fluid from airless lung."""
@@ -118,7 +125,16 @@ def paint_chest(scans: Sequence[LabelledScan], cancers: Sequence[Cancer], rng: n
     example = Example(volume, donor.centre, donor.hila, rng.normal([0, -4, 4], [20, 14, 10]), loss)
     foci = 3 * np.argwhere((pleura if pleura.any() else mass)[::3, ::3, ::3]) - donor.centre
     packed = torch.from_numpy(labels | sac * np.uint8(_SAC_BIT))
-    return PaintedChest(example, packed, scan.grid.to_indices(scan.landmarks_lps), foci)
+    is_shrunken = np.count_nonzero(pleura) > _REFITTED_FROM * np.count_nonzero(was_lung)
+    landmarks_lps = _fitted_landmarks(chest, scan.grid) if is_shrunken else scan.landmarks_lps
+    return PaintedChest(example, packed, scan.grid.to_indices(landmarks_lps), foci)
+
+
+def _fitted_landmarks(chest: Chest, grid: Grid) -> np.ndarray:
+    whole = tuple(slice(0, side) for side in grid.shape)
+    sides = {key: chest.lung & chest.side(side == LEFT) for side, key in LUNG_KEYS.items()}
+    masks = {key: BoxMask(mask, whole).tight() for key, mask in sides.items() if mask.any()}
+    return fit_to_mask(LungResult(grid, masks, IMPORTED, IMPORTED)).landmarks_lps
 
 
 def _paint_mimics(chest: Chest, labels: np.ndarray, sac: np.ndarray, rng: np.random.Generator) -> None:

@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -15,14 +16,12 @@ from lungseg.learning.unet import UNet
 from training.anatomy.examples import Crop, PaintedChest, draw_crop
 from training.anatomy.labels import LABELS, PARTIAL
 from training.feed import Feed
-from training.lungs.network import Checkpoint
-from training.unet import TorchUNet, Trainer, fastest_precision
+from training.unet import Checkpoint, TorchUNet, Trainer, fastest_precision
 
 SHAPES = ((48, 48, 48), (48, 48, 64), (48, 48, 48), (48, 48, 48), (48, 80, 80))
 _KEPT_CHESTS, _STEPS_A_CHEST = 60, 2
 _SCORED_VOXELS = 50_000
 _LEAST_SEEN_SHARE = 0.3
-_CHECKPOINT_SECONDS = 120
 _ALLOWED = torch.tensor([[name in names for name in CLASSES] for names in (*zip(CLASSES), *PARTIAL.values())])
 """For each label, the classes that it allows."""
 _NODE_WEIGHT = 6.0
@@ -36,22 +35,19 @@ def fine_tune(
 ) -> Iterator[Checkpoint]:
     """Train on the processor until either limit is reached, and yield the network now and then and at the end."""
     rng, network = np.random.default_rng(time.time_ns()), TorchUNet(start)
-    chests = deque[PaintedChest]([], _KEPT_CHESTS)
-    trainer = Trainer(network, steps, rate, warm_up=40, seconds=seconds)
-    count, losses, last, is_over = 0, [], time.monotonic(), False
-    while not is_over:
-        if trainer.steps_done % _STEPS_A_CHEST == 0 or len(chests) < _KEPT_CHESTS / 2:
-            chests.extend(new := feed.take(1))
-            count += len(new)
-        crop = draw_crop(chests[int(rng.integers(len(chests)))], SHAPES[trainer.steps_done % len(SHAPES)], rng)
-        if crop.in_scan.float().mean() > _LEAST_SEEN_SHARE:
-            with fastest_precision(crop.inputs.device):
-                logits = network(crop.inputs)
-            losses.append(trainer.step(crop_loss(logits, crop)))
-        is_over = trainer.share_done >= 1
-        if is_over or time.monotonic() > last + _CHECKPOINT_SECONDS:
-            yield Checkpoint(network.to_numpy(), trainer.steps_done, count, float(np.mean(losses)))
-            losses, last = [], time.monotonic()
+
+    def losses() -> Iterator[Tensor]:
+        chests = deque[PaintedChest]([], _KEPT_CHESTS)
+        for turn, shape in enumerate(cycle(SHAPES)):
+            if turn % _STEPS_A_CHEST == 0 or len(chests) < _KEPT_CHESTS / 2:
+                chests.extend(feed.take(1))
+            crop = draw_crop(chests[int(rng.integers(len(chests)))], shape, rng)
+            if crop.in_scan.float().mean() > _LEAST_SEEN_SHARE:
+                with fastest_precision(crop.inputs.device):
+                    logits = network(crop.inputs)
+                yield crop_loss(logits, crop)
+
+    return Trainer(network, steps, rate, warm_up=40, seconds=seconds).run(losses())
 
 
 def crop_loss(logits: Tensor, crop: Crop) -> Tensor:

@@ -5,8 +5,9 @@ from scipy import ndimage
 
 from lungseg.imaging.masks import dilate
 from training.anatomy.labels import BONES, LABELS, is_any
-from training.painting.chests import Chest, smooth_noise
-from training.painting.disease import Random, box_around, grain, random_axes
+from training.painting.chests import Chest
+from training.painting.noise import Random, grain, smooth_noise
+from training.painting.shapes import box_around, random_axes
 
 _RADII = (1.9, 6.5)
 """Half the short axis, which is 10 to 32 mm."""

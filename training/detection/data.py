@@ -14,8 +14,9 @@ from lungseg.ct.segment import segment_lungs
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.read import read_image
 from training.detection.donors import Donor
-from training.nodules.data import LEAST_READERS, csv_rows, read_cases
-from training.nodules.hosts import HostFile, balls_of, host_files
+from training.nodules.data import LEAST_READERS, read_cases
+from training.nodules.hosts import balls_of
+from training.scans import HostFile, csv_rows, host_files
 
 TABLE = Path(__file__).with_name("findings.csv")
 FALSE, IGNORED = -1, -2

@@ -27,7 +27,7 @@ from lungseg.progress import Progress, span
 from training.detection.blend import Graft, blend
 from training.detection.data import Cube, MarkedScan, marked_files, read_cubes, read_marked
 from training.detection.donors import Donor
-from training.detection.scanner import rescan
+from training.painting.scanner import rescan
 
 _HOST_ROUNDS, _CUBE_ROUNDS = 4, 8  # Each scan and cube is altered anew so many times.
 _GRAFTS = 130  # About so many nodules find room in one scan.

@@ -26,7 +26,7 @@ from training.detection.data import FALSE, Reference, read_donors
 from training.detection.donors import Donor
 from training.detection.examples import balls_in
 from training.nodules.data import is_held_out
-from training.nodules.hosts import HostFile, host_files
+from training.scans import HostFile, host_files
 
 FIRST_FUSION = Fusion({"screen": 0.25, "presence": 0.8, "large but no mass": -1.4}, -0.8)
 """It decides which candidates are looked at for training."""

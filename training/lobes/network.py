@@ -33,15 +33,15 @@ def train_network(cases: Sequence[Labelled], steps: int, start: UNet | None = No
     """Train a new network, or go on from ``start``. The few thin-slice scans are drawn more often."""
     rng = np.random.default_rng(seed)
     network = TorchUNet(start or initial_unet(INPUT_NAMES, LAYERS, output_bias=-3.0))
-    trainer, losses = Trainer(network, steps, 3e-3 if start else 5e-3), []
     shares = np.array([_THIN_SLICE_WEIGHT if c.lungs[0].grid.spacing_mm[0] < _THIN_SLICE_MM else 1 for c in cases])
-    for step in range(1, steps + 1):
+
+    def loss() -> torch.Tensor:
         batch = [example(cases[index], rng) for index in rng.choice(len(cases), _BATCH, p=shares / shares.sum())]
         inputs, targets, known = (torch.from_numpy(np.stack(each)) for each in zip(*batch, strict=True))
         with fastest_precision(torch.device("cpu")):
             logits = network(inputs).flatten(3)
         errors = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        losses.append(trainer.step(10 * (errors * known).sum() / known.sum().clamp(min=1)))
-        if step % 100 == 0:
-            print(f"Step {step} of {steps}: loss {np.mean(losses[-100:]):.3f}", flush=True)
-    return network.to_numpy()
+        return 10 * (errors * known).sum() / known.sum().clamp(min=1)
+
+    *_, last = Trainer(network, steps, 3e-3 if start else 5e-3).run(loss() for _ in range(steps))
+    return last.network

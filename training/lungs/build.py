@@ -31,8 +31,9 @@ from lungseg.shape.training import TrainingSettings
 from training.feed import Feed, mapped
 from training.lungs.examples import draw_example
 from training.lungs.network import fine_tune
-from training.painting.donors import phantom_donor, read_donor, training_scans
-from training.painting.masses import tumour_shapes
+from training.painting.donors import phantom_donor, read_donor
+from training.painting.shapes import tumour_shapes
+from training.scans import training_scans
 
 _PHANTOM_DONORS = 2
 _SPARE_SECONDS = 12
@@ -100,7 +101,6 @@ def build_network(data: Path, start: UNet, end: float, workers: int, path: Path)
     with Feed(partial(draw_example, donors, shapes), workers, seed=time.time_ns()) as feed:
         for checkpoint in fine_tune(start, feed, seconds=end - time.monotonic() - _SPARE_SECONDS):
             save_network(path, checkpoint.network, network_provenance(scans, checkpoint.steps))
-            print(f"Step {checkpoint.steps}, {checkpoint.chests} chests: loss {checkpoint.loss:.3f}", flush=True)
 
 
 def network_provenance(scans: Sequence[Path], steps: int) -> dict[str, object]:

@@ -1,11 +1,11 @@
 """Training the lung network further on generated chests."""
 
 import math
-import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -17,23 +17,12 @@ from lungseg.learning.unet import UNet
 from training.feed import Feed
 from training.painting.examples import Example
 from training.painting.views import Batch, draw_batch
-from training.unet import TorchUNet, Trainer, best_device, fastest_precision
+from training.unet import Checkpoint, TorchUNet, Trainer, best_device, fastest_precision
 
 SHAPES = ((64, 96, 128), (96, 80, 96), (112, 96, 128), (96, 96, 80))
 _BATCH_VOXELS = {"cpu": 1.5e6, "cuda": 11e6}
 _KEPT_CHESTS = {"cpu": 30, "cuda": 400}
-_CHECKPOINT_SECONDS = 30
 _VOLUME = (1, 2, 3)
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    network: UNet
-    steps: int
-    chests: int
-    """How many were painted. Each is seen several times, with other warps."""
-    loss: float
-    """The mean since the checkpoint before."""
 
 
 def fine_tune(
@@ -47,21 +36,18 @@ def fine_tune(
     def receive(least: int = 0) -> list[Example]:
         return [replace(each, volume=each.volume.to(device, copy=True)) for each in feed.take(least)]
 
-    chests = deque(receive(1), _KEPT_CHESTS[device.type])
-    count, losses, last = len(chests), [], time.monotonic()
-    with ThreadPoolExecutor(1) as background:
-        arriving, is_over = background.submit(receive), False
-        while not is_over:
-            if arriving.done():
-                chests.extend(arriving.result())
-                count, arriving = count + len(arriving.result()), background.submit(receive)
-            shape = SHAPES[trainer.steps_done % len(SHAPES)]
-            chosen = rng.integers(len(chests), size=math.ceil(_BATCH_VOXELS[device.type] / math.prod(shape)))
-            losses.append(trainer.step(batch_loss(network, draw_batch([chests[i] for i in chosen], shape, rng))))
-            is_over = trainer.share_done >= 1
-            if is_over or time.monotonic() > last + _CHECKPOINT_SECONDS:
-                yield Checkpoint(network.to_numpy(), trainer.steps_done, count, float(np.mean(losses)))
-                losses, last = [], time.monotonic()
+    def losses() -> Iterator[Tensor]:
+        chests = deque(receive(1), _KEPT_CHESTS[device.type])
+        with ThreadPoolExecutor(1) as background:
+            arriving = background.submit(receive)
+            for shape in cycle(SHAPES):
+                if arriving.done():
+                    chests.extend(arriving.result())
+                    arriving = background.submit(receive)
+                chosen = rng.integers(len(chests), size=math.ceil(_BATCH_VOXELS[device.type] / math.prod(shape)))
+                yield batch_loss(network, draw_batch([chests[i] for i in chosen], shape, rng))
+
+    return trainer.run(losses())
 
 
 def batch_inputs(hu: Tensor, in_scan: Tensor) -> Tensor:

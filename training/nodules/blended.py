@@ -9,10 +9,10 @@ import numpy as np
 
 from lungseg.imaging.masks import dilate, largest_component
 from lungseg.imaging.resample import blur
-from training.nodules.data import Case
+from training.nodules.canvas import LEAST_REACH_MM, REACH
+from training.nodules.data import Case, generated_case, warped
 from training.nodules.hosts import Host
-from training.nodules.painted import LEAST_REACH_MM, REACH
-from training.nodules.synthetic import generated_case, log_uniform, random_direction, warped
+from training.painting.noise import log_uniform, random_direction
 
 
 def blended_case(host: Host, patches: Sequence[Case], rng: np.random.Generator) -> Case | None:

@@ -1,70 +1,83 @@
-"""A part of a scan on which a lesion and what lies around it are painted."""
+"""A part of a real scan, on which the painters of whole chests paint a lesion at a finer scale."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from lungseg.imaging.hounsfield import LUNG_HU
-from lungseg.imaging.masks import dilate
+from lungseg.imaging.masks import signed_distance
 from lungseg.imaging.resample import blur
 from lungseg.nodules.tissue_map import Tissue
-from training.nodules.synthetic import interpolated, share_inside, smooth_noise
+from training.nodules.hosts import Host
+from training.painting.chests import Chest, vary_build, vary_contrast
+from training.painting.donors import Mark, packed_flags
+from training.painting.noise import Random, smooth_noise
+from training.painting.scanner import thickened
+from training.painting.shapes import interpolated, lengths
 
-_BLOOD_HU = 45.0
+REACH, LEAST_REACH_MM = 2.7, 22.0
+"""A scene reaches so many radii from its lesion, which fills the prompt network's view, and at least so far."""
+_MOST_VOXELS_IN_RADIUS = 11
+"""The network's view has no more cells than this in a lesion's radius, so finer voxels would only cost time."""
+_SLICES_MM = (0, 0, 2.5, 3, 3, 5, 5, 8)
+_BONE_HU, _MEDIASTINUM_VOXELS = 370, 10
+"""What is darker and lies so near the lung counts as mediastinum, which a central tumour may invade."""
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Canvas:
-    """``points`` are positions in mm from the middle of the lesion, whose rough size is ``radius_mm``."""
+    """The chest's voxels are cubes, and its middle one is the lesion's centre. Lengths are in those voxels."""
 
-    hu: np.ndarray
-    lung: np.ndarray
-    points: np.ndarray
-    spacing_mm: np.ndarray
-    radius_mm: float
-    rng: np.random.Generator
-    chest: dict[Tissue, np.ndarray] = field(default_factory=dict)
-    """The shares of the organs and of the pulmonary vessels, if they were asked for."""
+    chest: Chest
+    offsets: np.ndarray
+    is_vessel: np.ndarray
+    radius: float
+    voxel_mm: float
+    slice_voxels: float
+    """The thickness of the slices in which it is scanned after the painting."""
+    rng: Random
 
-    def has(self, tissue: Tissue) -> np.ndarray:
-        return self.chest[tissue] > 0.5
-
-    def noise(self, knots: int, spread: float = 1.0) -> np.ndarray:
-        return smooth_noise(self.hu.shape, knots, spread, self.rng)
-
-    def cover(self, depth_mm: np.ndarray) -> np.ndarray:
-        return share_inside(depth_mm, self.spacing_mm * self.rng.uniform(0.3, 0.7), self.spacing_mm)
-
-    def paint(self, cover: np.ndarray, grey_hu: np.ndarray, taken: np.ndarray) -> None:
-        """Replace air in proportion, so that the pleura leaves no seam, and then the tissue that is ``taken``."""
-        wall_hu = 40 - (self.rng.random() < 0.4) * self.rng.uniform(0, 170)
-        air = np.maximum((wall_hu - self.hu) / (wall_hu - LUNG_HU), 0) * (self.hu < -110) * dilate(self.lung > 0.2)
-        filled = self.hu + air * (grey_hu - LUNG_HU)
-        replaced = blur(taken, 0.6) * min(self.rng.uniform(0.6, 1.5), 1)
-        self.hu += cover * (filled + replaced * (grey_hu - filled) - self.hu)
-
-    def veil(self, share: np.ndarray) -> None:
-        """Replace a share of the lung's air, as ground glass does."""
-        self.hu += np.minimum(share, 1) * np.maximum(30 - self.hu, 0) * dilate(self.lung > 0.5)
-
-    def vary_patient(self, mass_effect: float = 0.0) -> None:
-        """Turn and bend the anatomy, and change the contrast agent and the fat.
-
-        A positive ``mass_effect`` pushes the surroundings away from the middle, and a negative one pulls them in.
-        """
-        rng, points = self.rng, self.points
-        turn = Rotation.from_rotvec(rng.normal(0, (0.3, 0.1, 0.1))).as_matrix() * np.exp(rng.normal(0, 0.08, 3))
-        near = np.exp(np.einsum("...i,...i", points, points) * np.float32(-0.4 / self.radius_mm**2))
-        places = points @ turn.astype(np.float32) * (1 - mass_effect * near)[..., None] - points[0, 0, 0]
-        bend_mm = rng.uniform(0, 0.14) * self.radius_mm
-        places += np.stack([self.noise(7, bend_mm) for _ in range(3)], axis=-1)
-        fields = np.stack([self.hu, self.lung, *self.chest.values()])
-        self.hu, self.lung, *chest = interpolated(fields, places / self.spacing_mm.astype(np.float32), "reflection")
-        self.chest = dict(zip(self.chest, chest, strict=True))
+    @classmethod
+    def at(cls, host: Host, centre_mm: np.ndarray, radius_mm: float, rng: Random, zoom: float = 1) -> "Canvas":
+        """Return the surroundings of a point in a somewhat different patient. ``zoom`` gives less, more finely."""
+        voxel_mm = float(max(host.scan.pixel_mm, radius_mm / _MOST_VOXELS_IN_RADIUS / zoom))
+        half, radius = int(max(REACH * radius_mm / zoom, LEAST_REACH_MM) / voxel_mm), radius_mm / voxel_mm
+        steps, spacing_mm = np.arange(-half, half + 1, dtype=np.float32), np.full(3, voxel_mm)
+        axes_mm, offsets = (
+            [at + voxel_mm * steps for at in centre_mm],
+            np.stack(np.meshgrid(*[steps] * 3, indexing="ij"), -1),
+        )
+        fields = [*host.cut(axes_mm, spacing_mm, host.lungs.voxels[host.scan.index_of(centre_mm)])]
+        fields += [host.chest.share(each, axes_mm, spacing_mm) for each in (Tissue.ORGAN, Tissue.VESSEL)]
+        hu, lung, organ, vessel = interpolated(np.stack(fields), _bent(offsets, radius, rng) + half, "reflection")
+        lung, distance = lung > 0.5, blur(signed_distance(np.pad(lung > 0.5, 1, "edge"))[1:-1, 1:-1, 1:-1], 0.5)
+        is_mediastinum = (distance < _MEDIASTINUM_VOXELS) & (blur(hu, 1.0) < _BONE_HU)
+        marks = packed_flags({Mark.ORGAN: organ > 0.5, Mark.MEDIASTINUM: is_mediastinum})
+        wall_hu = np.full_like(hu, 40 - (rng.random() < 0.4) * rng.uniform(0, 160))
+        z, y, x = np.moveaxis(offsets, -1, 0)
+        chest = Chest(hu, distance, wall_hu, marks, z, y, x, lung, np.zeros_like(lung))
         if rng.random() < 0.5:
-            enhanced = np.maximum(self.hu - _BLOOD_HU, 0) * np.clip((420 - blur(self.hu, 1.0)) / 100, 0, 1)
-            self.hu -= enhanced * dilate(self.lung > 0.5, 5) * min(rng.uniform(0.6, 1.4), 1)
-        if rng.random() < 0.3:
-            fat = np.clip(_BLOOD_HU - self.hu, 0, 150) * np.clip((self.hu + 330) / 180, 0, 1) * (1 - self.lung)
-            self.hu += fat * np.clip(self.noise(6) + rng.uniform(-0.3, 1.5), 0, 0.9)
+            vary_build(chest, rng)
+        slice_mm = max(host.scan.spacing_mm[0], min(rng.choice(_SLICES_MM), 0.4 * radius_mm))
+        return cls(chest, offsets, vessel > 0.5, radius, voxel_mm, max(slice_mm / voxel_mm, 1), rng)
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        """That of the scan, not of the chest."""
+        return self.voxel_mm * np.array([self.slice_voxels, 1, 1])
+
+    def noise(self, width: float) -> np.ndarray:
+        return smooth_noise(self.chest.hu.shape, width, self.rng)
+
+    def scanned(self) -> np.ndarray:
+        """Return the HU in the scan's slices, with more or less contrast agent."""
+        vary_contrast(self.chest, self.rng)
+        return thickened(self.chest.hu, self.slice_voxels)
+
+
+def _bent(offsets: np.ndarray, radius: float, rng: Random) -> np.ndarray:
+    """Turn and bend the anatomy. A mass also pushes its surroundings away, or pulls them in."""
+    turn = Rotation.from_rotvec(rng.normal(0, (0.3, 0.1, 0.1))).as_matrix() * np.exp(rng.normal(0, 0.08, 3))
+    push = rng.uniform(-0.33, 0.33) * np.exp(-0.4 * np.square(lengths(offsets) / radius))
+    bends = np.stack([smooth_noise(push.shape, 10, rng) for _ in range(3)], axis=-1)
+    return offsets @ turn.astype(np.float32) * (1 - push)[..., None] + rng.uniform(0, 0.08) * radius * bends

@@ -1,26 +1,24 @@
 """The LIDC-IDRI material under a data folder: ``patches/``, ``cubes/`` and ``ct/``."""
 
-import csv
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+import torch
+from torch.nn import functional
 
-from lungseg.errors import InputError
-from lungseg.imaging.read import read_image
+from lungseg.imaging.hounsfield import clean_hu
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.lesion import Lesion
 from training.detection.donors import Donor, lift
+from training.painting.noise import Random, smooth_noise
+from training.scans import csv_rows
 
 FOLDS = 3
 HELD_OUT_FOLD = 0
 """The LIDC patients that the prompt network never sees."""
-CREDIT = (
-    "LIDC-IDRI (Armato et al. 2011), CC BY 3.0; nodule list from LUNA16, CC BY 4.0; scans from TCIA's QIN LUNG CT, "
-    "Anti-PD-1_Lung, LCTSC and LungCT-Diagnosis, CC BY 3.0, and Pancreatic-CT-CBCT-SEG, CC BY 4.0"
-)
 LEAST_READERS = 3
 
 
@@ -79,26 +77,24 @@ def read_cases(data: Path, kind: str) -> list[Case]:
     return cases
 
 
-def whole_scans(data: Path) -> Iterator[tuple[str, sitk.Image, np.ndarray]]:
-    """Each patient, with their CT and the labels of all that any reader marked in it."""
-    for path in sorted((data / "ct").glob("LIDC-*_ct.nii.gz")):
-        patient = path.name.removesuffix("_ct.nii.gz")
-        labels = sitk.ReadImage(path.with_name(f"{patient}_nodules.nii.gz"))
-        yield patient, read_image(path), sitk.GetArrayFromImage(labels)
+def generated_case(
+    patient: str, hu: np.ndarray, mask: np.ndarray, spacing_mm: np.ndarray, row: Mapping[str, str] | None = None
+) -> Case:
+    image = sitk.GetImageFromArray(np.rint(hu).astype(np.int16))
+    image.SetSpacing(spacing_mm[::-1].tolist())
+    return case_of("generated", patient, image, mask, row or {})
 
 
-def whole_scan_cases(data: Path) -> list[Case]:
-    rows = [row for row in csv_rows(data / "ct" / "nodules.csv") if int(row["n_readers"]) >= LEAST_READERS]
-    return [
-        case_of(f"{patient}_{row['label']}", patient, image, labels == int(row["label"]), row)
-        for patient, image, labels in whole_scans(data)
-        for row in rows
-        if row["id"] == patient
-    ]
-
-
-def csv_rows(path: Path) -> list[dict[str, str]]:
-    if not path.is_file():
-        raise InputError(f"{path} is missing. Give the folder that holds patches/, cubes/ and ct/.")
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+def warped(case: Case, rng: Random) -> Case:
+    """Return a lesion turned, sheared and bent within its slices."""
+    scan, angle, mask = case.truth.scan, rng.uniform(0, 2 * np.pi), case.whole_mask
+    middle = np.argwhere(mask).mean(axis=0)[1:]
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) + rng.normal(0, 0.06, (2, 2))
+    plane = (np.moveaxis(np.indices(mask.shape[1:]), 0, -1) - middle) @ turn + middle
+    bend = rng.uniform(0, 0.17) * min(case.truth.radius_mm / scan.pixel_mm, 9)
+    places = plane + bend * np.stack([smooth_noise(mask.shape, mask.shape[1] / 6, rng) for _ in range(2)], axis=-1)
+    grid = torch.from_numpy((places * 2 / (np.array(mask.shape[1:]) - 1) - 1)[..., ::-1].astype(np.float32))
+    layers = torch.from_numpy(np.stack([clean_hu(scan.voxels), mask], axis=1))
+    hu, share = functional.grid_sample(layers, grid, "bicubic", "reflection", True).numpy().swapaxes(0, 1)
+    mask = (share > 0.5) & ((places > -1) & (places < mask.shape[1:])).all(axis=-1)
+    return generated_case(case.patient, hu, mask, scan.spacing_mm, case.row) if mask.sum() > 3 else case

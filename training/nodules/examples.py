@@ -13,7 +13,8 @@ from lungseg.nodules.channels import Marks, view_context
 from lungseg.nodules.tissue_map import chest_channels
 from lungseg.nodules.view import LESION_RADIUS, View, continued
 from training.nodules.data import Case
-from training.nodules.synthetic import random_direction, shifted
+from training.painting.noise import random_direction, smooth_noise
+from training.painting.scanner import shifted
 
 _RADII_MM = np.log([3, 10, 25, 50])
 _FIRST_LOOKS, _CLOSEST, _FARTHEST = (0.25, 0.3, 0.35, 0.35), (-0.2, -0.7, -0.9, -1.0), (1.3, 0.9, 0.6, 0.4)
@@ -199,7 +200,7 @@ def long_axes(mask: np.ndarray, spacing_mm: np.ndarray, least_share: float = 0.8
 
 
 def _hollowed(hu: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    depth = blur(target, 2.5) + 0.03 * blur(rng.standard_normal(hu.shape, np.float32), 1.5) / 0.08
+    depth = blur(target, 2.5) + 0.03 * smooth_noise(hu.shape, 3.5, rng)
     return hu + np.clip((depth - rng.uniform(0.68, 0.92)) * 12, 0, 1) * target * (rng.uniform(-1000, -820) - hu)
 
 

@@ -18,7 +18,7 @@ from lungseg.imaging.read import read_image
 from lungseg.imaging.resample import resample
 from lungseg.nodules.crop import UprightScan
 from lungseg.nodules.tissue_map import Tissue, TissueMap
-from training.nodules.data import csv_rows
+from training.scans import HostFile, host_files
 
 PHANTOM = "phantom"
 """The patient whose scan is the demo's generated chest."""
@@ -28,29 +28,8 @@ _UNSIZED_DIAMETER_MM = 10.0
 """LUNA16's size for findings that were marked with a point alone."""
 
 
-@dataclass(frozen=True)
-class HostFile:
-    patient: str
-    folder: Path
-    is_complete: bool
-    """Whether every known lesion is marked, so that the rest of the scan may serve as normal."""
-    may_train: bool
-
-    def path(self, part: str) -> Path:
-        return self.folder / f"{self.patient}_{part}.nii.gz"
-
-    def rows(self, table: str) -> list[dict[str, str]]:
-        return [row for row in csv_rows(self.folder / f"{table}.csv") if row["id"] == self.patient]
-
-
-def host_files(data: Path) -> list[HostFile]:
-    """Return the LIDC scans of ``ct/`` and all scans of ``ct2/``."""
-    first = sorted({row["id"] for row in csv_rows(data / "ct" / "ignore_findings.csv")})
-    index = data / "ct2" / "index.csv"
-    return [HostFile(patient, data / "ct", True, True) for patient in first] + [
-        HostFile(row["id"], data / "ct2", row["lesions_complete"] == "1", row["use"] == "train")
-        for row in (csv_rows(index) if index.is_file() else [])
-    ]
+def training_hosts(data: Path) -> list[HostFile]:
+    return [*(file for file in host_files(data) if file.may_train), HostFile(PHANTOM, data / "ct", True, True)]
 
 
 def balls_of(rows: list[dict[str, str]]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Training the prompt network. Its own errors are fed back as examples with one more point."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -9,8 +9,9 @@ from torch.nn import functional
 from lungseg.learning.unet import INPUT, Layer, UNet
 from lungseg.nodules.channels import CHANNELS, MIDDLE, OUTPUTS
 from lungseg.nodules.view import VOLUMES
+from training.feed import Feed
 from training.nodules.batches import Buffer, Packed, corrected, inputs_of
-from training.unet import Trainer, fastest_precision, initial_unet
+from training.unet import TorchUNet, fastest_precision, initial_unet
 
 _LEVELS = ((48, 1, 1), (80, 2, 1), (128, 3, 0))
 """For each halving of the grid: the channels, and the convolutions on the way down and on the way up."""
@@ -39,17 +40,14 @@ def untrained_network() -> UNet:
     return initial_unet(CHANNELS, layers, output_bias=-1.0)
 
 
-def training_steps(
-    trainer: Trainer, take: Callable[[int], list[Packed]], pairs: int, rng: np.random.Generator
-) -> Iterator[dict[str, torch.Tensor]]:
-    """Train until the trainer is done, and yield the parts of the loss after each step.
-
-    ``take`` returns the batches of new pairs that are ready, after waiting for as many as it is asked to.
-    """
-    network, device = trainer.network, trainer.network.weights[0].device
+def batch_losses(
+    network: TorchUNet, feed: Feed[Packed], pairs: int, rng: np.random.Generator
+) -> Iterator[torch.Tensor]:
+    """Yield the loss of one batch after another. Each has so many new pairs, and corrections of the one before."""
+    device = network.weights[0].device
     buffer, volumes, carried = Buffer(_BUFFER_STEPS * pairs, device), torch.tensor(VOLUMES).float().to(device), None
-    while trainer.share_done < 1:
-        for new in take(int(buffer.added < 4 * pairs)):
+    while True:
+        for new in feed.take(int(buffer.added < 4 * pairs)):
             buffer.add(new)
         batch = buffer.draw(pairs, rng)
         batch = {name: torch.cat([each, carried[name]]) for name, each in batch.items()} if carried else batch
@@ -69,10 +67,9 @@ def training_steps(
             "steady volume": _disagreement(size, is_measured, pairs),
             "steady texture": _disagreement(texture, is_rated, pairs),
         }
-        trainer.step(torch.stack([_WEIGHTS[name] * loss for name, loss in losses.items()]).sum())
+        yield torch.stack([_WEIGHTS[name] * loss for name, loss in losses.items()]).sum()
         count = max(round(2 * pairs * _CORRECTED_SHARE / (1 - _CORRECTED_SHARE)), 1)
         carried = corrected(batch, logits.detach().sigmoid(), each_loss.detach(), count)
-        yield {name: loss.detach() for name, loss in losses.items()} | {"examples made": torch.tensor(buffer.added)}
 
 
 def outline_losses(logits: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

@@ -1,178 +1,179 @@
-"""Lesions painted into real scans, for what the patches lack: masses, cavities and part-solid nodules."""
+"""Lesions painted into real scans, for what the patches lack: masses, cavities and part-solid nodules.
 
-from collections.abc import Sequence
+Central tumours wrap bronchi and vessels, spread along the mediastinum, and border collapsed lung.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from lungseg.imaging.masks import fill_holes, largest_component
+from lungseg.imaging.hounsfield import AERATED_HU, SOFT_TISSUE_HU
+from lungseg.imaging.masks import closed, dilate, erode, fill_holes, largest_component
 from lungseg.imaging.resample import blur
 from lungseg.nodules.tissue_map import Tissue
-from training.detection.donors import Donor
 from training.nodules.canvas import Canvas
-from training.nodules.data import Case
+from training.nodules.data import Case, generated_case
 from training.nodules.hosts import Host
-from training.nodules.surroundings import paint_fluid, paint_neighbour, paint_rim
-from training.nodules.synthetic import (
-    ellipsoid_depth,
-    generated_case,
-    interpolated,
-    log_uniform,
-    lumpy_depth,
-    random_direction,
-    scene_axes,
-    scene_points,
-)
+from training.painting import disease
+from training.painting.donors import Mark, packed_flags
+from training.painting.masses import grow, invaded_tissue
+from training.painting.noise import Random, log_uniform, one_of, random_direction, unit
+from training.painting.scanner import thickened
+from training.painting.shapes import Shapes, interpolated, lengths, lump, tumour_depth
 
-LEAST_REACH_MM = 22.0
-REACH = 2.7
-"""Of a scene, in radii of its lesion."""
-LEAST_SHAPE_RADIUS_MM = 5.5
-_MOST_VOXELS_IN_RADIUS = 11
+_GROUND_GLASS, _PART_SOLID, _SOLID = 1, 3, 5
+"""Textures, as LIDC's readers rate them."""
 _LARGEST_NODULE_RADIUS_MM = 15.0
+_LEAST_VOXELS = 40
 
 
-def canvas_at(
-    host: Host,
-    centre_mm: np.ndarray,
-    radius_mm: float,
-    rng: np.random.Generator,
-    zoom: float = 1,
-    with_chest: bool = False,
-) -> Canvas:
-    """Return the surroundings of a point, with slices of some thickness. ``zoom`` gives less of them, more finely."""
-    spacing_mm = np.maximum(host.scan.spacing_mm, radius_mm / _MOST_VOXELS_IN_RADIUS / zoom)
-    spacing_mm[0] = max(spacing_mm[0], min(rng.choice([0, 0, 2.5, 3, 3, 5, 5, 8]), 0.4 * radius_mm))
-    axes = scene_axes(centre_mm, max(REACH * radius_mm / zoom, LEAST_REACH_MM), spacing_mm, rng)
-    hu, lung = host.cut(axes, spacing_mm, host.lungs.voxels[host.scan.index_of(centre_mm)])
-    chest = {each: host.chest.share(each, axes, spacing_mm) for each in (Tissue.ORGAN, Tissue.VESSEL) if with_chest}
-    return Canvas(hu, lung, scene_points(axes) - centre_mm.astype(np.float32), spacing_mm, radius_mm, rng, chest)
+class Mix(NamedTuple):
+    """The range of some lesions' radii, and their share at each of the host's places."""
+
+    radii_mm: tuple[float, float]
+    places: Mapping[str, float]
 
 
-def painted_case(
-    host: Host, shapes: Sequence[Donor], rng: np.random.Generator, mass_share: float = 0.7, zoom: float = 1
-) -> Case | None:
-    """Return a lesion of 7 mm to 12 cm, or None if it found no room. Most large ones meet a wall or the hilum."""
-    is_mass = rng.random() < mass_share
-    radius_mm = log_uniform(rng, *((12, 55) if is_mass else (3.5, 18)))
-    place = str(rng.choice(["lung", "border", "hilum"], p=[0.25, 0.35, 0.4] if is_mass else [0.6, 0.25, 0.15]))
-    centre_mm = host.inside_mm(host.place_mm(place, rng), radius_mm * rng.uniform(0, 0.8) * (place != "lung"), rng)
-    if host.clearance_mm(centre_mm) < 1.3 * radius_mm + 3:
+NODULES = Mix((3.5, 18), {"lung": 0.6, "border": 0.25, "hilum": 0.15})
+MASSES = Mix((12, 55), {"lung": 0.25, "border": 0.35, "hilum": 0.4})
+CENTRAL_TUMOURS = Mix((17, 56), {"root": 0.36, "hilum": 0.12, "mediastinum": 0.24, "border": 0.22, "lung": 0.06})
+
+
+class Painted(NamedTuple):
+    case: Case
+    tissues: np.ndarray
+    """The ``Tissue`` flags of its voxels, as the networks of the whole chest might draw them."""
+
+
+def painted_lesion(host: Host, mix: Mix, shapes: Shapes, rng: Random, zoom: float = 1) -> Painted | None:
+    """Return a lesion, or None if it found no room."""
+    radius_mm, place = log_uniform(rng, *mix.radii_mm), one_of(list(mix.places), rng, list(mix.places.values()))
+    if not len(host.places_mm[place]):
         return None
-    canvas = canvas_at(host, centre_mm, radius_mm, rng, zoom)
-    if is_mass or rng.random() < 0.5:
-        canvas.vary_patient(rng.uniform(-0.3, 0.35))
-    mask, texture = _paint_lesion(canvas, shapes, place == "hilum")
-    if mask.sum() < 30:
+    foot_mm = host.place_mm(place, rng)
+    centre_mm = host.inside_mm(foot_mm, radius_mm * rng.uniform(0, 0.8) * (place != "lung"), rng)
+    centre_mm += rng.uniform(0.3, 1) * (foot_mm - centre_mm) * (place == "root")
+    if host.clearance_mm(centre_mm) < 1.25 * radius_mm + 3:
         return None
-    return generated_case(host.file.patient, canvas.hu, mask, canvas.spacing_mm, {"texture": str(texture)})
-
-
-def _paint_lesion(canvas: Canvas, shapes: Sequence[Donor], is_central: bool) -> tuple[np.ndarray, float]:
-    """Return the outline, and the texture as LIDC's readers would rate it: 1 ground glass, 3 part-solid, 5 solid."""
-    rng, radius_mm = canvas.rng, canvas.radius_mm
-    is_nodule, kind = radius_mm < _LARGEST_NODULE_RADIUS_MM, rng.random()
-    is_straggling, real = kind < 0.27, None
-    if kind > 0.55 and shapes:
-        depth_mm, real = _real_lumps(canvas, shapes)
+    canvas = Canvas.at(host, centre_mm, radius_mm, rng, zoom)
+    chest, offsets, radius, is_mass = canvas.chest, canvas.offsets, canvas.radius, radius_mm > _LARGEST_NODULE_RADIUS_MM
+    depth = (
+        lump(offsets, radius, rng, is_straggling=True)
+        if rng.random() < 0.28
+        else tumour_depth(offsets, radius, shapes, rng)
+    )
+    if mix is not CENTRAL_TUMOURS and rng.random() < (0.04 if is_mass else 0.3) + 0.2 * (12 < radius_mm < 22):
+        texture, beside = _paint_subsolid(canvas, depth), np.zeros_like(chest.lung)
     else:
-        depth_mm = straggling_depth(canvas) if is_straggling else lumpy_depth(canvas.points, radius_mm, rng)
-    cover = canvas.cover(depth_mm)
-    if rng.random() < (0.3 if is_nodule else 0.04) + 0.2 * (12 < radius_mm < 22):
-        haze, has_core = _haze(canvas, depth_mm)
-        canvas.veil(cover * haze)
-        return _as_drawn(canvas, (cover > 0.5) & (canvas.lung > 0.5)), 3 if has_core else 1
-    if not is_nodule and rng.random() < 0.08:
-        paint_fluid(canvas)
-    taken = canvas.lung > 0.5
-    if not is_nodule and rng.random() < (0.7 if is_central else 0.3):
-        reach = rng.uniform(3, 15 if is_central else 7) / canvas.spacing_mm[1]
-        near = blur(taken, round(min(reach, 6), 1)) > rng.uniform(0.03, 0.35)
-        taken = taken | (near & (canvas.hu < rng.uniform(110, 200)) & (canvas.hu > -700))
-    mask = (cover > 0.5) & taken
-    if real is None:
-        paint_rim(canvas, depth_mm)
-    if rng.random() < 0.22:
-        neighbour = paint_neighbour(canvas)
-        if rng.random() < 0.3:  # Readers differ on whether it belongs to the lesion, so that only a point can tell.
-            mask |= (neighbour > 0.5) & (canvas.lung > 0.5)
-    grey_hu = tissue_hu(canvas, depth_mm)
-    if real is None and rng.random() < (0.5 if is_straggling else 0.12):
-        # Air is left between the strands of its rim, and in parts of its inside.
-        loose = np.exp(-np.maximum(depth_mm, 0) / (rng.uniform(0.05, 0.3) * radius_mm)) + canvas.noise(8, 0.25)
-        air = np.clip(canvas.noise(34, 0.9) + canvas.noise(20, 0.5) + 1.3 * loose - rng.uniform(0.7, 1.2), 0, 1)
-        grey_hu = np.maximum(grey_hu - air * rng.uniform(400, 900), -960)
-    canvas.paint(cover if real is None else real, grey_hu, taken)
-    return _as_drawn(canvas, mask), 5 if real is None else np.nan
+        is_central = is_mass and place not in ("lung", "border")
+        texture, beside = _SOLID, _paint_beside(canvas, centre_mm - host.hilum_mm(centre_mm), is_mass, is_central)
+        _paint_solid(canvas, depth, is_mass, is_central)
+    if np.count_nonzero(chest.mass) < _LEAST_VOXELS * canvas.slice_voxels:
+        return None
+    chest.mass[:] &= largest_component(closed(chest.mass))
+    outline = _as_drawn(canvas, is_mass)
+    if mix is not CENTRAL_TUMOURS and rng.random() < 0.3:  # Readers differ on a neighbour, so only a point can tell.
+        outline = largest_component(outline | beside)
+    mask = thickened(outline.astype(np.float32), canvas.slice_voxels) > 0.45
+    if not mask.any():
+        return None
+    case = generated_case(host.file.patient, canvas.scanned(), mask, canvas.spacing_mm, {"texture": str(texture)})
+    return Painted(case, thickened(_as_mapped(canvas, beside), canvas.slice_voxels))
 
 
-def _as_drawn(canvas: Canvas, mask: np.ndarray) -> np.ndarray:
-    """Return the true outline or, as often, a smoother one that is looser or tighter from place to place."""
-    rng, mask = canvas.rng, fill_holes(largest_component(mask), by_slice=True)
-    if canvas.radius_mm < 8 * canvas.spacing_mm[1] or rng.random() < 0.45:
-        return mask
-    level = rng.uniform(0.28, 0.56) + canvas.noise(9, 0.14) + rng.normal(0, 0.05, (len(mask), 1, 1))
-    return largest_component(blur(mask, rng.choice([0.8, 1.1, 1.5])) > np.clip(level, 0.12, 0.85))
-
-
-def straggling_depth(canvas: Canvas) -> np.ndarray:
-    """Return the depth below the surface of a bent chain of lumps, which is two or three times as long as wide."""
-    rng, radius_mm = canvas.rng, canvas.radius_mm
-    along, bend = random_direction(rng), random_direction(rng) * np.float32(rng.uniform(0, 0.6))
-    depths = []
-    for step in np.linspace(-1, 1, 4, dtype=np.float32) * np.float32(rng.uniform(0.45, 0.9)):
-        offset = radius_mm * (step * along + (step**2 - 0.2) * bend)
-        radii_mm = radius_mm * rng.uniform(0.33, 0.75) * rng.uniform(0.75, 1.2, 3)
-        depths.append(ellipsoid_depth(canvas.points - offset, radii_mm, rng))
-    roughness = canvas.noise(14, rng.uniform(0, 0.1)) + canvas.noise(28, rng.uniform(0, 0.08))
-    return blur(np.max(depths, axis=0), 1.0) + radius_mm * (0.03 + roughness)
-
-
-def _real_lumps(canvas: Canvas, shapes: Sequence[Donor]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the depth below the outline of some real nodules, turned and enlarged, and their share of tissue."""
-    rng, count, fields = canvas.rng, canvas.rng.choice([1, 1, 2, 3]), []
-    for _ in range(count):
-        donor = shapes[int(rng.integers(len(shapes)))]
-        scale = canvas.radius_mm / donor.radius_mm * (0.85 if count == 1 else rng.uniform(0.45, 0.8))
-        is_thin = donor.spacing_zyx[0] < 0.2 * donor.radius_mm
-        turn = Rotation.random(None, rng) if is_thin else Rotation.from_rotvec(rng.normal(0, (3, 0.2, 0.2)))
-        matrix = turn.as_matrix() * np.exp(rng.normal(0, 0.1, (3, 1))) / scale / donor.spacing_zyx
-        shift = random_direction(rng) * np.float32((count > 1) * rng.uniform(0.3, 0.7) * canvas.radius_mm)
-        places = (canvas.points - shift) @ matrix.astype(np.float32) + np.float32(donor.centre_mm / donor.spacing_zyx)
-        depth_mm, tissue = interpolated(np.stack([donor.depth_mm, donor.tissue]), places)
-        fields.append((depth_mm * np.float32(scale), tissue))
-    depth_mm, tissue = np.max(fields, axis=0)
-    # Enlarging blurred the border and widened the readers' margin, so both are taken back.
-    low, high = rng.uniform(0.03, 0.25), rng.uniform(0.6, 0.92)
-    tissue = np.clip((tissue - low) / (high - low), 0, 1)
-    return depth_mm + (tissue - 0.45) * np.float32(0.4 * canvas.radius_mm), tissue
-
-
-def _haze(canvas: Canvas, depth_mm: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Return the share of air that a subsolid lesion replaces, and whether it has a solid core."""
-    rng, deepest_mm = canvas.rng, max(float(depth_mm.max()), 1.0)
-    haze = rng.uniform(0.1, 0.42) * np.exp(canvas.noise(20, rng.uniform(0, 0.35)) + canvas.noise(40, 0.15))
-    haze *= np.clip(0.55 + depth_mm / (deepest_mm * rng.uniform(0.05, 1.2)), 0.55, 1)
+def _paint_subsolid(canvas: Canvas, depth: np.ndarray) -> int:
+    """Paint ground glass, mostly with a solid core, and return its texture."""
+    rng, deepest = canvas.rng, max(float(depth.max()), 1.0)
+    haze = rng.uniform(0.1, 0.42) * np.exp(rng.uniform(0, 0.2) * canvas.noise(3) + 0.08 * canvas.noise(1.5))
+    haze *= np.clip(0.55 + depth / (deepest * rng.uniform(0.05, 1.2)), 0.55, 1)
     has_core = rng.random() < 0.6
-    if has_core:
-        haze += canvas.cover(depth_mm + deepest_mm * (canvas.noise(14, 0.2) - rng.uniform(0.3, 0.75)))
-    return haze, has_core
+    haze += has_core * np.clip(0.5 + depth + deepest * (0.1 * canvas.noise(4) - rng.uniform(0.3, 0.75)), 0, 1)
+    disease.fill(canvas.chest, np.clip(0.5 + depth / 1.5, 0, 1) * np.minimum(haze, 1), SOFT_TISSUE_HU, vessels=1)
+    canvas.chest.mass[:] = (depth > 0) & canvas.chest.lung
+    return _PART_SOLID if has_core else _GROUND_GLASS
 
 
-def tissue_hu(canvas: Canvas, depth_mm: np.ndarray, oddity: float = 1.0) -> np.ndarray:
-    """Return grainy soft tissue, at times with pockets of air or necrosis. ``oddity`` scales cavities and calcium."""
-    rng, radius_mm, patches = canvas.rng, canvas.radius_mm, canvas.noise(20)
-    grain = rng.standard_normal(depth_mm.shape, np.float32) * float(min(rng.uniform(3, 35) / canvas.spacing_mm[1], 35))
-    grey_hu = rng.uniform(10, 55) + (rng.random() < 0.4) * rng.uniform(0, 55) + grain + canvas.noise(30, 8)
-    if rng.random() < 0.15:
-        grey_hu -= (depth_mm > 0.3 * radius_mm) * (patches > -0.3) * rng.uniform(10, 50)
-    if rng.random() < 0.12 * oddity:
-        calcium = np.clip(canvas.noise(int(rng.integers(12, 36))) - rng.uniform(-0.8, 1.1), 0, 0.4)
-        grey_hu += (depth_mm > 1) * calcium * rng.uniform(400, 2200)
-    if rng.random() < 0.18:
-        grey_hu -= 900 * np.clip(2 * canvas.noise(26) - rng.uniform(1.2, 3), 0, 1)
-    if radius_mm > 5 and rng.random() < 0.2 * oddity:
-        wall_mm = log_uniform(rng, max(1.3, 0.11 * radius_mm), max(0.5 * radius_mm, 2))
-        lopsided = canvas.points @ random_direction(rng) / radius_mm * rng.uniform(0, 1.6) + 0.4 * patches
-        grey_hu -= canvas.cover(depth_mm - wall_mm * np.exp(np.clip(lopsided, -0.7, 2))) * (grey_hu + 960)
-    return grey_hu
+def _paint_beside(canvas: Canvas, from_hilum: np.ndarray, is_mass: bool, is_central: bool) -> np.ndarray:
+    """At times paint fluid, and collapse, pneumonia or another lump. Return the lung that these last fill."""
+    chest, rng, radius, kind = canvas.chest, canvas.rng, canvas.radius, canvas.rng.random()
+    if is_mass and rng.random() < 0.08 and chest.lung.any():
+        disease.paint_effusion(chest, False, rng)
+    before, away = chest.hu.copy(), radius * random_direction(rng)
+    if kind < (0.3 if is_central else 0.08 * is_mass):
+        way = unit(from_hilum) + 0.6 * random_direction(rng)
+        disease.paint_collapse(chest, np.zeros(3), False, rng.uniform(0.1, 0.4), rng, way)
+    elif kind > 0.87:
+        centre = rng.uniform(0.8, 1.5) * away - canvas.offsets[0, 0, 0]
+        disease.paint_consolidation(chest, centre, radius * rng.uniform(0.45, 1), rng)
+    elif kind > 0.8:
+        depth = lump(canvas.offsets - rng.uniform(1.1, 1.7) * away, radius * rng.uniform(0.4, 0.85), rng)
+        grow(chest, depth, np.zeros_like(chest.lung), rng)
+    return closed(chest.lung & (chest.hu > AERATED_HU) & (chest.hu > before + 100))
+
+
+def _paint_solid(canvas: Canvas, depth: np.ndarray, is_mass: bool, is_central: bool) -> None:
+    chest, rng = canvas.chest, canvas.rng
+    invaded = invaded_tissue(chest, rng, is_central=is_central) & is_mass
+    if is_central:  # It follows the bronchi, the vessels and the mediastinal pleura, and mostly spares the vessels.
+        spread = blur(invaded & ~chest.lung | canvas.is_vessel, 3.0)
+        depth = depth + rng.uniform(0, 0.9) * canvas.radius * (np.minimum(spread, 0.6) - 0.2)
+        invaded &= ~erode(canvas.is_vessel, int(rng.integers(2))) | (rng.random() < 0.25)
+    if rng.random() < 0.4:  # Spicules radiate from its surface.
+        side = int(rng.integers(9, 24))
+        places = (canvas.offsets / lengths(canvas.offsets)[..., None] + 1) * ((side - 1) / 2)
+        (rays,) = interpolated(rng.standard_normal((1, side, side, side)), places + 0.15 * canvas.noise(4)[..., None])
+        fading = np.exp(np.minimum(depth, 0) / (rng.uniform(0.12, 0.5) * canvas.radius)) * rng.uniform(0.6, 2)
+        disease.fill(chest, np.clip((rays - rng.uniform(0, 0.6)) * fading, 0, 1), SOFT_TISSUE_HU, vessels=1)
+    grow(chest, depth, invaded, rng)
+    if rng.random() < 0.2 and not is_central:  # Air is left between the strands of its rim.
+        loose = 1.3 * np.exp(-np.abs(depth) / (rng.uniform(0.05, 0.3) * canvas.radius)) - rng.uniform(0.7, 1.2)
+        air = np.clip(0.55 * canvas.noise(2) + loose, 0, 1) * (depth > 0) * chest.lung
+        chest.hu[:] -= air * rng.uniform(0.4, 0.9) * (chest.hu + 1000)
+    chest.mass[:] = (depth > 0) & (chest.lung | invaded)
+
+
+def _as_drawn(canvas: Canvas, is_mass: bool) -> np.ndarray:
+    """Return the outline as a reader draws it: smoother, and a mass with the vessels and bronchi that it surrounds."""
+    rng, mask, is_free = canvas.rng, canvas.chest.mass, ~canvas.chest.has(Mark.ORGAN)
+    if is_mass:
+        rim = closed(mask, max(1, round(rng.uniform(3, 8) / canvas.voxel_mm))) | dilate(
+            mask, int(rng.integers(2)), (1, 2)
+        )
+        mask = mask | (closed(mask) | rim & (canvas.chest.hu > AERATED_HU)) & is_free
+    mask = fill_holes(mask, by_slice=True)
+    if canvas.radius < 8 or rng.random() < 0.3:
+        return mask
+    level = rng.uniform(0.3, 0.54) + 0.06 * canvas.noise(7) + rng.normal(0, 0.03, (len(mask), 1, 1))
+    return largest_component((blur(mask, rng.choice([0.6, 0.9, 1.3])) > level.clip(0.12)) & (is_free | mask))
+
+
+def _as_mapped(canvas: Canvas, beside: np.ndarray) -> np.ndarray:
+    """Return ``Tissue`` flags with the errors that the networks make.
+
+    Their masses are too tight, lack parts, above all in the mediastinum, and take in collapse and nodes.
+    """
+    rng, chest, noise = canvas.rng, canvas.chest, canvas.noise
+    near, outside, is_organ = blur(chest.mass, 2.0), blur(chest.distance > 0, 1.0), chest.has(Mark.ORGAN)
+
+    def mass() -> np.ndarray:
+        likeness = blur(chest.mass | beside & (noise(14) > rng.uniform(-3.5, 2)), 0.8)
+        likeness += (rng.random() < 0.4) * outside * np.clip(0.55 * noise(7) + 6 * near - 1.6, 0, 1)
+        likeness -= outside * rng.uniform(-0.1, 0.7) + np.clip(0.55 * noise(10) - rng.uniform(0.3, 2.5), 0, 1)
+        is_found = rng.random() > (0.3 if canvas.radius * canvas.voxel_mm < 20 else 0.1)
+        return (likeness + 0.04 * noise(4) > rng.uniform(0.35, 0.62)) & (chest.hu > AERATED_HU) & is_found
+
+    def spilt(own: np.ndarray, most_steps: int) -> np.ndarray:
+        return own | dilate(own, int(rng.integers(most_steps))) & chest.mass & (noise(8) > 0.5)
+
+    lungs_mass, anatomys_mass = mass() & (~is_organ | (rng.random() < 0.3)), mass()
+    lung = chest.lung & ~(chest.mass & (outside > 0.15)) | lungs_mass
+    is_free, fluid = ~anatomys_mass & ~lung, (chest.distance < -1) & ~chest.lung & (rng.random() < 0.6)
+    flags = {
+        Tissue.LUNG: lung,
+        Tissue.LUNGS_MASS: lungs_mass,
+        Tissue.ANATOMYS_MASS: anatomys_mass,
+        Tissue.OTHER_ORGAN: (spilt(is_organ, 2) & (0.55 * noise(12) + 4 * near < 2.8) | fluid) & is_free,
+        Tissue.VESSEL: spilt(canvas.is_vessel, 5) & is_free,
+    }
+    return packed_flags(flags)

@@ -15,7 +15,7 @@ from lungseg.nodules.model import OutlineModel
 from lungseg.nodules.outline import draw_outline, find_lesion
 from lungseg.nodules.tissue_map import TissueMap
 from training.nodules.data import Case
-from training.nodules.synthetic import shifted
+from training.painting.scanner import shifted
 
 NOISE_HU = 20.0
 ALTERATIONS = ("shift", "noise")

@@ -1,32 +1,31 @@
 """All that the prompt network learns from: kinds of scene, which are made anew as training goes on."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
 
 from lungseg.imaging.hounsfield import clean_hu
-from lungseg.imaging.resample import resample
 from lungseg.nodules.view import View
-from training.detection.scanner import with_other_kernel
 from training.nodules.blended import blended_case, unblended
-from training.nodules.data import Case
+from training.nodules.canvas import Canvas
+from training.nodules.data import Case, generated_case, warped
 from training.nodules.examples import Example, Scene
 from training.nodules.hosts import Host
-from training.nodules.painted import canvas_at, painted_case
+from training.nodules.painted import MASSES, NODULES, painted_lesion
+from training.nodules.phantoms import ellipsoid_cases
 from training.nodules.sources import Sources
-from training.nodules.synthetic import ellipsoid_cases, generated_case, log_uniform, warped
+from training.painting.noise import Random, log_uniform, one_of
+from training.painting.scanner import shifted, thickened, with_other_kernel
 
 _CROPPED_PRESENCE = 0.25
 """Tight crops hold only lesions, so they count for little in learning whether there is one. So do incomplete scans."""
 _LARGEST_SPOT_MM = 9.0
 _POOL = 150
 
-Random = np.random.Generator
-Item = TypeVar("Item")
 Twins = tuple[Scene, Scene]
 """One lesion in two scans, between which its volume must not change."""
 
@@ -48,7 +47,7 @@ class Stock:
 
     def draw(self, rng: Random) -> tuple[Example, Example]:
         """Return two views of one lesion or normal spot."""
-        name = str(rng.choice(list(KINDS), p=[kind.share for kind in KINDS.values()]))
+        name = one_of(list(KINDS), rng, [kind.share for kind in KINDS.values()])
         kind, pool = KINDS[name], self.pools[name]
         is_due = not pool or rng.random() < 1 / kind.uses
         while is_due:
@@ -60,23 +59,16 @@ class Stock:
         return first.example(stretch, rng), second.example(stretch, rng)
 
 
-def _one(items: Sequence[Item], rng: Random) -> Item:
-    return items[int(rng.integers(len(items)))]
-
-
-def _twins(case: Case, rng: Random, presence_weight: float = 1.0, altered: float = 0.5) -> Twins:
+def _twins(case: Case, rng: Random, weight: float = 1.0, altered: float = 0.5) -> Twins:
     """Return a lesion as it is or under another kernel, and moved by part of a voxel or with more noise."""
     hu = clean_hu(case.truth.scan.voxels)
     if rng.random() < altered:
         hu = with_other_kernel(hu, rng)
     steps = rng.choice([-0.5, 0.5], 3) * (rng.random(3) if rng.random() < 0.3 else 1)
-    if rng.random() < 0.75:
-        second = Scene.of(case, hu=hu, steps=steps)
-    else:
-        second = Scene.of(case, hu=with_other_kernel(hu, rng))
-    return replace(Scene.of(case, hu=hu), presence_weight=presence_weight), replace(
-        second, presence_weight=presence_weight
+    second = (
+        Scene.of(case, hu=hu, steps=steps) if rng.random() < 0.75 else Scene.of(case, hu=with_other_kernel(hu, rng))
     )
+    return replace(Scene.of(case, hu=hu), presence_weight=weight), replace(second, presence_weight=weight)
 
 
 def _thickened(case: Case, rng: Random) -> Case:
@@ -85,43 +77,41 @@ def _thickened(case: Case, rng: Random) -> Case:
     step = rng.uniform(1.5, 4)
     if rng.random() > 0.2 or truth.radius_mm < 1.6 * step * truth.spacing_mm[0] or step * truth.spacing_mm[0] > 5:
         return case
-    slices, rows, columns = truth.scan.voxels.shape
-    centres = [np.arange(rng.uniform(0, step / 2), slices, step), np.arange(rows), np.arange(columns)]
-    hu, share = (resample(each, centres, (step, 1, 1)) for each in (clean_hu(truth.scan.voxels), case.whole_mask))
+    hu, share = (thickened(each, step) for each in (clean_hu(truth.scan.voxels), case.whole_mask.astype(np.float32)))
     mask = share > 0.4
     return generated_case(case.patient, hu, mask, truth.spacing_mm * (step, 1, 1), case.row) if mask.any() else case
 
 
 def _patch(sources: Sources, rng: Random) -> Twins:
-    case = _thickened(_one(sources.patches, rng), rng)
+    case = _thickened(one_of(sources.patches, rng), rng)
     return _twins(warped(case, rng) if rng.random() < 0.85 else case, rng, _CROPPED_PRESENCE, 0.45)
 
 
 def _cube(sources: Sources, rng: Random) -> Twins:
-    case = warped(_one(sources.cubes, rng), rng)
+    case = warped(one_of(sources.cubes, rng), rng)
     hu = clean_hu(case.truth.scan.voxels)
     return Scene.of(case, True, hu), Scene.of(case, True, with_other_kernel(hu, rng))
 
 
 def _lesion(sources: Sources, rng: Random) -> Twins:
-    return _twins(warped(_thickened(_one(sources.lesions, rng), rng), rng), rng)
+    return _twins(warped(_thickened(one_of(sources.lesions, rng), rng), rng), rng)
 
 
 def _blended(sources: Sources, rng: Random) -> Twins | None:
-    host = _one(sources.mimics, rng)[0] if rng.random() < 0.75 else _one(sources.hosts, rng)
+    host = one_of(sources.mimics, rng)[0] if rng.random() < 0.75 else one_of(sources.hosts, rng)
     case = blended_case(host, sources.patches, rng)
     return _twins(case, rng, 1.0 if host.file.is_complete else _CROPPED_PRESENCE, 0.7) if case else None
 
 
 def _painted(sources: Sources, rng: Random) -> Twins | None:
-    host, is_close_up = _one(sources.hosts, rng), rng.random() < 0.12
-    case = painted_case(host, sources.shapes, rng, *((1.0, 1.7) if is_close_up else ()))
-    if case is None:
+    host, is_close_up = one_of(sources.hosts, rng), rng.random() < 0.12
+    mix = MASSES if is_close_up or rng.random() < 0.7 else NODULES
+    if not (painted := painted_lesion(host, mix, sources.shapes, rng, 1.7 if is_close_up else 1)):
         return None
     weight = 1.0 if host.file.is_complete else _CROPPED_PRESENCE
-    if case.truth.radius_mm < _LARGEST_SPOT_MM:  # Small painted lesions are too tidy to teach what a nodule is.
-        return _twins(case, rng, _CROPPED_PRESENCE)
-    scene = replace(Scene.of(case), presence_weight=weight, is_close_up=is_close_up)
+    if painted.case.truth.radius_mm < _LARGEST_SPOT_MM:  # A small one is too tidy to teach what a nodule is.
+        return _twins(painted.case, rng, _CROPPED_PRESENCE)
+    scene = replace(Scene.of(painted.case), presence_weight=weight, is_close_up=is_close_up)
     return scene, scene
 
 
@@ -140,7 +130,7 @@ def _empty_phantom(_: Sources, rng: Random) -> Twins | None:
 def _normal(hu: np.ndarray, spacing_mm: np.ndarray, centre_mm: np.ndarray, radius_mm: float, rng: Random) -> Twins:
     view = View.of_ball(centre_mm, radius_mm, spacing_mm[1])
     hu = with_other_kernel(hu, rng) if rng.random() < 0.7 else hu
-    moved = resample(hu, [np.arange(side) + rng.choice([-0.5, 0.5]) for side in hu.shape])
+    moved = shifted(hu, rng.choice([-0.5, 0.5], 3))
     return Scene.without_lesion(hu, spacing_mm, view), Scene.without_lesion(moved, spacing_mm, view)
 
 
@@ -149,10 +139,9 @@ def _around(host: Host, sources: Sources, centre_mm: np.ndarray, radius_mm: floa
     if host.clearance_mm(centre_mm) < 1.5 * radius_mm + 6:
         return None
     if radius_mm > _LARGEST_SPOT_MM:
-        canvas = canvas_at(host, centre_mm, radius_mm, rng)
-        canvas.vary_patient(rng.uniform(-0.3, 0.35))
-        view = View.of_ball(-canvas.points[0, 0, 0], radius_mm, canvas.spacing_mm[1])
-        return (scene := Scene.without_lesion(canvas.hu, canvas.spacing_mm, view)), scene
+        canvas = Canvas.at(host, centre_mm, radius_mm, rng)
+        view = View.of_ball(-canvas.offsets[0, 0, 0] * canvas.voxel_mm, radius_mm, canvas.voxel_mm)
+        return (scene := Scene.without_lesion(canvas.scanned(), canvas.spacing_mm, view)), scene
     hu, spacing_mm, radius_mm = unblended(host, sources.patches, centre_mm, radius_mm, rng)
     middle = np.array(hu.shape) // 2
     if rng.random() < 0.6:
@@ -163,13 +152,13 @@ def _around(host: Host, sources: Sources, centre_mm: np.ndarray, radius_mm: floa
 
 
 def _mimic(sources: Sources, rng: Random) -> Twins | None:
-    host, balls = _one(sources.mimics, rng)
+    host, balls = one_of(sources.mimics, rng)
     ball = balls[int(len(balls) * rng.random() ** 2.5)]
     return _around(host, sources, ball[:3], rng.uniform(1.2, 1.9) * ball[3], rng)
 
 
 def _cube_mimic(sources: Sources, rng: Random) -> Twins:
-    cube, balls = _one(sources.cube_mimics, rng)
+    cube, balls = one_of(sources.cube_mimics, rng)
     ball = balls[int(len(balls) * rng.random() ** 2)]
     return _normal(
         clean_hu(sitk.GetArrayViewFromImage(cube.image)), np.ones(3), ball[:3], rng.uniform(1.2, 1.9) * ball[3], rng
@@ -177,8 +166,8 @@ def _cube_mimic(sources: Sources, rng: Random) -> Twins:
 
 
 def _anywhere(sources: Sources, rng: Random) -> Twins | None:
-    host = _one(sources.mimics, rng)[0]
-    kind = _one(("lung", "border", "vessel", "wall", "elsewhere", "hilum"), rng)
+    host = one_of(sources.mimics, rng)[0]
+    kind = one_of(("lung", "border", "vessel", "wall", "elsewhere", "hilum"), rng)
     if rng.random() < 0.3:
         ball = rng.choice(host.organs_mm)
         return _around(host, sources, ball[:3], min(ball[3] * rng.uniform(1, 1.8), 60), rng)
@@ -188,7 +177,7 @@ def _anywhere(sources: Sources, rng: Random) -> Twins | None:
 
 def _hilum(sources: Sources, rng: Random) -> Twins | None:
     """A bronchus with its artery is what looks most like a hollow mass."""
-    host, radius_mm = _one(sources.mimics, rng)[0], log_uniform(rng, 6, 38)
+    host, radius_mm = one_of(sources.mimics, rng)[0], log_uniform(rng, 6, 38)
     return _around(host, sources, host.place_mm("hilum", rng) + rng.normal(0, 5, 3), radius_mm, rng)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +13,12 @@ from lungseg.nodules.detection.rays import Pyramid
 from lungseg.nodules.detection.screen import shipped_detector
 from lungseg.nodules.detection.volume import Volume, standard_volume
 from training.detection.data import Cube, read_cubes
-from training.detection.donors import Donor
 from training.detection.examples import cube_volume
 from training.feed import mapped
 from training.nodules.data import LEAST_READERS, Case, case_of, is_held_out, read_cases
-from training.nodules.hosts import PHANTOM, Host, HostFile, host_files
-from training.nodules.painted import LEAST_SHAPE_RADIUS_MM
+from training.nodules.hosts import Host, training_hosts
+from training.painting.shapes import Shapes, tumour_shapes
+from training.scans import HostFile
 
 _GATED_SPOTS = 600
 
@@ -35,12 +34,13 @@ class Sources:
     hosts: Sequence[Host]
     mimics: Sequence[tuple[Host, np.ndarray]]
     cube_mimics: Sequence[tuple[Cube, np.ndarray]]
+    shapes: Shapes = ()
+    """Of the larger nodules, which are enlarged to masses."""
 
     @classmethod
     def read(cls, data: Path, workers: int = 0) -> "Sources":
         patches, cubes = (read_cases(data, kind) for kind in ("patches", "cubes"))
-        files = [*(file for file in host_files(data) if file.may_train), HostFile(PHANTOM, data / "ct", True, True)]
-        read = mapped(_read_host, files, workers)
+        read = mapped(_read_host, training_hosts(data), workers)
         crops = read_cubes(data)
         return cls(
             [c for c in patches for _ in range(1 + (float(c.row["texture"]) < 4.5) + (c.truth.radius_mm > 7))],
@@ -49,6 +49,7 @@ class Sources:
             [host for host, _, _ in read],
             [(host, balls) for host, _, balls in read if len(balls)],
             [pair for pair in zip(crops, mapped(_cube_mimics, crops, workers), strict=True) if len(pair[1])],
+            tumour_shapes(data / "cubes"),
         )
 
     def without_held_out(self) -> "Sources":
@@ -60,14 +61,6 @@ class Sources:
             [pair for pair in self.mimics if not is_held_out(pair[0].file.patient)],
             [pair for pair in self.cube_mimics if not is_held_out(pair[0].patient)],
         )
-
-    @cached_property
-    def shapes(self) -> list[Donor]:
-        """The larger solid nodules, which are enlarged to masses."""
-        cases = (
-            each for each in dict.fromkeys([*self.patches, *self.lesions]) if float(each.row.get("texture", 5)) > 4
-        )
-        return [case.lifted() for case in cases if case.truth.radius_mm > LEAST_SHAPE_RADIUS_MM]
 
 
 def _read_host(file: HostFile) -> tuple[Host, list[Case], np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 from lungseg.guidelines.entries import SOLID
 from lungseg.learning.perceptron import Perceptron, train_perceptron
@@ -40,8 +41,6 @@ def rated_lesions(outlined: Sequence[Outlined]) -> Iterator[Rated]:
 
 def train_suspicion_model(rated: Sequence[Rated], names: Sequence[str] | None = None) -> SuspicionModel:
     """Nodules of uncertain rating teach too: the target is the readers' mean rating, squashed to 0..1."""
-    from sklearn.linear_model import LogisticRegression
-
     names = tuple(names or rated[0].appearance)
     features = np.array([[each.appearance[name] for name in names] for each in rated], np.float32)
     targets = expit(

@@ -14,10 +14,12 @@ from lungseg.nodules.lesion import Lesion
 from lungseg.nodules.model import TextureModel
 from lungseg.nodules.texture import BOUNDS, texture_features
 from training.nodules.data import FOLDS, Case
-from training.nodules.hosts import Host, host_files
-from training.nodules.painted import painted_case
+from training.nodules.hosts import Host
+from training.nodules.painted import NODULES, painted_lesion
+from training.nodules.phantoms import ellipsoid_cases
 from training.nodules.rated import ALTERATIONS, Outlined, altered
-from training.nodules.synthetic import ellipsoid_cases, shifted
+from training.painting.scanner import shifted
+from training.scans import host_files
 
 _HIDDEN, _STEPS, _RATE, _DECAY = 32, 500, 0.01, 0.3
 _STEADINESS = 30.0
@@ -55,7 +57,7 @@ def generated_readings(data: Path) -> Iterator[Readings]:
     cases = list(ellipsoid_cases(_PHANTOMS, rng))
     for file in [file for file in host_files(data) if file.may_train][:_HOSTS]:
         host = Host.read(file)
-        cases += filter(None, (painted_case(host, (), rng, mass_share=0.1) for _ in range(_PAINTED_A_SCAN)))
+        cases += [each.case for _ in range(_PAINTED_A_SCAN) if (each := painted_lesion(host, NODULES, (), rng))]
     for case in (case for case in cases if case.truth.radius_mm < _LARGEST_PAINTED_MM):
         lesions = [case.truth, *(_altered_truth(case, how, rng) for how in ALTERATIONS)]
         yield Readings([features_of(lesion) for lesion in lesions], float(case.row["texture"]), None)

@@ -1,4 +1,4 @@
-"""A copy of a donor to paint on, and changes of its build. Lengths are in voxels of 2.5 mm."""
+"""A chest or a part of one to paint on, and changes of its build. Lengths are in voxels, 2.5 mm in a whole chest."""
 
 from dataclasses import dataclass, fields
 from typing import Self
@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 
 from lungseg.imaging.grid import Box
-from lungseg.imaging.resample import resample
+from lungseg.imaging.hounsfield import BLOOD_HU
 from training.painting.donors import Donor, Mark
-
-_MUSCLE_HU = 45.0
+from training.painting.noise import smooth_noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +51,6 @@ class Chest:
         return np.sqrt((self.z[:, :1, :1] - z) ** 2 + (self.y[:1, :, :1] - y) ** 2 + (self.x[:1, :1] - x) ** 2)
 
 
-def smooth_noise(shape: tuple[int, ...], width: float, rng: np.random.Generator) -> np.ndarray:
-    """Return noise of about unit deviation whose features are ``width`` voxels wide."""
-    knots = rng.standard_normal([int(side / width) + 3 for side in shape], np.float32) * np.float32(1.8)
-    return resample(knots, [np.arange(side) / width + rng.random() for side in shape])
-
-
 def vary_contrast(chest: Chest, rng: np.random.Generator) -> None:
     """Take the contrast agent away, or add some. This follows the painting, so a mass can become as grey as blood."""
     hu = chest.hu
@@ -75,8 +68,8 @@ def vary_build(chest: Chest, rng: np.random.Generator) -> None:
     inside = np.clip(0.5 - chest.distance, 0, 1)
     if rng.random() < 0.35:
         lean = np.clip(smooth_noise(shape, 30, rng) + rng.uniform(-0.3, 1.5), 0, 0.9)
-        hu += lean * (1 - inside) * np.clip(_MUSCLE_HU - hu, 0, 150) * np.clip((hu + 330) / 180, 0, 1)
-        chest.wall_hu[:] += lean * np.maximum(_MUSCLE_HU - chest.wall_hu, 0)
+        hu += lean * (1 - inside) * np.clip(BLOOD_HU - hu, 0, 150) * np.clip((hu + 330) / 180, 0, 1)
+        chest.wall_hu[:] += lean * np.maximum(BLOOD_HU - chest.wall_hu, 0)
     if rng.random() < 0.16:
         upper = rng.choice([0, 1]).item() * np.tanh((chest.z - rng.uniform(-20, 25)) / rng.uniform(1, 25))
         patches = rng.uniform(0, 0.5) * smooth_noise(shape, rng.uniform(3, 12), rng)

@@ -1,18 +1,18 @@
-"""Painting disease other than masses onto a chest, so that its true outline is known. Lengths are in voxels of 2.5 mm.
+"""Painting disease other than masses onto a chest, so that its true outline is known. Lengths are in voxels.
 
 Consolidation, ground glass and collapse are lung. Pleural fluid, air and fat, and a hernia, are not.
 """
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from lungseg.imaging.grid import Box, bounding_box
+from lungseg.imaging.grid import bounding_box
 from lungseg.imaging.hounsfield import LUNG_HU
 from lungseg.imaging.resample import blur
-from training.painting.chests import Chest, smooth_noise
+from training.painting.chests import Chest
 from training.painting.donors import Mark
+from training.painting.noise import Random, grain, smooth_noise, unit
+from training.painting.shapes import box_around, lump
 
-Random = np.random.Generator
 UNYIELDING_HU = 170.0
 """Disease goes around what is brighter: bone, and vessels with contrast agent."""
 
@@ -30,11 +30,6 @@ def fill(chest: Chest, share: np.ndarray, grey: np.ndarray | float, vessels: flo
     hu += share * np.clip(2.2 - chest.distance, 0, 1) * (filled - hu)
 
 
-def grain(shape: tuple[int, ...], rng: Random) -> np.ndarray:
-    """Return texture and noise like the donor's own, so that smoothness does not give painted tissue away."""
-    return rng.uniform(1, 10) * smooth_noise(shape, 3, rng) + rng.uniform(0, 9) * smooth_noise(shape, 1.2, rng)
-
-
 def pleural_point(chest: Chest, weights: np.ndarray | float, rng: Random) -> np.ndarray | None:
     """Draw the indices of a voxel just inside the pleura, or return None if no weight lies there."""
     border = (chest.distance < 0) & (chest.distance > -1) & chest.has(Mark.IN_SCAN)
@@ -45,44 +40,10 @@ def pleural_point(chest: Chest, weights: np.ndarray | float, rng: Random) -> np.
     return np.array(np.unravel_index(rng.choice(chosen, p=odds / odds.sum()), border.shape), float)
 
 
-def box_around(shape: tuple[int, ...], centre: np.ndarray, radius: float) -> tuple[Box, np.ndarray]:
-    """Return a box with room for a lump, and the offset (z, y, x) of each of its voxels from ``centre``."""
-    middle = np.clip(centre, 0, np.array(shape) - 1).astype(int)
-    reach = int(1.7 * radius) + 3
-    box = tuple(slice(max(at - reach, 0), min(at + reach, side)) for at, side in zip(middle, shape, strict=True))
-    return box, (np.moveaxis(np.mgrid[box], 0, -1) - centre).astype(np.float32)
-
-
-def random_axes(rng: Random) -> np.ndarray:
-    """Return a matrix that turns offsets and stretches them a little."""
-    stretch = np.exp(rng.normal(0, 0.2, 3).clip(-0.35, 0.35))
-    return (Rotation.from_quat(rng.normal(size=4)).as_matrix() * stretch).astype(np.float32)
-
-
-def lump(shape: tuple[int, ...], centre: np.ndarray, radius: float, rng: Random) -> tuple[Box, np.ndarray]:
-    """Return a box around ``centre``, and in it the depth below the surface of a smooth, lobulated or ragged lump."""
-    box, offsets = box_around(shape, centre, radius)
-
-    def ellipsoid(at: np.ndarray, size: float) -> np.ndarray:
-        axes = random_axes(rng)
-        turned = offsets @ axes - (at @ axes).astype(np.float32)
-        return size - np.sqrt(np.einsum("...i,...i", turned, turned))
-
-    lobes = rng.choice([0, 3])
-    depth = ellipsoid(np.zeros(3), radius * (rng.uniform(0.55, 0.85) if lobes else 1))
-    for _ in range(lobes):
-        depth = np.maximum(depth, ellipsoid(rng.normal(0, 0.38 * radius, 3), radius * rng.uniform(0.35, 0.7)))
-    depth += radius * rng.uniform(0.02, 0.12) * smooth_noise(depth.shape, 6, rng)
-    if rng.random() < 0.5:
-        depth += rng.uniform(0.2, 1.1) * smooth_noise(depth.shape, 2, rng)
-    return box, depth
-
-
 def inwards(chest: Chest, point: np.ndarray) -> np.ndarray:
     """Return the unit vector from a point of the pleura towards the bulk of the lung near it."""
     box = tuple(slice(max(int(at) - 8, 0), int(at) + 9) for at in point)
-    offset = np.argwhere(chest.distance[box] < 0).mean(axis=0) + [side.start for side in box] - point
-    return offset / (np.linalg.norm(offset) + 1e-6)
+    return unit(np.argwhere(chest.distance[box] < 0).mean(axis=0) + [side.start for side in box] - point)
 
 
 def consolidate(chest: Chest, share: np.ndarray, rng: Random, *, is_airless: bool = False) -> None:
@@ -101,8 +62,8 @@ def consolidate(chest: Chest, share: np.ndarray, rng: Random, *, is_airless: boo
 
 
 def paint_consolidation(chest: Chest, centre: np.ndarray, radius: float, rng: Random) -> None:
-    box, depth = lump(chest.hu.shape, centre, radius, rng)
-    consolidate(chest.part(box), np.clip(0.5 + depth / rng.uniform(1, 4), 0, 1), rng)
+    box, offsets = box_around(chest.hu.shape, centre, radius)
+    consolidate(chest.part(box), np.clip(0.5 + lump(offsets, radius, rng) / rng.uniform(1, 4), 0, 1), rng)
 
 
 def paint_pneumonia(chest: Chest, rng: Random) -> None:
@@ -117,10 +78,11 @@ def paint_pneumonia(chest: Chest, rng: Random) -> None:
     consolidate(chest, np.maximum(halo, np.clip(field / rng.uniform(0.1, 0.7), 0, 1)), rng)
 
 
-def paint_collapse(chest: Chest, hilum: np.ndarray, is_left: bool, extent: float, rng: Random) -> None:
+def paint_collapse(
+    chest: Chest, hilum: np.ndarray, is_left: bool, extent: float, rng: Random, way: np.ndarray | None = None
+) -> None:
     """Empty a cone of one lung from its hilum. An ``extent`` of 0.3 is a segment, 1 a half and 1.7 nearly all."""
-    axis = rng.normal(0, 1, 3) + np.array([0.5, -0.3, 0.3 if is_left else -0.3])
-    z, y, x = (axis / np.linalg.norm(axis)).tolist()
+    z, y, x = unit(rng.normal([0.5, -0.3, 0.3 if is_left else -0.3]) if way is None else way).tolist()
     away = chest.away_from(hilum)
     along = z * chest.z + y * chest.y + x * chest.x - float(hilum @ [z, y, x])
     depth = along - (1 - extent) * away + rng.uniform(0, 8) + rng.uniform(0.5, 3) * smooth_noise(away.shape, 10, rng)
@@ -202,8 +164,8 @@ def paint_pneumothorax(chest: Chest, hilum: np.ndarray, is_left: bool, rng: Rand
 def paint_fat(chest: Chest, foot: np.ndarray, rng: Random) -> None:
     """Paint a lipoma or a fat pad that bulges into the lung."""
     radius = rng.uniform(4, 14)
-    box, depth = lump(chest.hu.shape, foot + inwards(chest, foot) * radius * rng.uniform(-0.4, 0.5), radius, rng)
-    share = np.clip(0.5 + blur(depth, 1.5) / 1.5, 0, 1)
+    box, offsets = box_around(chest.hu.shape, foot + inwards(chest, foot) * radius * rng.uniform(-0.4, 0.5), radius)
+    share = np.clip(0.5 + blur(lump(offsets, radius, rng), 1.5) / 1.5, 0, 1)
     fill(chest.part(box), share, rng.uniform(-125, -75) + grain(share.shape, rng))
     _take_from_lung(chest.part(box), share)
 

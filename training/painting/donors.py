@@ -1,9 +1,10 @@
 """The real scans from which training chests are made, at 2.5 mm and with model-made labels."""
 
-import csv
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntFlag
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import SimpleITK as sitk
@@ -23,6 +24,7 @@ from lungseg.imaging.read import read_image
 from lungseg.imaging.resample import blur
 from lungseg.learning.unet import UNet
 
+Flag = TypeVar("Flag", bound=IntFlag)
 _ORGAN_RADIUS = 5
 _LEAST_LUNG_VOXELS = 5000
 _MAYBE_MASS_LOG_ODDS = -3.0
@@ -55,13 +57,6 @@ class Donor:
     """The centre of the fitted shape model."""
     hila: np.ndarray
     """The right and the left hilum, from ``centre``."""
-
-
-def training_scans(data: Path) -> list[Path]:
-    """Return the CT files of the LIDC scans in ``ct/``, and of those in ``ct2/`` that its index marks for training."""
-    with (data / "ct2" / "index.csv").open(encoding="utf-8", newline="") as file:
-        names = [row["id"] for row in csv.DictReader(file) if row["use"] == "train"]
-    return [*sorted(data.glob("ct/LIDC-*_ct.nii.gz")), *(data / "ct2" / f"{name}_ct.nii.gz" for name in names)]
 
 
 def read_donor(path: Path, teacher: UNet) -> Donor:
@@ -118,9 +113,12 @@ def labelled_donor(
     wall = np.clip(_nearest(hu, ~dilate(lungs) & (hu > -200)), -120, 60)
     hilum = site_landmarks(model, "hilum")
     hila = np.array([landmarks[hilum[model.sides[hilum] == side]].mean(axis=0) for side in SIDES])
-    packed = np.bitwise_or.reduce([mask * np.uint8(mark) for mark, mask in marks.items()])
     centre = landmarks.mean(axis=0)
-    return Donor(name, np.stack([hu, distance, wall]), packed, centre, hila - centre)
+    return Donor(name, np.stack([hu, distance, wall]), packed_flags(marks), centre, hila - centre)
+
+
+def packed_flags(masks: Mapping[Flag, np.ndarray]) -> np.ndarray:
+    return np.bitwise_or.reduce([mask * np.uint8(flag) for flag, mask in masks.items()])
 
 
 def _nearest(values: np.ndarray, known: np.ndarray) -> np.ndarray:

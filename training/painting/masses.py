@@ -1,59 +1,21 @@
-"""Painting tumours onto a chest. Lengths are in voxels of 2.5 mm."""
-
-from collections.abc import Sequence
-from pathlib import Path
+"""Painting tumours onto a chest. Lengths are in voxels."""
 
 import numpy as np
-import SimpleITK as sitk
-import torch
-from torch.nn import functional
 
 from lungseg.imaging.grid import Box
-from lungseg.imaging.hounsfield import SOLID_HU
-from lungseg.imaging.masks import dilate, fill_holes, largest_component, signed_distance
-from lungseg.imaging.resample import blur, resample
-from training.painting.chests import Chest, smooth_noise
-from training.painting.disease import (
-    UNYIELDING_HU,
-    Random,
-    box_around,
-    fill,
-    grain,
-    inwards,
-    lump,
-    paint_consolidation,
-    random_axes,
-)
+from lungseg.imaging.masks import dilate
+from lungseg.imaging.resample import blur
+from training.painting.chests import Chest
+from training.painting.disease import UNYIELDING_HU, fill, inwards, paint_consolidation
 from training.painting.donors import Mark
+from training.painting.noise import Random, grain, smooth_noise
+from training.painting.shapes import Shapes, box_around, tumour_depth
 
-_SHAPE_RADII = 2.0
-_LEAST_SHAPE_VOXELS = 500
-_REAL_SHAPES = 0.4
 _LEAST_VISIBLE_SHARE = 0.25
 _MOST_TRIES = 3
 
 
-def tumour_shapes(cubes: Path) -> list[np.ndarray]:
-    """Return the depth below the surface of each large solid nodule in a folder of cubes with 1 mm voxels.
-
-    The depth is in units of the nodule's radius, and each array reaches ``_SHAPE_RADII`` from the nodule's centre.
-    """
-    shapes = []
-    for path in sorted(cubes.glob("*_mask.nii.gz")):
-        files = (path, path.with_name(path.name.replace("_mask", "_ct")))
-        mask, hu = (sitk.GetArrayFromImage(sitk.ReadImage(each)) for each in files)
-        if np.count_nonzero(solid := (mask > 0) & (hu > SOLID_HU)) >= _LEAST_SHAPE_VOXELS:
-            solid = fill_holes(largest_component(solid))
-            radius = float(np.cbrt(solid.sum() * 3 / (4 * np.pi)))
-            steps = np.linspace(-_SHAPE_RADII, _SHAPE_RADII, 40) * radius
-            depth = blur(-signed_distance(solid), 0.5) / np.float32(radius)
-            shapes.append(resample(depth, [at + steps for at in np.argwhere(solid).mean(axis=0)]))
-    return shapes
-
-
-def paint_mass(
-    chest: Chest, foot: np.ndarray, shapes: Sequence[np.ndarray], rng: Random, *, is_central: bool
-) -> np.ndarray:
+def paint_mass(chest: Chest, foot: np.ndarray, shapes: Shapes, rng: Random, *, is_central: bool) -> np.ndarray:
     """Paint a mass at a point of the pleura, and return the indices of its centre.
 
     A central one may lie mostly in the hilum, but goes around the heart and the aorta. A mass that would hardly show
@@ -63,7 +25,8 @@ def paint_mass(
         radius = float(np.exp(rng.uniform(np.log([4, 5.5] if is_central else [3, 4.5]), np.log([19, 25])).mean()))
         offset = rng.uniform(-0.6, 0.7) if is_central else rng.choice([rng.uniform(-0.15, 1), 1.5], p=[0.9, 0.1])
         centre = foot + inwards(chest, foot) * radius * offset
-        box, depth = _outline(chest.hu.shape, centre, radius, shapes, rng)
+        box, offsets = box_around(chest.hu.shape, centre, radius)
+        depth = tumour_depth(offsets, radius, shapes, rng)
         depth[~chest.part(box).side(chest.has(Mark.LEFT)[*foot.astype(int)])] = -99
         if paint_outline(chest, box, depth, centre, radius, rng, is_central=is_central):
             break
@@ -75,14 +38,14 @@ def paint_outline(
 ) -> bool:
     """Paint a mass where ``depth`` is positive in ``box``, unless it would hardly show. Return whether it was."""
     part = chest.part(box)
-    invaded = _invaded(part, rng, is_central=is_central)
+    invaded = invaded_tissue(part, rng, is_central=is_central)
     mass = (depth > 0) & (invaded | (part.distance < 0))
     was_dark = (part.hu < -40) | part.lung
     if not mass.any() or was_dark[mass].mean() <= _LEAST_VISIBLE_SHARE:
         return False
     if rng.random() < 0.25:
         paint_consolidation(chest, centre + rng.normal(0, 0.7 * radius, 3), radius * rng.uniform(0.6, 1.2), rng)
-    _grow(part, depth, invaded, rng)
+    grow(part, depth, invaded, rng)
     part.mass[mass] = part.lung[mass] = True
     part.marks[mass] &= np.uint8(255 - Mark.MAYBE_LUNG - Mark.MAYBE_MASS)
     if is_central:  # Whether a vessel that the mass has half enclosed belongs to it is left open.
@@ -90,21 +53,7 @@ def paint_outline(
     return True
 
 
-def _outline(
-    shape: tuple[int, ...], centre: np.ndarray, radius: float, shapes: Sequence[np.ndarray], rng: Random
-) -> tuple[Box, np.ndarray]:
-    """Return what ``lump`` does, at times for a real nodule that is turned and enlarged."""
-    if not shapes or rng.random() > _REAL_SHAPES:
-        return lump(shape, centre, radius, rng)
-    box, offsets = box_around(shape, centre, radius)
-    size = 0.9 * radius
-    source = torch.from_numpy(shapes[int(rng.integers(len(shapes)))])[None, None] + 1
-    places = torch.from_numpy(offsets @ (random_axes(rng) / np.float32(_SHAPE_RADII * size)))[None]
-    depth = size * (functional.grid_sample(source, places, align_corners=True)[0, 0].numpy() - 1)
-    return box, depth + rng.uniform(0, 0.6) * smooth_noise(depth.shape, 2, rng)
-
-
-def _invaded(part: Chest, rng: Random, *, is_central: bool) -> np.ndarray:
+def invaded_tissue(part: Chest, rng: Random, *, is_central: bool) -> np.ndarray:
     """Return the tissue outside the lung that a mass may replace."""
     reach = rng.uniform(1, 12) * (rng.random() < 0.88) if is_central else rng.uniform(0.5, 3) * (rng.random() < 0.5)
     invaded = (part.distance < reach) & (part.hu < rng.uniform(110, UNYIELDING_HU)) & (reach > 0)
@@ -115,7 +64,7 @@ def _invaded(part: Chest, rng: Random, *, is_central: bool) -> np.ndarray:
     return invaded
 
 
-def _grow(part: Chest, depth: np.ndarray, invaded: np.ndarray, rng: Random) -> None:
+def grow(part: Chest, depth: np.ndarray, invaded: np.ndarray, rng: Random) -> None:
     """Give a mass its grey values, and at times a halo of ground glass with strands in it."""
     share, grey, before = np.clip(0.5 + depth / rng.uniform(1, 2.4), 0, 1), _grey(depth, rng), part.hu.copy()
     if rng.random() < 0.35:

@@ -38,7 +38,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class _Dice:
+class _Draws:
     """Random numbers for each example of a batch, made on the device."""
 
     count: int
@@ -78,14 +78,14 @@ def draw_batch(
     The crops' middles scatter by ``spread`` about ``focus``, or about the side of the chest that is diseased. The
     scanner's calibration is off by up to twice ``offset_hu``.
     """
-    dice, is_mirrored = _Dice(len(examples), examples[0].volume.device), rng.random(len(examples)) < mirrored_share
+    draws, is_mirrored = _Draws(len(examples), examples[0].volume.device), rng.random(len(examples)) < mirrored_share
     vectors = [_vectors(*each, spread, focus, rng) for each in zip(examples, is_mirrored, strict=True)]
-    table = torch.from_numpy(np.array(vectors, np.float32)).to(dice.device)
-    grids = _sampling_grids(table, shape, dice)
+    table = torch.from_numpy(np.array(vectors, np.float32)).to(draws.device)
+    grids = _sampling_grids(table, shape, draws)
     sampled = [_sampled(*each) for each in zip(examples, grids, is_mirrored, strict=True)]
     fields, marks = (torch.stack(each) for each in zip(*sampled, strict=True))
     hu, lung, mass = fields.unbind(1)
-    hu, in_scan, in_view = _cut(_scanned(hu, offset_hu, dice), _has(marks, Mark.IN_SCAN), dice)
+    hu, in_scan, in_view = _cut(_scanned(hu, offset_hu, draws), _has(marks, Mark.IN_SCAN), draws)
     is_known = in_scan & ~_has(marks, Mark.MAYBE_LUNG)
     lung, mass = (lung > 0.5) & in_view, (mass > 0.5) & in_view
     is_organ, is_mass_known = _has(marks, Mark.ORGAN) & ~lung, is_known & ~_has(marks, Mark.MAYBE_MASS)
@@ -97,15 +97,15 @@ def _has(marks: Tensor, mark: Mark) -> Tensor:
     return (marks & int(mark)) > 0
 
 
-def _sampling_grids(vectors: Tensor, shape: tuple[int, ...], dice: _Dice) -> Tensor:
+def _sampling_grids(vectors: Tensor, shape: tuple[int, ...], draws: _Draws) -> Tensor:
     """Return where each voxel of each crop lies in its chest, as ``grid_sample`` wants it."""
     table = vectors[..., None, None, None]
     *axes, middle, right_hilum, left_hilum, swelling, volume_loss, centre, size = table.unbind(1)
     knots = [side // _KNOT_STEP + 1 for side in shape]
-    turned = middle + sum(axis * offset for axis, offset in zip(axes, dice.offsets(shape, knots), strict=True))
-    coarse, fine = dice.uniform(0, 3.5), dice.uniform(0, 1)
+    turned = middle + sum(axis * offset for axis, offset in zip(axes, draws.offsets(shape, knots), strict=True))
+    coarse, fine = draws.uniform(0, 3.5), draws.uniform(0, 1)
     z, y, x = (
-        axis + coarse * gain * dice.noise(knots, 8) + fine * dice.noise(knots, 2.5)
+        axis + coarse * gain * draws.noise(knots, 8) + fine * draws.noise(knots, 2.5)
         for axis, gain in zip(turned.unbind(1), (1.4, 1, 1), strict=True)
     )
     hand, rise, shift = volume_loss.unbind(1)
@@ -114,11 +114,11 @@ def _sampling_grids(vectors: Tensor, shape: tuple[int, ...], dice: _Dice) -> Ten
     place = torch.stack([z, y, x], 1)
 
     # Healthy hila come in many sizes, as do hearts and aortas, and a mass pushes its neighbours aside.
-    vessels = dice.uniform(-0.2, 0.35) * dice.chance(0.6)
+    vessels = draws.uniform(-0.2, 0.35) * draws.chance(0.6)
     swellings = [
-        (hilum, vessels + dice.uniform(-0.08, 0.08), dice.uniform(9, 18)) for hilum in (right_hilum, left_hilum)
+        (hilum, vessels + draws.uniform(-0.08, 0.08), draws.uniform(9, 18)) for hilum in (right_hilum, left_hilum)
     ]
-    for point, strength, radius in (*swellings, (swelling, dice.uniform(-0.05, 0.4), dice.uniform(9, 30))):
+    for point, strength, radius in (*swellings, (swelling, draws.uniform(-0.05, 0.4), draws.uniform(9, 30))):
         away = place - point
         place = place - away * (strength * torch.exp(-away.square().sum(1) / radius**2))[:, None]
     place = ((place + centre) * 2 / (size - 1) - 1).flip(1)
@@ -146,20 +146,23 @@ def _sampled(example: Example, grid: Tensor, is_mirrored: bool) -> tuple[Tensor,
     return values[0], nearest[0, 0].to(torch.uint8) ^ (int(Mark.LEFT) if is_mirrored else 0)
 
 
-def _scanned(hu: Tensor, offset_hu: float, dice: _Dice) -> Tensor:
+def _scanned(hu: Tensor, offset_hu: float, draws: _Draws) -> Tensor:
     """Return the HU with some scanner's kernel, slice thickness, noise, shading and saturation."""
     shape = hu.shape[1:]
-    for axis, sharpening in enumerate([dice.uniform(-0.15, 0.35) * dice.chance(0.6)] * 3, 1):
+    for axis, sharpening in enumerate([draws.uniform(-0.15, 0.35) * draws.chance(0.6)] * 3, 1):
         hu = hu + sharpening * (hu - _neighbour_mean(hu, axis))
-    hu = torch.lerp(hu, _neighbour_mean(hu, 1), dice.uniform(0, 0.7) * dice.chance(0.45))
-    noise_hu = torch.where(dice.chance(0.85), dice.uniform(0, 14), dice.uniform(14, 45))
+    hu = torch.lerp(hu, _neighbour_mean(hu, 1), draws.uniform(0, 0.7) * draws.chance(0.45))
+    noise_hu = torch.where(draws.chance(0.85), draws.uniform(0, 14), draws.uniform(14, 45))
     hu = (
-        hu + noise_hu * torch.randn_like(hu) + dice.uniform(-offset_hu, offset_hu) + dice.uniform(-offset_hu, offset_hu)
+        hu
+        + noise_hu * torch.randn_like(hu)
+        + draws.uniform(-offset_hu, offset_hu)
+        + draws.uniform(-offset_hu, offset_hu)
     )
-    hu = hu + dice.uniform(0, 9) * dice.chance(0.5) * dice.noise(shape, 2.5)
-    shading = (dice.uniform(0, 45) * dice.noise(shape, 40) - dice.uniform(0, 110)) * dice.chance(0.12)
+    hu = hu + draws.uniform(0, 9) * draws.chance(0.5) * draws.noise(shape, 2.5)
+    shading = (draws.uniform(0, 45) * draws.noise(shape, 40) - draws.uniform(0, 110)) * draws.chance(0.12)
     hu = hu + shading * (hu / 1000 + 1).clamp(0, 1)
-    return torch.minimum(hu.clamp(min=AIR_HU), dice.uniform(100, 300) + 3000 * dice.chance(0.92))
+    return torch.minimum(hu.clamp(min=AIR_HU), draws.uniform(100, 300) + 3000 * draws.chance(0.92))
 
 
 def _neighbour_mean(values: Tensor, axis: int) -> Tensor:
@@ -168,15 +171,15 @@ def _neighbour_mean(values: Tensor, axis: int) -> Tensor:
     return (padded.narrow(axis, 0, size) + padded.narrow(axis, 2, size)) / 2
 
 
-def _cut(hu: Tensor, in_scan: Tensor, dice: _Dice) -> tuple[Tensor, Tensor, Tensor]:
+def _cut(hu: Tensor, in_scan: Tensor, draws: _Draws) -> tuple[Tensor, Tensor, Tensor]:
     """Return the HU, the voxels in the scan, which may be a slab or a crop, and those in its round field of view."""
     shape = hu.shape[1:]
-    z, y, x = dice.offsets(shape, shape)
-    half_height = torch.where(dice.chance(0.5), dice.uniform(1, 8), dice.uniform(8, 35))
-    in_slab = (z - dice.uniform(-0.3, 0.3) * shape[0]).abs() < half_height
-    in_crop = ((x - dice.uniform(-25, 25)).abs() < dice.uniform(22, 45)) & (y.abs() < dice.uniform(25, 60))
-    radius = dice.uniform(30, 60) + 999 * dice.chance(0.86)
-    y, x = (y + dice.uniform(0, 12)).abs(), (x - dice.uniform(-10, 10)).abs()
-    in_scan = in_scan & (in_slab | dice.chance(0.86)) & (in_crop | dice.chance(0.9)) & (y < radius) & (x < radius)
+    z, y, x = draws.offsets(shape, shape)
+    half_height = torch.where(draws.chance(0.5), draws.uniform(1, 8), draws.uniform(8, 35))
+    in_slab = (z - draws.uniform(-0.3, 0.3) * shape[0]).abs() < half_height
+    in_crop = ((x - draws.uniform(-25, 25)).abs() < draws.uniform(22, 45)) & (y.abs() < draws.uniform(25, 60))
+    radius = draws.uniform(30, 60) + 999 * draws.chance(0.86)
+    y, x = (y + draws.uniform(0, 12)).abs(), (x - draws.uniform(-10, 10)).abs()
+    in_scan = in_scan & (in_slab | draws.chance(0.86)) & (in_crop | draws.chance(0.9)) & (y < radius) & (x < radius)
     in_circle = y**2 + x**2 < radius**2
-    return torch.where(in_circle, hu, dice.uniform(AIR_HU, -1000)), in_scan, in_scan & in_circle
+    return torch.where(in_circle, hu, draws.uniform(AIR_HU, -1000)), in_scan, in_scan & in_circle

@@ -1,14 +1,31 @@
-"""A simulated user, who corrects an outline where it is most wrong."""
+"""A simulated user, who corrects an outline where it is most wrong, and the nodules of whole scans to try it on."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 from scipy import ndimage
 
 from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.read import read_image
 from lungseg.nodules.channels import Marks
 from lungseg.nodules.lesion import Lesion
+from training.nodules.data import LEAST_READERS, Case, case_of
 from training.nodules.examples import long_axes, with_point
+from training.scans import host_files
+
+
+def whole_scan_cases(data: Path) -> list[Case]:
+    """Return the agreed nodules of the scans in ``ct/``."""
+    cases = []
+    for file in (each for each in host_files(data) if each.folder.name == "ct"):
+        image, labels = read_image(file.path("ct")), sitk.GetArrayFromImage(sitk.ReadImage(file.path("nodules")))
+        for row in (each for each in file.rows("nodules") if int(each["n_readers"]) >= LEAST_READERS):
+            cases.append(
+                case_of(f"{file.patient}_{row['label']}", file.patient, image, labels == int(row["label"]), row)
+            )
+    return cases
 
 
 def on_one_box(*lesions: Lesion) -> list[BoxMask]:

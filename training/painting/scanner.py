@@ -4,13 +4,27 @@ import numpy as np
 from scipy import ndimage
 
 from lungseg.imaging.hounsfield import BONE_FROM_HU
+from lungseg.imaging.resample import resample
 from lungseg.nodules.detection.volume import STANDARD_BLUR_MM
 
 _NOISE_TILE = 96  # The noise repeats after so many voxels, which is far beyond what a candidate's rays reach.
 
 
+def thickened(array: np.ndarray, step: float) -> np.ndarray:
+    """Return slices that are ``step`` of the array's thick. Floats are averaged, and labels come from the nearest."""
+    centres = np.arange(0, len(array) - 0.5, step)
+    if array.dtype.kind != "f":
+        return array[np.rint(centres).astype(int)]
+    return resample(array, [centres, *map(np.arange, array.shape[1:])], (step, 1, 1))
+
+
+def shifted(array: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return an array moved by parts of a voxel along each axis."""
+    return resample(array, [np.arange(side) - step for side, step in zip(array.shape, steps, strict=True)])
+
+
 def rescan(hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A volume at the standard resolution with another kernel, slice profile, inspiration, contrast and dose."""
+    """Return a volume at the standard resolution with another kernel, slice profile, inspiration, contrast and dose."""
     kernel, slices = rng.uniform(-0.25, 0.1), rng.uniform(-0.2, 0.2)
     for axis, spread in enumerate((slices, kernel, kernel)):
         hu = _spread(hu, axis, np.float32(spread))
@@ -21,10 +35,10 @@ def rescan(hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.minimum(hu, BONE_FROM_HU, out=hu)
 
 
-def with_other_kernel(hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def with_other_kernel(hu: np.ndarray, rng: np.random.Generator, noises_hu: tuple[float, ...] = (15, 55)) -> np.ndarray:
     """Return a crop on any voxels that is sharper or softer and noisier, in a deeper or a shallower breath.
 
-    The noise may run in streaks, as it does between the shoulders.
+    The noise has one of these mean deviations. It may run in streaks, as it does between the shoulders.
     """
     kernel, noise = rng.uniform(-0.25, 0.28), rng.standard_normal(hu.shape, np.float32)
     for axis, spread in enumerate((rng.uniform(-0.1, 0.2), kernel, kernel)):
@@ -34,7 +48,7 @@ def with_other_kernel(hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.3:
         noise = noise + ndimage.uniform_filter1d(noise, int(rng.integers(3, 9)), along) * np.float32(4)
     hu += np.clip(hu / np.float32(-850), 0, 1) * np.float32(rng.uniform(-50, 80))
-    return hu + noise * np.float32(min(rng.exponential(rng.choice([15, 55])), 170) / noise.std())
+    return hu + noise * np.float32(min(rng.exponential(rng.choice(noises_hu)), 170) / noise.std())
 
 
 def _spread(hu: np.ndarray, axis: int, share: np.float32) -> np.ndarray:
