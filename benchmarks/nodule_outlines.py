@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from simulated_user import corrected, drawn_diameter, on_one_box, whole_scan_cases
 
 import lungseg
 from lungseg.errors import NoLesionError
@@ -30,6 +29,7 @@ from lungseg.nodules.tissue_map import TissueMap, tissue_map
 from training.nodules.data import Case, case_of, is_held_out, read_cases
 from training.nodules.hosts import Host
 from training.nodules.rated import outline_or_none
+from training.nodules.user import corrected, drawn_diameter, on_one_box, whole_scan_cases
 from training.scans import host_files
 
 TUMOURS = {

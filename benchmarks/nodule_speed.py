@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from simulated_user import whole_scan_cases
 from timing import seconds as median_seconds
 
 import lungseg
 from lungseg.nodules.result import METHODS
 from training.nodules.data import Case
+from training.nodules.user import whole_scan_cases
 
 
 def seconds(case: Case, method: str) -> float:

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lesions import ball
 from scipy.special import expit
-from simulated_user import corrected
 
 from lungseg.memo import Memo
 from lungseg.nodules.channels import Marks, input_channels
@@ -29,6 +28,7 @@ from training.nodules.scenes import KINDS
 from training.nodules.sources import Sources
 from training.nodules.suspicion import Rated, train_suspicion_model
 from training.nodules.texture import Readings, train_texture_model
+from training.nodules.user import corrected
 from training.scans import HostFile
 from training.unet import TorchUNet, Trainer
 
