@@ -97,6 +97,7 @@ class ScanSection(VolumeSection):
             scene = present(self.volume) and self.logic.study(self.volume)
             if scene and not scene.isRead and (scene.record.state.lesions or scene.record.state.search):
                 step = _("Opening the study")
+                self.status.hint("")  # It may still ask for a CT.
                 with self.showingBar(step):
                     for done, read in enumerate(reads := (scene.image, scene.nodules, scene.current)):
                         self.status.progress(done / len(reads), step)
