@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from lungseg.study.study import Study as Study
     from lungseg.xray.segment import segment_xray as segment_xray
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # A public name stands here for Python and above for type checkers. A test keeps the two lists equal.
 _HOMES = {

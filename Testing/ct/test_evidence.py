@@ -144,7 +144,7 @@ def test_a_good_fit_supplies_a_block_that_the_network_overlooks(found, scan, bal
     where = ball(centre, 22) & (scan.lungs == (0 if centre == HEART_CENTRE else 2))
     (filled, evidence), fitted = opaque(found, where, -2, -2, hu), replace(found.fitted, misfit_mm=misfit_mm)
     coarse = coarse_lungs(filled, weigh_evidence(filled, evidence, fitted))
-    assert (coarse.labels[where] > 0).mean() == pytest.approx(is_kept, abs=0.1)
+    assert (coarse.labels[where] > 0).mean() == pytest.approx(float(is_kept), abs=0.1)
     assert any("little visible border" in each for each in doubts(filled, evidence, fitted, coarse)) == is_kept
 
 

@@ -11,12 +11,12 @@ from lungseg.ct.scale import WORKING_SPACING_MM
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import is_small_animal
 from lungseg.imaging.grid import Grid, bounding_box, within
+from lungseg.imaging.hounsfield import LUMEN_HU
 from lungseg.imaging.masks import closed, connected_to, dilate, erode
 from lungseg.imaging.resample import resample
 from lungseg.imaging.working_grid import covered_box, to_working_grid
 
 VOXEL_MM = 1.0
-_LUMEN_HU = -750
 # Beside one lung, the trachea and the other side's stump lie within this distance.
 _BESIDE_ONE_LUNG_MM = 60.0
 # These are in voxels of 2.5 mm. No airway is visible within 5 mm of the pleura. Closing the lungs by 2 cm takes the
@@ -60,11 +60,11 @@ def bounds_of(hu: np.ndarray, grid: Grid, lungs: LungResult) -> Bounds:
     if ends:
         midline = (ends[0].stop + ends[1].start) / 2 if len(ends) == 2 else _medial_end(ends[0], lungs)
         # A mask that the user gave may hold the trachea, so only the depth of the lungs is left out.
-        central = find_trachea((coarse_hu < _LUMEN_HU) & ~erode(lung, 4), midline)
+        central = find_trachea((coarse_hu < LUMEN_HU) & ~erode(lung, 4), midline)
     if not central.any():
         return Bounds(np.empty((0, 3), int), np.ones(hu.shape, bool))
     # Only air that is three voxels wide leads on from the trachea, so no thin wall lets the oesophagus or a bulla in.
-    cores = erode(coarse_hu < _LUMEN_HU) & ~dilate(lung, 2)
+    cores = erode(coarse_hu < LUMEN_HU) & ~dilate(lung, 2)
     central = connected_to(cores, central) | erode(central) if erode(central).any() else central
     inner = erode(closed(np.pad(lung, _HILUM_STEPS), _HILUM_STEPS), _PLEURA_STEPS)[
         (np.s_[_HILUM_STEPS:-_HILUM_STEPS],) * 3
@@ -73,7 +73,7 @@ def bounds_of(hu: np.ndarray, grid: Grid, lungs: LungResult) -> Bounds:
         *(np.rint(np.arange(n) / step).astype(int).clip(0, m - 1) for n, m in zip(hu.shape, lung.shape, strict=True))
     )
     box = bounding_box(is_sure := _at(central, fine))
-    seeds = np.argwhere(is_sure[box] & (hu[box] < _LUMEN_HU)) + [side.start for side in box]
+    seeds = np.argwhere(is_sure[box] & (hu[box] < LUMEN_HU)) + [side.start for side in box]
     is_barred = _at(~(inner | dilate(central, _AROUND_CENTRAL_STEPS)), fine)
     is_barred[box[0].stop :] = True
     return Bounds(seeds, is_barred)

@@ -1,6 +1,7 @@
 """Fitting the shape model to a finished mask of the lungs, which gives any lungs their anatomical coordinates."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -42,9 +43,19 @@ class MaskFit:
     """The mean distance between the mask's border and the model."""
 
 
-@one_blas_thread()
+_FITS = WeakKeyDictionary[LungResult, MaskFit]()
+"""The lobes, the anatomy, the staging and the registration all ask for the fit of the same lungs."""
+
+
 def fit_to_mask(lungs: LungResult) -> MaskFit:
     """Fit the shape model to lungs of any origin. They may be cut off by the scan, a child's, or only one."""
+    if lungs not in _FITS:
+        _FITS[lungs] = _fit(lungs)
+    return _FITS[lungs]
+
+
+@one_blas_thread()
+def _fit(lungs: LungResult) -> MaskFit:
     search = _MaskSearch(lungs)
     placement = min((search.run(start, _ROUGH) for start in search.starts()), key=search.misfit_mm)
     placement = search.run(placement, _FINE)

@@ -19,6 +19,7 @@ from lungseg.threads import side_by_side, thread_count
 
 _GZIP_HEADER, _LAST_DEFLATE_BLOCK = b"\x1f\x8b\x08\0\0\0\0\0\x04\xff", b"\x03\0"
 _BLOCKS_A_THREAD = 16
+_NIFTI_HEADER_BYTES, _NIFTI_SIZE_BYTES = 352, slice(42, 48)
 
 
 def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
@@ -29,7 +30,11 @@ def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
     """
     target = Path(path)
     check_name(target)
-    stem = image_stem(target)
+    stem, size = image_stem(target), image.GetSize()
+    is_volume = len(size) == 3 and image.GetNumberOfComponentsPerPixel() == 1 and 1 < min(size) <= max(size) < 2**15
+    if is_volume and target.name.lower().endswith(".nii.gz"):
+        _write_packed_nifti(image, target)
+        return
     with written_whole(target) as scratch, tempfile.TemporaryDirectory() as folder:
         plain = Path(folder, "plain" + target.name.removeprefix(stem).lower())
         try:
@@ -43,6 +48,17 @@ def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
             plain.write_bytes(plain.read_bytes().replace(os.fsencode(data.name), os.fsencode(name)))
             shutil.copyfile(data, scratch.with_name(name))
         shutil.copyfile(plain, scratch)
+
+
+def _write_packed_nifti(image: sitk.Image, target: Path) -> None:
+    """Take only the header from ITK, which packs on one core and copies the whole image."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_image(image[:2, :2, :2], corner := Path(folder, "corner.nii"))
+        header = np.fromfile(corner, np.uint8, _NIFTI_HEADER_BYTES)
+    header[_NIFTI_SIZE_BYTES].view(np.int16)[:] = image.GetSize()
+    blocks = [header, *sitk.GetArrayViewFromImage(image)]
+    with written_whole(target) as scratch, scratch.open("wb") as file:
+        file.writelines(gzipped(blocks.__getitem__, len(blocks)))
 
 
 def gzipped(block: Callable[[int], np.ndarray], count: int) -> Iterator[bytes]:

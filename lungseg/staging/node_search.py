@@ -16,6 +16,7 @@ from lungseg.errors import InputError
 from lungseg.guidelines.nodes import ENLARGED_MM
 from lungseg.guidelines.nodule import rounded
 from lungseg.imaging.grid import Point, as_point
+from lungseg.imaging.hounsfield import ENHANCED_BLOOD_HU
 from lungseg.progress import Progress
 from lungseg.staging.chest import ChestMap
 from lungseg.staging.landmarks import Landmarks
@@ -31,7 +32,7 @@ _FROM_GUIDES_MM, _FROM_BONE_MM, _ABOVE_ARCH_MM = 20.0, 11.0, 10.0
 _PLAIN_STATIONS, _HILAR_STATIONS = ("2R", "4R", "4L", "5", "6", "7"), ("10R", "10L", "11R", "11L")
 _NODE_HU = (15.0, 130.0)
 """The fluid in a recess of the pericardium is darker."""
-_ENHANCED_BLOOD_HU, _DARKER_HU = 85.0, (25.0, 70.0)
+_DARKER_HU = (25.0, 70.0)
 """A node must be so much darker than enhanced blood, in the mediastinum and among the vessels of a hilum."""
 _CLOSED_SHARE, _THICKEST_MISTAKEN_MM = 0.86, 11.0
 """A lump that is round on all sides is no tube, whatever the anatomy takes it for. The aorta itself is thicker."""
@@ -110,7 +111,7 @@ class _Search:
             return False
         is_hilar = station_at(lump.centre_lps, self._chest) in _HILAR_STATIONS
         is_closed = lump.fitting_share > _CLOSED_SHARE and _NODE_HU[0] < hu < _NODE_HU[1]
-        is_enhanced = self._blood_hu > _ENHANCED_BLOOD_HU
+        is_enhanced = self._blood_hu > ENHANCED_BLOOD_HU
         if (is_enhanced or (is_hilar and not is_closed)) and hu > self._blood_hu - _DARKER_HU[is_hilar]:
             return False  # This may be a vessel.
         if self._share(points, "right_lung", "left_lung") > 0.5 and not (is_hilar and lump.axes_mm[1] < 12):
@@ -128,7 +129,7 @@ class _Search:
         )
 
     def _is_in_plain_station(self, point_lps: np.ndarray) -> bool:
-        stations = _PLAIN_STATIONS + _HILAR_STATIONS * (self._blood_hu > _ENHANCED_BLOOD_HU)
+        stations = _PLAIN_STATIONS + _HILAR_STATIONS * (self._blood_hu > ENHANCED_BLOOD_HU)
         return bool(
             point_lps[2] < self._marks.arch_top_mm + _ABOVE_ARCH_MM
             and station_at(point_lps, self._chest) in stations

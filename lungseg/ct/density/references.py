@@ -10,10 +10,9 @@ from lungseg.ct.presegment import presegment
 from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid, bounding_box
-from lungseg.imaging.hounsfield import clean_hu
+from lungseg.imaging.hounsfield import LUMEN_HU, clean_hu
 from lungseg.imaging.masks import erode
 
-_LUMEN_HU = -750.0
 _LEAST_CLEARANCE_MM, _MOST_CLEARANCE_MM = 2.0, 4.0
 _LEAST_AIR_ML = 1.0
 _SAMPLE_MM = 2.5
@@ -31,7 +30,7 @@ def tracheal_air_hu(image: sitk.Image, airways: BoxMask | None) -> float | None:
         return None
     order = grid.upright()[1]
     hu = clean_hu(sitk.GetArrayViewFromImage(image)[airways.box].transpose(order))
-    lumen = airways.voxels.transpose(order) & (ndimage.uniform_filter(hu, 3, axes=(1, 2)) < _LUMEN_HU)
+    lumen = airways.voxels.transpose(order) & (ndimage.uniform_filter(hu, 3, axes=(1, 2)) < LUMEN_HU)
     pixel_mm, air = grid.spacing_mm[list(order[1:])].min(), None
     hu, lumen = np.pad(hu, 1), np.pad(lumen, 1)
     # The wall brightens the air beside it, so keep as far from it as leaves enough air.

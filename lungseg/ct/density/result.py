@@ -10,12 +10,11 @@ import numpy as np
 from lungseg.ct.density.thresholds import AERATION_CLASSES, DensityThresholds
 from lungseg.ct.lobes.anatomy import LOBES
 from lungseg.ct.opacities import Extent
-from lungseg.imaging.hounsfield import AIR_HU, DENSEST_HU
+from lungseg.imaging.hounsfield import AIR_HU, DENSEST_HU, NOMINAL_AIR_HU
 
 BOTH_LUNGS = "both_lungs"
 BINS_HU = np.arange(int(AIR_HU), int(DENSEST_HU) + 1)
 EMPHYSEMA_HU, GAS_TRAPPING_HU = -950, -856
-NOMINAL_AIR_HU = -1000.0
 _PERCENTILE = 15
 
 

@@ -7,17 +7,16 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.ct.density.references import blood_hu, tracheal_air_hu
-from lungseg.ct.density.result import BINS_HU, NOMINAL_AIR_HU, Histogram, Technique
+from lungseg.ct.density.result import BINS_HU, Histogram, Technique
 from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
-from lungseg.imaging.hounsfield import AERATED_HU, clean_hu
+from lungseg.imaging.hounsfield import AERATED_HU, ENHANCED_BLOOD_HU, NOMINAL_AIR_HU, clean_hu
 from lungseg.imaging.notes import derived_kind_of, kernel_of, slice_thickness_of
 from lungseg.notices import OPERATOR, Notice
 
 _THICKEST_SLICE_MM = 1.5
 _MOST_NOISE_HU = 45.0
-_ENHANCED_FROM_HU = 85.0
 _EXPIRATORY_FROM_HU = -800
 _MOST_AIR_ERROR_HU = 30.0
 # Siemens from 50 up, Canon's lung and bone kernels, and the names and letters of GE and Philips.
@@ -63,7 +62,7 @@ def technique_of(image: sitk.Image, lungs: BoxMask, airways: BoxMask | None, his
         tracheal_air_hu=tracheal_air_hu(image, airways),
         blood_hu=heart_hu,
         looks_sharp=_is_sharp(kernel) or (noise_hu or 0) > _MOST_NOISE_HU,
-        looks_enhanced=None if heart_hu is None else heart_hu >= _ENHANCED_FROM_HU,
+        looks_enhanced=None if heart_hu is None else heart_hu >= ENHANCED_BLOOD_HU,
         looks_expiratory=histogram.median_hu >= _EXPIRATORY_FROM_HU,
     )
 
