@@ -18,7 +18,7 @@ from lungseg.cohort.lock import locked
 from lungseg.cohort.outputs import MASKS_ENDING
 from lungseg.cohort.overview import SUMMARY, WHOLE_STUDY_JOB, Entry, Overview, write_overview
 from lungseg.cohort.records import NOT_RUN, Outcome
-from lungseg.cohort.studies import find_studies
+from lungseg.cohort.studies import CODED_NOTE, find_studies
 from lungseg.cohort.task import Recipe, Task
 from lungseg.errors import InputError
 from lungseg.export.save import ENDINGS, RTSTRUCT
@@ -31,11 +31,6 @@ RADIOGRAPH_JOB = "xray"
 DEFAULT_FORMATS = ("seg.nrrd", "json", "html")
 WORKER_DIED = (
     "The worker was killed, perhaps for lack of memory. Run the batch again, with a lower --memory if need be."
-)
-CODED = (
-    "The studies have codes for names, because their paths may name patients. To see which is which, run the same "
-    "command with --identify. It reuses the results, and adds the paths to the summary. "
-    "If the paths name nobody, --keep-names uses them in place of the codes."
 )
 _SEARCH_SHARE = 0.03
 
@@ -106,7 +101,7 @@ def _tasks(args: argparse.Namespace, console: Console) -> list[Task]:
     if others:
         console.say(f"{others} images are left out because they are not a {kind}.")
     if not args.identify and studies[0].is_coded:
-        console.say(CODED)
+        console.say(CODED_NOTE)
     return take_over(studies, recipe, folder, output, console.warn)
 
 

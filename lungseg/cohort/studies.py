@@ -21,6 +21,11 @@ from lungseg.imaging.volume_file import read_volume_file
 from lungseg.progress import Progress
 
 CODED_PREFIX = "coded-"
+CODED_NOTE = (
+    "The studies have codes for names, because their paths may name patients. To see which is which, run the same "
+    "command with --identify. It reuses the results, and adds the paths to the summary. "
+    "If the paths name nobody, --keep-names uses them in place of the codes."
+)
 _SECONDARY_CAPTURE = ("OT", "SC", "")
 _UNGUESSABLE_UID = 32
 """From this length, a series' UID is salt enough. Anonymisers may leave a short one or none."""

@@ -89,11 +89,13 @@ class CohortSection(Section):
 
     def _finish(self, outcome: Outcome) -> None:
         """The command explains its codes by options, which the panel does not have."""
-        from lungseg.cli.batch import CODED  # not needed to open the panel
+        from lungseg.cohort.studies import CODED_NOTE  # not needed to open the panel
 
-        if outcome.finished and CODED in outcome.messages:
+        if outcome.finished and CODED_NOTE in outcome.messages:
             coded = _("The studies have codes for names. If their paths name no patient, tick Keep file names.")
-            self.status.say(" ".join(coded if each == CODED else each for each in outcome.messages), outcome.warnings)
+            self.status.say(
+                " ".join(coded if each == CODED_NOTE else each for each in outcome.messages), outcome.warnings
+            )
 
 
 @dataclass(frozen=True)
