@@ -23,8 +23,15 @@ LEAST_PART_SHARES = {
 LEAST_SIGN_VOXELS = {"azygos_vein": 12, "neck_vessels": 12, "sternum": 64}
 LEAST_DISEASE_VOXELS = {"mass": 24, "pleural_fluid": 640, "pleural_air": 640}
 """Smaller parts are dropped. A node of 9 mm has 24 voxels, and 640 are 10 ml."""
-MASS_LOG_ODDS = {"mass": -1.0, "possible_mass": -2.5}
-"""Against the best rival. At 0, painted masses come out a sixth too small."""
+DISEASE_LOG_ODDS = {
+    "mass": {"mass": -1.0, "possible_mass": -2.5},
+    "pleural_fluid": {"pleural_fluid": 1.5},
+    "pleural_air": {"pleural_air": 0.0},
+}
+"""The signs that each class gives, with their least odds against the best rival.
+
+At 0, masses that are painted into training scans come out too small, and effusions too large.
+"""
 LIMIT = 4.0
 """A field runs from minus this to this."""
 _LEAST_VOXELS = 12

@@ -8,11 +8,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.anatomy.fields import (
+    DISEASE_LOG_ODDS,
     LEAST_DISEASE_VOXELS,
     LEAST_PART_SHARES,
     LEAST_SIGN_VOXELS,
     LIMIT,
-    MASS_LOG_ODDS,
     Field,
     body_field,
     disease_field,
@@ -146,7 +146,7 @@ def _structure_fields(
     def fields_of(name: str) -> dict[str, Field | None]:
         if name not in LEAST_DISEASE_VOXELS:
             return {name: structure_field(name, logits, classes, body[chest])}
-        levels = MASS_LOG_ODDS if name == "mass" else {name: 0.0}
+        levels = DISEASE_LOG_ODDS[name]
         odds, voxels = disease_odds(name, logits, classes, min(levels.values())), LEAST_DISEASE_VOXELS[name]
         return {key: odds and disease_field(odds, body[chest], voxels, level) for key, level in levels.items()}
 

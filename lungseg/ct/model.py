@@ -39,7 +39,8 @@ class LungModel:
     explained: np.ndarray
     """The cumulative share of the training shapes' variance, by number of modes."""
     provenance: Mapping[str, Any]
-    name: str = SHIPPED_NAME
+    name: str = "unsaved"
+    """A stored model is named after its file."""
 
     @cached_property
     def templates(self) -> list[LungTemplate]:

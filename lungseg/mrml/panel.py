@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import ctk
 import qt
@@ -17,12 +17,9 @@ from slicer.util import VTKObservationMixin
 
 from lungseg.mrml.parameters import Binding
 from lungseg.mrml.scene import Observer
+from lungseg.mrml.section import S, Section
 from lungseg.mrml.waiting import progress_dialog
 
-if TYPE_CHECKING:
-    from lungseg.mrml.section import Section
-
-S = TypeVar("S", bound="Section")
 VERSION_KEY, VERSION = "FormatVersion", "1"
 # Each of these takes about as long to import as the others, once those before it are there.
 IMPORT_STEPS = ("SimpleITK", "scipy.ndimage", "lungseg.study.state", "lungseg.study.study", "lungseg.mrml.study")

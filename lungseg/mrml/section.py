@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import qt
 import slicer
@@ -14,13 +14,35 @@ from lungseg.errors import Cancelled, InputError
 from lungseg.export.findings import Findings
 from lungseg.mrml.child import ChildProcess, Outcome
 from lungseg.mrml.meshes import Pointer
-from lungseg.mrml.panel import ModuleWidget
 from lungseg.mrml.points import PlaceButton
 from lungseg.mrml.scene import Observer, Volume, remove_nodes, single_shot
 from lungseg.mrml.segments import build_surfaces
 from lungseg.mrml.status import Status
 from lungseg.mrml.study import SceneStudy, scene_study
 from lungseg.progress import Progress
+
+S = TypeVar("S", bound="Section")
+
+
+class Panel(Protocol):
+    """What a section needs of its module's widget."""
+
+    parent: qt.QWidget
+    logic: Any
+    sections: list["Section"]
+    tabs: Any
+    busy: bool
+    refreshing: object
+
+    @property
+    def isEntered(self) -> bool: ...
+    @property
+    def isSettled(self) -> bool: ...
+    def holdingBack(self) -> AbstractContextManager[None]: ...
+    def section(self, kind: type[S]) -> S: ...
+    def resourcePath(self, name: str) -> str: ...
+    def refresh(self) -> None: ...
+    def catchUp(self) -> None: ...
 
 
 class Section:
@@ -43,7 +65,7 @@ class Section:
     isAboutScan = True
     """Whether what it says ends with the choice of another scan."""
 
-    def __init__(self, panel: ModuleWidget) -> None:
+    def __init__(self, panel: Panel) -> None:
         self.panel, self.logic = panel, panel.logic
         self.scan: Any = next(iter(panel.sections), self)
         """The panel's ``VolumeSection``."""

@@ -118,7 +118,7 @@ class _Search:
             return False  # This is a lesion of the lung.
         if is_closed and lump.axes_mm[2] < 2 * lump.axes_mm[0] and not self._share(points, "sternum", "ribs"):
             return True
-        if self._share(points, "possible_mass") > 0.5 and lump.fitting_share > _LEAST_FITTING_IN_A_MASS:
+        if self._share(points, "mass") > 0.5 and lump.fitting_share > _LEAST_FITTING_IN_A_MASS:
             return True
         return (
             self._is_in_plain_station(lump.centre_lps)

@@ -218,8 +218,8 @@ def _warnings(
     for name, fissure in fissures.items():
         if fissure.inside.any() and fissure.seen_share < _MOSTLY_UNSEEN:
             text = (
-                f"Only {fissure.seen_share:.0%} of the {in_words(name)} fissure was seen, and the rest follows the "
-                "model. Check it, and whether a lobe is missing or collapsed."
+                f"The {in_words(name)} fissure was seen over {fissure.seen_share:.0%} of its area, and elsewhere "
+                "follows the model. Check it, and whether a lobe is missing or collapsed."
             )
             yield Notice(text, "uncertain-fissures", brief=_UNCERTAIN_FISSURES)
     yield from (Notice(f"The {in_words(name)} lobe was declared missing.", "missing-lobe") for name in missing)
