@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.buffers import new_image
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.labels import MOST_LABELS, as_volume
-from lungseg.imaging.write import gzipped, write_image
+from lungseg.imaging.write import gzipped, is_packed_nifti, write_image, write_packed_nifti
 from lungseg.terminology import OTHER
 
 
@@ -39,36 +40,40 @@ def write_segmentation(findings: Findings, path: Path) -> None:
     for segment in findings.segments:
         parts.append(_on_free_layer(segment, grid, parts))
     layers = 1 + max((part.layer for part in parts), default=0)
-
-    def plane(z: int) -> np.ndarray:
-        voxels = np.zeros((grid.GetHeight(), grid.GetWidth(), layers), np.uint8)
-        for part in parts:
-            slices, rows, columns = part.mask.box
-            if slices.start <= z < slices.stop:
-                np.copyto(voxels[rows, columns, part.layer], part.value, where=part.mask.voxels[z - slices.start])
-        return voxels
-
     with written_whole(path) as scratch, scratch.open("wb") as file:
         file.write("".join(f"{line}\n" for line in _header(grid, layers, parts)).encode())
-        file.writelines(gzipped(plane, grid.GetDepth()))
+        file.writelines(gzipped(partial(_plane, grid, layers, parts), grid.GetDepth()))
 
 
 def write_label_map(findings: Findings, path: Path) -> None:
     """Write the segments that have a label. Where they overlap, one that the user added wins, or else the first."""
     grid = as_volume(findings.image)
-    image, labels = new_image(grid.GetSize()[::-1], np.uint8)
-    by_priority = sorted(findings.segments, key=lambda segment: segment.kind != OTHER)
-    for segment in reversed(by_priority):
+    parts = []
+    for segment in sorted(reversed(findings.segments), key=lambda segment: segment.kind == OTHER):
         if segment.label > MOST_LABELS:
             raise InputError(f"A label map holds at most {MOST_LABELS} segments. Save a .seg.nrrd instead.")
         if segment.label:
-            mask = BoxMask.of(as_volume(segment.mask), Grid.of(grid))
-            np.copyto(labels[mask.box], segment.label, where=mask.voxels)
+            parts.append(_Placed(segment, BoxMask.of(as_volume(segment.mask), Grid.of(grid)), 0, segment.label))
+    if is_packed_nifti(path, grid):
+        write_packed_nifti(partial(_plane, grid, 1, parts), grid, path)
+        return
+    image, labels = new_image(grid.GetSize()[::-1], np.uint8)
+    for part in parts:
+        np.copyto(labels[part.mask.box], part.value, where=part.mask.voxels)
     del labels
     image.CopyInformation(grid)
     if findings.image.GetDimension() == 2 or path.suffix.lower() == ".png":
         image = image[tuple(0 if side == 1 else slice(None) for side in image.GetSize())]
     write_image(image, path)
+
+
+def _plane(grid: sitk.Image, layers: int, parts: list[_Placed], z: int) -> np.ndarray:
+    voxels = np.zeros((grid.GetHeight(), grid.GetWidth(), layers), np.uint8)
+    for part in parts:
+        slices, rows, columns = part.mask.box
+        if slices.start <= z < slices.stop:
+            np.copyto(voxels[rows, columns, part.layer], part.value, where=part.mask.voxels[z - slices.start])
+    return voxels
 
 
 def _on_free_layer(segment: Segment, grid: sitk.Image, earlier: list[_Placed]) -> _Placed:

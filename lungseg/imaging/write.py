@@ -30,11 +30,7 @@ def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
     """
     target = Path(path)
     check_name(target)
-    stem, size = image_stem(target), image.GetSize()
-    is_volume = len(size) == 3 and image.GetNumberOfComponentsPerPixel() == 1 and 1 < min(size) <= max(size) < 2**15
-    if is_volume and target.name.lower().endswith(".nii.gz"):
-        _write_packed_nifti(image, target)
-        return
+    stem = image_stem(target)
     with written_whole(target) as scratch, tempfile.TemporaryDirectory() as folder:
         plain = Path(folder, "plain" + target.name.removeprefix(stem).lower())
         try:
@@ -50,15 +46,22 @@ def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
         shutil.copyfile(plain, scratch)
 
 
-def _write_packed_nifti(image: sitk.Image, target: Path) -> None:
-    """Take only the header from ITK, which packs on one core and copies the whole image."""
+def is_packed_nifti(path: Path, like: sitk.Image) -> bool:
+    """Tell whether ``write_packed_nifti`` can write a volume of that size under that name."""
+    size = like.GetSize()
+    return path.name.lower().endswith(".nii.gz") and len(size) == 3 and 1 < min(size) <= max(size) < 2**15
+
+
+def write_packed_nifti(plane: Callable[[int], np.ndarray], like: sitk.Image, path: Path) -> None:
+    """Write bytes on the grid of ``like``, slice by slice. ITK would need them all in memory, and pack on one core."""
+    corner = sitk.Image([2, 2, 2], sitk.sitkUInt8)
+    corner.CopyInformation(like[:2, :2, :2])
     with tempfile.TemporaryDirectory() as folder:
-        write_image(image[:2, :2, :2], corner := Path(folder, "corner.nii"))
-        header = np.fromfile(corner, np.uint8, _NIFTI_HEADER_BYTES)
-    header[_NIFTI_SIZE_BYTES].view(np.int16)[:] = image.GetSize()
-    blocks = [header, *sitk.GetArrayViewFromImage(image)]
-    with written_whole(target) as scratch, scratch.open("wb") as file:
-        file.writelines(gzipped(blocks.__getitem__, len(blocks)))
+        write_image(corner, plain := Path(folder, "corner.nii"))
+        header = np.fromfile(plain, np.uint8, _NIFTI_HEADER_BYTES)
+    header[_NIFTI_SIZE_BYTES].view(np.int16)[:] = like.GetSize()
+    with written_whole(path) as scratch, scratch.open("wb") as file:
+        file.writelines(gzipped(lambda index: plane(index - 1) if index else header, 1 + like.GetDepth()))
 
 
 def gzipped(block: Callable[[int], np.ndarray], count: int) -> Iterator[bytes]:
