@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ctk
 import qt
@@ -17,7 +17,9 @@ from slicer.util import VTKObservationMixin
 
 from lungseg.mrml.parameters import Binding
 from lungseg.mrml.scene import Observer
-from lungseg.mrml.section import S, Section
+
+if TYPE_CHECKING:  # The sections import libraries that would slow Slicer's start.
+    from lungseg.mrml.section import S, Section
 from lungseg.mrml.waiting import progress_dialog
 
 VERSION_KEY, VERSION = "FormatVersion", "1"
