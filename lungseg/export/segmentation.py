@@ -48,8 +48,8 @@ def write_segmentation(findings: Findings, path: Path) -> None:
 def write_label_map(findings: Findings, path: Path) -> None:
     """Write the segments that have a label. Where they overlap, one that the user added wins, or else the first."""
     grid = as_volume(findings.image)
-    parts = []
-    for segment in sorted(findings.segments[::-1], key=lambda segment: segment.kind == OTHER):
+    parts, by_priority = [], sorted(findings.segments, key=lambda segment: segment.kind != OTHER)
+    for segment in reversed(by_priority):
         if segment.label > MOST_LABELS:
             raise InputError(f"A label map holds at most {MOST_LABELS} segments. Save a .seg.nrrd instead.")
         if segment.label:

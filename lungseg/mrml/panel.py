@@ -17,10 +17,10 @@ from slicer.util import VTKObservationMixin
 
 from lungseg.mrml.parameters import Binding
 from lungseg.mrml.scene import Observer
+from lungseg.mrml.waiting import progress_dialog
 
 if TYPE_CHECKING:  # The sections import libraries that would slow Slicer's start.
     from lungseg.mrml.section import S, Section
-from lungseg.mrml.waiting import progress_dialog
 
 VERSION_KEY, VERSION = "FormatVersion", "1"
 # Each of these takes about as long to import as the others, once those before it are there.
