@@ -129,7 +129,7 @@ def visit_after(earlier, short_axis_mm, is_repeated=False, node=None):
         later.state,
         lymph_nodes=nodes * bool(short_axis_mm),
         prior=prior,
-        earlier_visit=EarlierVisit(60, is_same_scan=is_repeated),
+        earlier_visit=EarlierVisit(None if is_repeated else 60, is_same_scan=is_repeated),
     )
     return later
 

@@ -73,10 +73,14 @@ def test_a_scan_compared_with_itself_has_no_response_and_keeps_its_target():
     assert (again.recist.value, visit((PLACE, 26), after=again.later).recist.value) == ("", "Partial response")
 
 
-def test_a_scan_that_is_given_twice_is_one_visit_and_does_not_confirm_its_own_response():
+@pytest.mark.parametrize(
+    ("entered_days", "response", "days"),
+    [(None, "Stable disease", (0, 60, 120)), (30, "Partial response", (0, 60, 90, 150))],
+)
+def test_a_scan_that_is_given_twice_is_one_visit_unless_days_are_entered(entered_days, response, days):
     second = visit((PLACE, 26), after=visit((PLACE, 40), targets=[1])).later
-    third = visit((PLACE, 29.5), after=visit((PLACE, 26), after=second, is_repeated=True).later)
-    assert (third.recist.value, third.lesions[0].growth_curve.days) == ("Stable disease", (0, 60, 120))
+    third = visit((PLACE, 29.5), after=visit((PLACE, 26), after=second, days=entered_days, is_repeated=True).later)
+    assert (third.recist.value, third.lesions[0].growth_curve.days) == (response, days)
 
 
 @pytest.mark.parametrize(("diameters_mm", "change"), [((8, 12, 12), None), ((16, 17, 18), "slowly-growing")])

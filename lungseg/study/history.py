@@ -63,9 +63,13 @@ class EarlierVisit:
     """False for a comparison of release 0.2.0, whose lesions keep the numbers that its report gave them."""
 
     @property
+    def is_same_visit(self) -> bool:
+        """A scan that is given twice is one visit, unless the user has entered days between the two."""
+        return self.is_same_scan and not self.days
+
+    @property
     def elapsed_days(self) -> float | None:
-        """No time lies between a scan and itself, whatever was entered."""
-        return 0.0 if self.is_same_scan else self.days
+        return 0.0 if self.is_same_visit else self.days
 
 
 @dataclass(frozen=True)

@@ -186,9 +186,9 @@ class Pairing:
     def _aged(self, visits: Sequence[Visit]) -> tuple[Visit, ...]:
         """Count the days of the earlier study's visits, which end with its own, back from the later scan.
 
-        If that study was compared with its own scan, its last two visits are one, which must not confirm itself.
+        If that study's last two visits are one, that visit must not confirm itself.
         """
-        if self.earlier.state.repeats_earlier_scan:
+        if self.earlier.state.repeats_earlier_visit:
             visits = (*visits[:-2], visits[-1])
         return tuple(replace(each, days_before=aged(each.days_before, self.days)) for each in visits)
 

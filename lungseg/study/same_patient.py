@@ -61,14 +61,14 @@ def checked_visit(
     insist: bool,
 ) -> EarlierVisit:
     """Return the earlier visit's interval and warnings, or refuse it. Each pair has the earlier scan first."""
-    days, warnings = check_headers(*headers, days, insist)
+    interval, warnings = check_headers(*headers, days, insist)
     if registration.agreement < SAME_ANATOMY_FROM:
         found = f"agreement {registration.agreement:.2f}, where one patient's reach {SAME_ANATOMY_FROM}"
         text = f"The scans do not look like one patient: the vessels of their lungs do not match ({found})."
         warnings += _doubt(text, insist)
     is_same = images[0].GetNumberOfPixels() == images[1].GetNumberOfPixels()
     is_same = is_same and len({ScanFingerprint.of(each).sha256 for each in images}) == 1
-    return EarlierVisit(days, (SAME_SCAN,) if is_same else tuple(warnings), is_same)
+    return EarlierVisit(days, (SAME_SCAN,), is_same_scan=True) if is_same else EarlierVisit(interval, tuple(warnings))
 
 
 def check_headers(

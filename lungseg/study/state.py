@@ -342,6 +342,10 @@ class StudyState:
         return self.earlier_visit is not None and self.earlier_visit.is_same_scan
 
     @property
+    def repeats_earlier_visit(self) -> bool:
+        return self.earlier_visit is not None and self.earlier_visit.is_same_visit
+
+    @property
     def involved_nodes(self) -> list[LymphNode]:
         return [each for each in self.lymph_nodes if each.is_involved]
 

@@ -68,7 +68,7 @@ def _earlier_nodes(state: StudyState) -> Iterator[EarlierNode]:
     for past, now in pairs:
         size_mm = now.short_axis_mm if now else None
         sizes_mm, days_before = (*past.short_axes_mm, size_mm), (*past.days_before, 0.0)
-        if earlier.repeats_earlier_scan and past.short_axes_mm:  # Its last two visits are one.
+        if earlier.repeats_earlier_visit and past.short_axes_mm:  # Its last two visits are one.
             sizes_mm, days_before = (*sizes_mm[:-2], size_mm or sizes_mm[-2]), (*days_before[:-2], 0.0)
         yield EarlierNode(
             now.name if now else past.name,
