@@ -66,7 +66,7 @@ def _on_source(findings: Findings, series: Series) -> tuple[Grid, np.ndarray, li
     """Return the grid of the source, the position of each of its frames, and each segment's pixels in those frames."""
     if series.is_stack:
         slices = Slices(series)
-        return slices.grid, slices.positions_lps, [slices.mask(each.mask) for each in findings.segments]
+        return slices.grid, slices.positions_lps, [slices.mask(e.mask, may_share=True) for e in findings.segments]
     grid = Grid.of(as_volume(findings.image))
     return grid, grid.origin_lps[None], [BoxMask.of(as_volume(each.mask), grid) for each in findings.segments]
 

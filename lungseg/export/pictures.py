@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from lungseg.export.findings import Findings, Segment
 from lungseg.files import written_whole
+from lungseg.imaging.grid import Box, Grid
 from lungseg.imaging.hounsfield import AIR_HU, check_ct
 from lungseg.imaging.labels import as_volume, is_flat
 from lungseg.study.contribution import KeyPicture
@@ -20,7 +21,7 @@ LUNG_WINDOW_HU, SOFT_TISSUE_WINDOW_HU = (-1200.0, 350.0), (-200.0, 300.0)
 FILL_OPACITY = 0.16
 TILE_PIXELS, CLOSE_PIXELS = 420, 280
 SHARP_MARGIN, BLUR_SIGMA = 0.05, 0.02  # as shares of a radiograph's longer side
-_SAMPLES_PER_AXIS = 96
+_SAMPLES_PER_AXIS = 96  # So many find a lesion's middle, whatever its size.
 _MARK = (120, 255, 120)
 
 # The LPS directions of a picture's rightward and downward axes, and the letters at its left and top edges.
@@ -212,13 +213,7 @@ def _nearest_view(normal: np.ndarray) -> _Axes:
 
 
 def _region(images: Sequence[sitk.Image]) -> _Region:
-    corners = np.array(
-        [
-            image.TransformContinuousIndexToPhysicalPoint((np.multiply(corner, image.GetSize()) - 0.5).tolist())
-            for image in images
-            for corner in np.ndindex(2, 2, 2)
-        ]
-    )
+    corners = np.vstack([Grid.of(each).outer_corners_lps for each in images])
     return _Region((corners.min(axis=0) + corners.max(axis=0)) / 2, np.ptp(corners, axis=0))
 
 
@@ -241,11 +236,20 @@ def _drawn(
     low, high = window
     colour = np.repeat(255 * np.clip((grey - low) / (high - low), 0, 1)[..., None], 3, axis=-1)
     for segment in segments:
-        inside = _sampled(as_volume(segment.mask), grid, 0) >= 0.5
-        if inside.any():
-            colour[inside] += opacity * (segment.style.colour - colour[inside])
-            colour[ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)] = segment.style.colour
+        if box := _pixels_near(mask := as_volume(segment.mask), grid):
+            inside, part = _sampled(mask, grid[box[1], box[0], :], 0) >= 0.5, colour[box]
+            part[inside] += opacity * (segment.style.colour - part[inside])
+            part[ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)] = segment.style.colour
     return Image.fromarray(colour.astype(np.uint8))
+
+
+def _pixels_near(mask: sitk.Image, grid: sitk.Image) -> Box | None:
+    """Return the rows and columns of a picture that hold a mask's box and its outline, or None if it misses them."""
+    picture, own = Grid.of(grid), Grid.of(mask)
+    corners = picture.to_indices(own.outer_corners_lps)
+    low = np.maximum(np.floor(corners.min(axis=0)) - 1, 0).astype(int).tolist()
+    high = np.minimum(np.ceil(corners.max(axis=0)) + 2, picture.shape).astype(int).tolist()
+    return tuple(map(slice, low[1:], high[1:])) if np.less(low, high).all() else None
 
 
 def _annotate(picture: Image.Image, letters: str, pixel_mm: float) -> None:

@@ -53,7 +53,7 @@ def write_label_map(findings: Findings, path: Path) -> None:
         if segment.label > MOST_LABELS:
             raise InputError(f"A label map holds at most {MOST_LABELS} segments. Save a .seg.nrrd instead.")
         if segment.label:
-            parts.append(_Placed(segment, BoxMask.of(as_volume(segment.mask), Grid.of(grid)), 0, segment.label))
+            parts.append(_Placed(segment, _voxels_of(segment, grid), 0, segment.label))
     if is_packed_nifti(path, grid):
         write_packed_nifti(partial(_plane, grid, 1, parts), grid, path)
         return
@@ -67,6 +67,11 @@ def write_label_map(findings: Findings, path: Path) -> None:
     write_image(image, path)
 
 
+def _voxels_of(segment: Segment, grid: sitk.Image) -> BoxMask:
+    """Return a volume's voxels without a copy. A radiograph's become a volume that only lives in this call."""
+    return BoxMask.of(as_volume(segment.mask), Grid.of(grid), may_share=segment.mask.GetDimension() == 3)
+
+
 def _plane(grid: sitk.Image, layers: int, parts: list[_Placed], z: int) -> np.ndarray:
     voxels = np.zeros((grid.GetHeight(), grid.GetWidth(), layers), np.uint8)
     for part in parts:
@@ -77,7 +82,7 @@ def _plane(grid: sitk.Image, layers: int, parts: list[_Placed], z: int) -> np.nd
 
 
 def _on_free_layer(segment: Segment, grid: sitk.Image, earlier: list[_Placed]) -> _Placed:
-    mask = BoxMask.of(as_volume(segment.mask), Grid.of(grid))
+    mask = _voxels_of(segment, grid)
     taken = {
         other.layer
         for other in earlier

@@ -25,8 +25,7 @@ class BoxMask:
         With ``may_share`` the result can be a view, which is read-only and must not outlive the image.
         """
         own = Grid.of(mask)
-        faces = own.to_lps(np.array(list(np.ndindex(2, 2, 2))) * own.shape - 0.5)
-        corners = np.rint(grid.to_indices(faces) + 0.5).astype(int)
+        corners = np.rint(grid.to_indices(own.outer_corners_lps) + 0.5).astype(int)
         starts = np.clip(corners.min(axis=0), 0, np.array(grid.shape) - 1)
         box = tuple(map(slice, starts.tolist(), np.clip(corners.max(axis=0), starts + 1, grid.shape).tolist()))
         part = grid.cropped(box)

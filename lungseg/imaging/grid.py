@@ -17,7 +17,7 @@ from lungseg.imaging.interpolation import interpolate
 Box = tuple[slice, ...]
 Point = tuple[float, float, float]
 _PATIENT_AXES = np.eye(3)[::-1]
-_SAME_PLACE_VOXELS = 0.05
+_SAME_PLACE_VOXELS = 0.05  # File formats round a geometry by less.
 _PARALLEL_VOXELS = 1e-6
 
 
@@ -55,6 +55,11 @@ class Grid:
     def corners_lps(self) -> np.ndarray:
         """The centres of the eight corner voxels."""
         return self.to_lps(np.array(list(np.ndindex(2, 2, 2))) * (np.array(self.shape) - 1))
+
+    @property
+    def outer_corners_lps(self) -> np.ndarray:
+        """The eight corners of the box that the voxels fill."""
+        return self.to_lps(np.array(list(np.ndindex(2, 2, 2))) * self.shape - 0.5)
 
     def to_lps(self, indices: np.ndarray) -> np.ndarray:
         return self.origin_lps + (indices * self.spacing_mm) @ self.axes_lps
