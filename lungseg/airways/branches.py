@@ -13,7 +13,7 @@ from lungseg.imaging.grid import Grid
 
 # A path from voxel to voxel is a tenth longer than the airway, until it is smoothed over so many points.
 _SMOOTHING_POINTS = 1.5
-_STEP_MM = 1.0
+_STEP_MM = 1.0  # The tree was traced on voxels of this size.
 
 
 def branches_of(skeleton: Skeleton, grid: Grid) -> list[Branch]:

@@ -21,10 +21,10 @@ NETWORK_FILE = f"{NETWORK_NAME}.npz"
 INPUTS = ("wide window", "logarithm of the density")
 FAINTEST_LOGIT = -2.0
 """The tree is followed through voxels above these log odds. Whether a faint stretch is kept is decided later."""
-_SURE_LOGIT = 5.0
+_SURE_LOGIT = 5.0  # The seeds get these log odds, so that no pruning cuts the trachea.
 _KIND = "ct-airway-network"
-_CORE, _MARGIN = 24, 4
-_USUAL_BLOCKS = 100
+_CORE, _MARGIN = 24, 4  # Small blocks follow the tree closely, and the margin gives their edges context.
+_USUAL_BLOCKS = 100  # It only paces the progress bar.
 _NEIGHBOURS = np.ones((3, 3, 3), bool)
 Block = tuple[int, ...]
 

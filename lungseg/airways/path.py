@@ -13,7 +13,7 @@ from lungseg.errors import InputError
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.masks import erode
 
-_STEP_MM = 3.0
+_STEP_MM = 3.0  # A curve with points this far apart is smooth, and can still be edited.
 # Of two ways that come equally near, the shorter is taken: 2 cm more of airway must bring the lesion 1 mm nearer.
 _COST_OF_LENGTH = 0.05
 

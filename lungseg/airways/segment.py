@@ -27,7 +27,7 @@ from lungseg.threads import one_blas_thread
 
 ABOVE_LUNGS_MM = 10.0
 """The tree begins this far above the lungs, which is below the larynx."""
-_THICKEST_THIN_SLICE_MM = 1.5
+_THICKEST_THIN_SLICE_MM = 1.5  # Thicker slices blur the lumen of the small bronchi away.
 # The network was taught that missing a narrow airway is worse than inventing one, so it draws them too wide.
 _WALL_LOGIT = 1.3
 _WALL_HU = -700  # The ridge is too thin to reach the density of tissue.

@@ -18,7 +18,7 @@ _FACES = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 _COVER_RADII, _COVER_MM = 2.0, 1.5
 # A millimetre of clear lumen pays for a millimetre at log odds of -1, so a twig cannot pay for a long faint stretch.
 _MOST_GAIN = 1.0
-_LEAST_TWIG_MM = 3.0
+_LEAST_TWIG_MM = 3.0  # A shorter twig is a bump in its parent's wall.
 # Nor can a large subtree pay more than this. It would else bring in any leak that is large enough.
 _MOST_CREDIT = 16.0
 # A narrow airway runs nearly straight over so many points, also through its forks. A leak wanders.

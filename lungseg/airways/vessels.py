@@ -27,17 +27,16 @@ from lungseg.threads import both, one_blas_thread, side_by_side
 
 LUNG_VESSELS = "lung_vessels"
 RIDGES = "ridges of the Hessian"
-_SIGMA = 0.9
+_SIGMA = 0.9  # This much smoothing, in voxels, damps the noise and keeps a vessel of 1 mm.
 _DENSEST_HU = 50  # Contrast agent must not make a vessel wider.
 # The least curvature across a ridge, in HU per voxel squared, on cubes of 1, 2 and 4 mm. On the coarser two it is what
 # a solid vessel of 3 and of 7 mm has. On the finest it is also kept clear of the noise.
 _LEAST_CURVATURES = (16.0, 60.0, 80.0)
-_NOISE_DEVIATIONS = 2.5
-_LEAST_CONTRAST_HU = 50
+_NOISE_DEVIATIONS = 2.5  # Noise alone rarely curves so much.
+_LEAST_CONTRAST_HU = 50  # Fainter ridges are the lung's own texture.
 _PLEURA_MM = 2  # The chest wall brightens the lung this far in, and half a slice farther at the diaphragm.
-_SMALLEST_PIECE_MM3 = 20
-_MUCH_DENSE_LUNG_ML = 250
-_CHUNK = 2**15
+_SMALLEST_PIECE_MM3 = 20  # A smaller piece that is joined to nothing is noise.
+_CHUNK = 2**15  # So many voxels at a time stay in the processor's cache.
 _AROUND = np.array([step for step in product((-1, 0, 1), repeat=3) if np.abs(step).sum() < 3])
 
 
@@ -106,7 +105,7 @@ def segment_vessels(
     _keep_in_lungs(mask, found)
     report(1.0, "Done")
     warnings = found.warnings
-    if found.volumes_ml["recovered"] > _MUCH_DENSE_LUNG_ML:
+    if found.is_largely_dense:
         warnings += (Notice("Much of the lungs is dense, and the vessels there are missing.", "hidden-vessels"),)
     return VesselResult(found.grid, {LUNG_VESSELS: mask.tight()} if mask.voxels.any() else {}, RIDGES, warnings)
 

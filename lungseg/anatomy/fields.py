@@ -34,7 +34,7 @@ At 0, masses that are painted into training scans come out too small, and effusi
 """
 LIMIT = 4.0
 """A field runs from minus this to this."""
-_LEAST_VOXELS = 12
+_LEAST_VOXELS = 12  # A part under 0.2 ml is noise.
 _SMOOTHING = 0.65
 """The least that evens out a pattern of single voxels."""
 _THICK = ("heart", "liver")
@@ -45,10 +45,10 @@ _OWN_CLASSES = {
 }
 _WHOLE_SLICE_SHARE = 0.6
 """The sac narrows by less than this in 7.5 mm, so a slice with less of it lies above its top."""
-_PLEURAL_AIR_HU = (-1100, -920)
+_PLEURAL_AIR_HU = (-1100, -920)  # Free air is darker than all but the worst emphysema.
 _LEAST_PLEURAL_SHARE = 0.15
 """The network takes much of a wide pneumothorax for bowel gas, so a pocket of air is judged as a whole."""
-_SKIN_HU_A_UNIT = 120
+_SKIN_HU_A_UNIT = 120  # It scales the grey values at the skin to the range of the other fields.
 
 
 class Field(NamedTuple):

@@ -28,11 +28,11 @@ CLASSES = (
 SAC = len(CLASSES)
 """The last output is the log odds of lying in the pericardial sac, which also holds the roots of the great vessels."""
 INPUTS = ("wide window", "tissue window", "z", "y", "x", "beyond the scan", "air window", "lungs")
-_FARTHEST_PLACE = 2.0
+_FARTHEST_PLACE = 2.0  # Beyond this the spline extrapolates, and its values mean nothing.
 _KNOT_STEP = 10
 """The spline bends slowly, so it is computed at every tenth voxel and interpolated."""
 _KIND = "ct-anatomy-network"
-_MARGINS = ((12, 12), (10, 20), (8, 8))
+_MARGINS = ((12, 12), (10, 20), (8, 8))  # In voxels along z, y and x. The spine needs more room behind.
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,9 +44,8 @@ from lungseg.threads import both, one_blas_thread, side_by_side
 
 _SEEN_IN_A_MASS = ("aorta", "oesophagus")
 """The lungs take these for a part of a tumour that touches them, so here they yield only to aerated lung."""
-_LEAST_SEEN_SHARE = 0.5
-_MUCH_DENSE_LUNG_ML = 250
-_CUT_HEART_MM2 = 500
+_LEAST_SEEN_SHARE = 0.5  # With less, the fit guesses most of the chest's coordinates.
+_CUT_HEART_MM2 = 500  # A smaller cut only grazes the heart.
 
 
 def segment_anatomy(
@@ -175,7 +174,7 @@ def _warnings(fit: MaskFit, masks: Mapping[str, BoxMask], lungs: LungResult) -> 
     if np.count_nonzero(fit.seen) < _LEAST_SEEN_SHARE * np.count_nonzero(present):
         text = "The scan shows less than half of the lungs, so the organs around them are less certain."
         yield Notice(f"{text} Check them.", "little-anatomy", brief=text)
-    if lungs.volumes_ml["recovered"] > _MUCH_DENSE_LUNG_ML:
+    if lungs.is_largely_dense:
         text = "Much of the lungs is dense, so parts of the heart and vessels beside it may be missing."
         yield Notice(f"{text} Check them.", "hidden-anatomy", brief=text)
     if "heart" in masks and _cut_area_mm2(masks["heart"], lungs.grid) > _CUT_HEART_MM2:

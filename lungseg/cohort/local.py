@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 Results = Generator[tuple["Task", "Outcome | None"], None, None]
 """Tasks as they end, with None for the outcome if the worker died."""
 
-MEMORY_SHARE = 0.8
-_ASSUMED_MEMORY_BYTES = 8 * 10**9
+MEMORY_SHARE = 0.8  # The rest is left to the user's other programs.
+_ASSUMED_MEMORY_BYTES = 8 * 10**9  # It is a small laptop's, for a system that does not tell.
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
-_STOP_SECONDS = 3
+_STOP_SECONDS = 3  # A worker needs about this long to remove its scratch files.
 
 
 def run_locally(tasks: Sequence["Task"], workers: int | None, memory_bytes: float | None) -> Results:

@@ -8,7 +8,7 @@ from pathlib import Path
 from lungseg.files import write_errors
 
 LOCK = ".lock"
-_ABANDONED_SECONDS, _RETRY_SECONDS = 60, 0.05
+_ABANDONED_SECONDS, _RETRY_SECONDS = 60, 0.05  # A live holder only writes a few small files.
 
 
 @contextmanager

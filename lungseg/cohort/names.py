@@ -17,9 +17,9 @@ _NEUTRAL_WORDS = re.compile(
     r"(case|chest|ct|cxr|data|film|image|img|label|lidc|idri|lung|mask|nodule|pat|patient|reference|scan|seg|segmentation"
     r"|study|sub|subject|test|thorax|train|truth|tumou?r|val|vol|volume|xray)s?"
 )
-_MOST_DIGITS = 4
+_MOST_DIGITS = 4  # A case number has no more, and a date or a hospital's ID has.
 _IDENTITY_FIELD = re.compile(rb"patient.{0,3}(name|id|birth)|0010.?00[123]0|accession", re.IGNORECASE)
-_SAMPLE_BYTES = 1 << 16
+_SAMPLE_BYTES = 1 << 16  # So much holds any header, and is quick to read over a network.
 _BLOCKS, _BLOCK_BYTES = 32, 1 << 13
 
 

@@ -37,7 +37,7 @@ Analyse = Callable[[sitk.Image, argparse.Namespace, Progress], Findings]
 
 RECORD_VERSION = 1
 _MASK_NAME = re.compile(r"mask|label|(\b|_)(seg(mentation)?|lung|tumou?r|nodule|lesion|roi|gtv?)s?\.", re.IGNORECASE)
-_BYTES_PER_VOXEL, _WORKER_BYTES = 11, 700_000_000
+_BYTES_PER_VOXEL, _WORKER_BYTES = 11, 700_000_000  # They estimate a study's peak, with the libraries and models.
 
 
 @dataclass(frozen=True)

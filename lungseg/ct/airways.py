@@ -7,9 +7,9 @@ from lungseg.imaging.masks import components, connected_to, dilate
 from lungseg.imaging.resample import blur
 from lungseg.imaging.runs import Runs
 
-_LUMEN_LEVELS_HU = (-750, -825, -880, -930)
-_TRACHEA_AREA = (6, 130)
-_MOST_VOXELS = 7000
+_LUMEN_LEVELS_HU = (-750, -825, -880, -930)  # The lumen is grown at ever darker levels, until it no longer leaks.
+_TRACHEA_AREA = (6, 130)  # These sections are 7 to 32 mm wide, from a narrowed trachea to a dilated one.
+_MOST_VOXELS = 7000  # This is 110 ml. The central airways add under half of it, so more is a leak into the lung.
 
 
 def find_airways(hu: np.ndarray, air: np.ndarray, midline: float) -> np.ndarray:

@@ -10,9 +10,9 @@ from lungseg.imaging.grid import Grid, bounding_box
 from lungseg.imaging.sides import split_sides
 from lungseg.imaging.working_grid import to_working_grid
 
-_LUNG_VOLUME_ML = (300, 12000)
-_LEAST_SIDE_SHARE = 0.15
-_MARGIN_VOXELS = 4
+_LUNG_VOLUME_ML = (300, 12000)  # A mask outside this range has the wrong spacing, or shows another organ.
+_LEAST_SIDE_SHARE = 0.15  # A smaller side is the remnant of a lung, which would teach the model a wrong shape.
+_MARGIN_VOXELS = 4  # The margin lets a lung's border be traced where the scan ends.
 
 
 def lungs_of_mask(mask: sitk.Image) -> tuple[np.ndarray, Grid]:

@@ -12,7 +12,7 @@ CUT_OFF = Notice(
     "cut-off",
     brief="Part of the lungs lies outside the scan, and was not assessed.",
 )
-_LEAST_CUT_VOXELS = 30
+_LEAST_CUT_VOXELS = 30  # A cut under 2 cm² only grazes an apex or a recess.
 
 
 def scan_warnings(scan: Presegmentation) -> tuple[str, ...]:

@@ -30,23 +30,24 @@ from lungseg.imaging.resample import blur
 from lungseg.learning.unet import UNet
 from lungseg.threads import side_by_side
 
-_MARGIN, _WIDER_MARGIN = 3, 24
-_NECK = 8
-_LEAST_AIR_VOXELS = 300
-_LEAST_PART_SHARE = 0.01
-_LEAST_OPEN_VOXELS = 200
-_SURE_LOG_ODDS = 3.0
+_MARGIN, _WIDER_MARGIN = 3, 24  # The box starts tight to save time, and grows where the lungs touch it.
+_NECK = 8  # The box reaches this far above the lungs, so that it holds the trachea and a tumour at the apex.
+_LEAST_AIR_VOXELS = 300  # This is 5 ml, which even a few slices through a lung exceed.
+_LEAST_PART_SHARE = 0.01  # A part with less of the air is bowel gas or the oesophagus.
+_LEAST_OPEN_VOXELS = 200  # A smaller opening is a bulla or a gap in the body's mask.
+_SURE_LOG_ODDS = 3.0  # This is a probability of 95%.
 _AIR_LOG_ODDS = -1.0
 """Doubtful air counts as lung, since emphysema is commoner than a pneumothorax."""
-_NOISY_HU = 35
+_NOISY_HU = 35  # Neighbouring voxels of the training scans differ by less.
 _TISSUE_PERCENTILES, _USUAL_TISSUE_HU = (10, 75), np.array([-90, 50])
-_MOST_LACK_HU = 25
-_MOST_AIRWAY_SHARE = 0.25
-_LEAST_CUT_PART_VOXELS = 30
-_SOME_AIR_HU = -180
-_MOST_PASSES = 3
-_LARGEST_STRAY_SHARE = 0.1
-_LEAST_WHOLE_LUNGS_VOXELS = 15_000
+"""These percentiles of a body are its fat and its muscle."""
+_MOST_LACK_HU = 25  # A smaller shift is within what the network has seen.
+_MOST_AIRWAY_SHARE = 0.25  # True airways overlap the sure lung only where they enter it.
+_LEAST_CUT_PART_VOXELS = 30  # This is half a millilitre, as in the tip of a recess.
+_SOME_AIR_HU = -180  # Dense ground glass is still darker than this, and fat is brighter.
+_MOST_PASSES = 3  # Each widening of the box costs a run of the network.
+_LARGEST_STRAY_SHARE = 0.1  # A larger part is a lung of its own.
+_LEAST_WHOLE_LUNGS_VOXELS = 15_000  # This is 230 ml. Less air that lies whole in the scan is a sinus or bowel gas.
 
 
 def read_chest(

@@ -16,14 +16,14 @@ from lungseg.imaging.hounsfield import CALCIUM_HU
 from lungseg.imaging.masks import connected_to, dilate, erode, fill_holes, signed_distance
 from lungseg.imaging.resample import blur
 
-_FARTHEST_MM = 60.0
-_CERTAIN = 2.0
-_TRIM = 5.0
-_GROWTH = 16.0
-_FARTHEST_EFFECT = 26
-_ALIKE_HU = 70.0
-_LEAST_HINT_LOG_ODDS = -6.0
-_STRAY_SHARE = 0.1
+_FARTHEST_MM = 60.0  # A point farther from the lungs is a slip of the mouse.
+_CERTAIN = 2.0  # Within 5 mm of a point, the user's word overrules all evidence.
+_TRIM = 5.0  # A "not lung" point takes at least this ball, so that its effect shows.
+_GROWTH = 16.0  # A "lung" point adds at most 4 cm around itself, so that one click cannot flood the wall.
+_FARTHEST_EFFECT = 26  # A point only works in a box of this reach, which keeps a correction quick.
+_ALIKE_HU = 70.0  # This spans the noise in a tumour, and leaves out fat.
+_LEAST_HINT_LOG_ODDS = -6.0  # Below this, the network's log odds no longer tell a tumour from the wall.
+_STRAY_SHARE = 0.1  # A pocket with more of the air is a lobe, which one point must not remove.
 
 
 @dataclass(frozen=True, eq=False)

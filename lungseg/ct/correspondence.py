@@ -14,9 +14,10 @@ from lungseg.imaging.masks import closed, erode, fill_holes, largest_component
 from lungseg.imaging.resample import blur
 from lungseg.shape.mesh import Mesh
 
-_NORMAL_WEIGHT_MM = 8.0
-_AFFINE_ROUNDS = 4
+_NORMAL_WEIGHT_MM = 8.0  # With it, a vertex prefers the face of a thin recess that looks its own way.
+_AFFINE_ROUNDS = 4  # The affine map only has to bring the template near, so a few rounds do.
 _STIFFNESS = (3000.0, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 1.0)
+"""Relaxing in small steps keeps the template from folding."""
 
 
 @dataclass(frozen=True)

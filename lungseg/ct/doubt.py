@@ -18,9 +18,10 @@ from lungseg.shape.mesh import Mesh
 
 _VOXELS_A_ML = 1000 / WORKING_SPACING_MM**3
 _LEAST_UNSURE_ML, _LEAST_MISSING_ML, _LEAST_CENTRAL_ML = 4, 25, 5
-_LEAST_OPACITY_ML = {MASS: 250, OTHER: 50}
-_FAT_HU = -50
-_MOST_PLACES = 3
+"""Smaller doubts lie along every normal border, and would hide the ones that matter."""
+_LEAST_OPACITY_ML = {MASS: 250, OTHER: 50}  # From these sizes, tumour, collapse and fluid are easily confused.
+_FAT_HU = -50  # What is darker and left out is fat, which is rightly no lung.
+_MOST_PLACES = 3  # A reader checks only the first few warnings.
 # Each doubt has a code, a warning for the operator, and a sentence for the reader of the report.
 _UNSURE = (
     "unsure-tissue",

@@ -11,7 +11,7 @@ from lungseg.imaging.resample import blur
 
 _LEAST_VOXELS = 12_800
 """200 ml. The network knows smaller effusions."""
-_BELOW_BLOOD_HU = 18
+_BELOW_BLOOD_HU = 18  # The patient's own blood is the reference, since a scanner's offset moves both alike.
 _MOST_MEDIAN_HU, _LEAST_BEARING_SHARE = 18, 0.4
 """A very large tumour can be nearly as grey as water, but it has a living rim and does not lie as a fluid does."""
 

@@ -8,9 +8,9 @@ from lungseg.ct.model import LungModel
 from lungseg.imaging.anatomy import SIDES
 from lungseg.shape.model import ShapeModel
 
-_DEVIATIONS_MM = np.array([18.0, 18.0, 6.0])
-_ENOUGH_MODES = 40
-_BENDING_MM = 5.0
+_DEVIATIONS_MM = np.array([18.0, 18.0, 6.0])  # A collapse moves the diaphragm and mediastinum by centimetres.
+_ENOUGH_MODES = 40  # A model with so many modes follows a normal lung by itself.
+_BENDING_MM = 5.0  # This is little beside the depth of a tumour, so the bending does not follow one.
 
 
 def volume_loss_motions(shape: np.ndarray, sides: np.ndarray) -> np.ndarray:

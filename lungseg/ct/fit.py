@@ -12,11 +12,11 @@ from lungseg.shape.procrustes import Pose
 from lungseg.shape.profiles import profile_points
 from lungseg.shape.search import Placement, landmark_weights, step_towards
 
-_SEARCH_STEP_MM = 2.0
-_BORDER_MARGIN_MM = 4.0
-_ABNORMAL_SPREADS = 3.5
-_PADDING_HU = -990
-_DENSE_WEIGHT = 0.3
+_SEARCH_STEP_MM = 2.0  # It is just under a working voxel, so no border is stepped over.
+_BORDER_MARGIN_MM = 4.0  # A border nearer to the scan's edge may be the edge itself.
+_ABNORMAL_SPREADS = 3.5  # Normal borders rarely lie so many spreads inside the fit.
+_PADDING_HU = -990  # No tissue beyond a true border is this dark.
+_DENSE_WEIGHT = 0.3  # A border that only the network sees is less sure than one of air.
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class _Round:
     noise_mm: float
 
 
+# The pose comes first, and each round adds modes and narrows the search.
 _ROUGH = (_Round(0, 8, 80, 40), _Round(7, 8, 60, 30), _Round(11, 8, 50, 25), _Round(19, 8, 40, 15))
 _FINE = (
     _Round(30, 4, 30, 14),

@@ -19,8 +19,8 @@ from lungseg.imaging.masks import dilate, erode
 
 LungsChoice: TypeAlias = LungResult | Labels | sitk.Image
 _LEAST_CUT_SHARE = 0.01  # This is about 200 mm² in a lung of three litres.
-_COARSE_VOXEL_MM = 2.5
-_VESSEL_RADIUS_VOXELS = 2
+_COARSE_VOXEL_MM = 2.5  # Finding thick tissue needs no finer voxels.
+_VESSEL_RADIUS_VOXELS = 2  # Vessels within a lung are under a centimetre wide.
 
 
 def lungs_from_labels(image: sitk.Image, labels: Labels | sitk.Image) -> LungResult:

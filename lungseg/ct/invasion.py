@@ -13,10 +13,10 @@ from lungseg.imaging.grid import widened
 from lungseg.imaging.masks import components, dilate, erode
 from lungseg.imaging.resample import blur
 
-_LEAST_CORE_VOXELS = 100
-_REACH = 8
-_ALIKE_HU = 30
-_MOST_ORGAN_SHARE = 0.6
+_LEAST_CORE_VOXELS = 100  # A core under 1.5 ml gives no reliable grey value.
+_REACH = 8  # A mass is followed for 2 cm, beyond which its grey says little.
+_ALIKE_HU = 30  # This spans a tumour's noise, and leaves out fat and enhanced vessels.
+_MOST_ORGAN_SHARE = 0.6  # Where more patients have an organ, equal grey is no sign of invasion.
 _OPEN_SITES = [SITES.index("hilum"), SITES.index("mediastinum")]
 """At the wall and the diaphragm, muscle has the grey of a mass and no plane of fat stops the growth."""
 

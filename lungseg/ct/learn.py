@@ -16,8 +16,8 @@ from lungseg.shape.procrustes import align
 from lungseg.shape.profiles import ProfileModel, profile_points
 from lungseg.shape.training import TrainingSettings
 
-_POOLED_NEIGHBOURS = 6
-_BITE_DEPTH_MM = 4.0
+_POOLED_NEIGHBOURS = 6  # Most vertices of the mesh have six.
+_BITE_DEPTH_MM = 4.0  # A shallower dent is within the error of a mask.
 
 
 def joint_mesh(templates: list[LungTemplate]) -> Mesh:

@@ -17,16 +17,16 @@ from lungseg.shape.procrustes import Pose
 from lungseg.shape.search import Placement, step_towards
 from lungseg.threads import one_blas_thread
 
-_VOXELS_ALONG_A_LUNG = 72
-_BORDER_POINTS = 1500
+_VOXELS_ALONG_A_LUNG = 72  # These are about 4 mm in an adult, which is near the model's own error.
+_BORDER_POINTS = 1500  # They cover a lung about every centimetre, which keeps the fit quick.
 _NUDGE_VOXELS = 0.0137  # Keeps samples off the faces of voxels, where the order of the axes would decide.
-_NORMAL_WEIGHT_MM = 12.0
-_SIDES_APART_MM = 1e4
-_LEAST_CUT_SHARE = 0.03
+_NORMAL_WEIGHT_MM = 12.0  # With it, a landmark prefers the face of a thin recess that looks its own way.
+_SIDES_APART_MM = 1e4  # At this distance, no landmark finds its partner on the other lung.
+_LEAST_CUT_SHARE = 0.03  # A smaller cut hides too little to leave the lungs' height in doubt.
 # Each round gives the number of modes, the shift in millimetres from which a pull is capped, and the expected error.
 _ROUGH = ((0, 20.0, 20.0), (7, 15.0, 12.0), (11, 10.0, 10.0), (19, 8.0, 8.0))
 _FINE = ((30, 6.0, 6.0), (None, 4.0, 5.0), (None, 3.0, 4.0), (None, 3.0, 4.0), (None, 3.0, 4.0))
-_SOME = slice(None, None, 4)
+_SOME = slice(None, None, 4)  # Every fourth landmark is enough to fix the modes.
 
 
 @dataclass(frozen=True, eq=False)

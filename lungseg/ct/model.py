@@ -19,7 +19,7 @@ from lungseg.shape.profiles import ProfileModel
 
 KIND = "ct-lungs"
 SHIPPED_NAME = "lungs"
-PROFILE_HALF_LENGTH = 4
+PROFILE_HALF_LENGTH = 4  # A profile reaches 8 mm each way, across the pleura and its blur.
 PROFILE_STEP_MM = 2.0
 
 

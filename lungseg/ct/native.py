@@ -17,10 +17,11 @@ from lungseg.imaging.resample import blur
 from lungseg.imaging.working_grid import covered_box, native_mask
 from lungseg.threads import in_slabs, side_by_side
 
-_NEVER_HU = -1600.0
+_NEVER_HU = -1600.0  # No voxel is darker than this limit, and every voxel is darker than the next.
 _ALWAYS_HU = DENSEST_HU + 500
-_TISSUE_SHARE = 0.5
+_TISSUE_SHARE = 0.5  # Half of a blurred mask is where its border was.
 _LEVEL_HU, _THRESHOLD_LEVEL, _NO_LEVEL = 16, 48, -20
+"""One byte then spans the whole scale, and a level begins at the threshold."""
 
 
 class DrawnPiece(NamedTuple):

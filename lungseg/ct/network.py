@@ -14,7 +14,7 @@ from lungseg.threads import in_slabs
 
 NETWORK_FILE = "lung-network.npz"
 INPUTS = ("lung window", "tissue window", "in the scan", "air window")
-UNLIKELY_LOG_ODDS = -4.0
+UNLIKELY_LOG_ODDS = -4.0  # This is a probability of 2%.
 _KIND = "ct-lung-network"
 
 

@@ -20,8 +20,8 @@ ORGANS = ("heart", "aorta", "other vessels", "vertebrae", "spinal_canal", "liver
 MEAN_GRID = Grid.isotropic((68, 56, 64), np.array([-157.5, -140.0, -165.0]), 5.0)
 """It lies around the mean shape of the shipped model."""
 _KIND = "ct-organs"
-_KNOTS, _POINTS_AT_ONCE = 150, 1024
-_SMOOTHING_MM = 30.0
+_KNOTS, _POINTS_AT_ONCE = 150, 1024  # The spline bends slowly, so few knots do. The batches stay in the cache.
+_SMOOTHING_MM = 30.0  # Without it, the spline would carry the error of single landmarks into the organs.
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,15 +10,15 @@ from lungseg.ct.presegment import NO_LUNGS, Presegmentation
 from lungseg.errors import InputError
 from lungseg.notices import Notice
 
-POOR_FIT_MM = 4.5
-_GOOD_FIT_MM = 2.5
-_MIRROR_GAIN = 0.9
+POOR_FIT_MM = 4.5  # The model follows a usual chest more closely than this.
+_GOOD_FIT_MM = 2.5  # After so close a fit, trying the mirror image is not worth its time.
+_MIRROR_GAIN = 0.9  # Mirrored chests are rare, so the mirror image must fit clearly better.
 _MIRRORED_IN_BRIEF = "The chest looks mirrored: either situs inversus, or left and right are swapped in this report."
 _MIRRORED = (
     "The heart seems to lie on the patient's right: a mirrored scan, or situs inversus. "
     "The lungs are labelled as the header says, so check left and right."
 )
-_LEAST_UNSHAPELY_LUNG_ML = 600
+_LEAST_UNSHAPELY_LUNG_ML = 600  # More air than this is taken for lung, whatever its shape.
 _LEAST_SEEN_SHARE = 0.75
 """A scan that shows less of the lungs' surface says too little about its own orientation."""
 _CONTRADICTIONS = {

@@ -21,18 +21,18 @@ from lungseg.imaging.grid import Box, widened
 from lungseg.imaging.masks import components, dilate, erode, fill_holes
 from lungseg.shape.mesh import Mesh
 
-_KEPT_LOG_ODDS, _SURE_LOG_ODDS = -0.25, 1.5
+_KEPT_LOG_ODDS, _SURE_LOG_ODDS = -0.25, 1.5  # A doubtful voxel is kept, but only beside a sure core.
 _FREE_SPREADS, _FREE_MM = 2.0, 4.0
 """How far tissue may lie outside the fitted surface before the shape model counts against it."""
-_INVASION_MM = 12.0
-_VETO_PER_MM = 0.6
-_SUPPORT = 1.0
+_INVASION_MM = 12.0  # A mass may reach this much farther into the wall than other tissue.
+_VETO_PER_MM = 0.6  # A centimetre beyond that overturns even a sure network.
+_SUPPORT = 1.0  # It lets in the doubtful rim of a mass, and nothing that the network denies.
 _INVASION_SUPPORT, _ORGAN_VETO = 4.0, 2.0
 """On masses painted into training scans, more of the first adds mostly wrong tissue, and of the second loses tumour."""
 _FIRM_ORGANS = ("heart", "aorta", "vertebrae", "spinal_canal")
-_LEAST_VOXELS = {MASS: 32, OTHER: 128}
-_LEAST_SHARE = 0.08
-_LEAST_CORE_VOXELS = 8
+_LEAST_VOXELS = {MASS: 32, OTHER: 128}  # These are 0.5 and 2 ml. Less is not worth a row in the list of pieces.
+_LEAST_SHARE = 0.08  # A smaller part of a region joins its neighbour.
+_LEAST_CORE_VOXELS = 8  # A core under 5 mm across may be noise.
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,14 +21,14 @@ from lungseg.imaging.masks import closed, components, connected_to, dilate, erod
 from lungseg.imaging.sides import split_sides
 from lungseg.threads import side_by_side
 
-EMPTY_HU = -965
-_GAS_HU = -930
-_EMPHYSEMA_HU = -885
-_LEAST_LUNG_VOXELS = 2000
-_EMPHYSEMA_VOXELS = 50_000
+EMPTY_HU = -965  # Lung has some tissue in every working voxel, so what is darker is plain air or padding.
+_GAS_HU = -930  # Bowel gas is darker than this even near its wall.
+_EMPHYSEMA_HU = -885  # A darker lung may itself have empty parts.
+_LEAST_LUNG_VOXELS = 2000  # This is 30 ml. Less air is no lung.
+_EMPHYSEMA_VOXELS = 50_000  # This is 0.8 l, which a pocket of gas rarely reaches.
 _NECK_VOXELS = 10
 """How far the trachea is followed above the lungs. Beyond lie larynx and pharynx."""
-_MARGIN = 14
+_MARGIN = 14  # This leaves 35 mm around the air for a tumour at its edge.
 NO_LUNGS = "No lungs were found in this CT. Load a scan that covers the chest."
 
 

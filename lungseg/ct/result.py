@@ -14,6 +14,7 @@ from lungseg.imaging.anatomy import LEFT, RIGHT
 from lungseg.imaging.box_mask import BoxMask, label_map, moved_to
 from lungseg.imaging.grid import Grid, Point
 
+_LARGELY_DENSE_ML = 250
 LUNG_KEYS = {RIGHT: "right_lung", LEFT: "left_lung"}
 PARTS = (*LUNG_KEYS.values(), "airways", "recovered")
 SHAPE_MODEL, THRESHOLD_ONLY, IMPORTED = "robust active shape model", "threshold", "given mask"
@@ -135,6 +136,11 @@ class LungResult:
     def volumes_ml(self) -> dict[str, float]:
         counts = {key: int(np.count_nonzero(mask.voxels)) for key, mask in self.masks.items()}
         return {key: counts.get(key, 0) * self.grid.voxel_mm3 / 1000 for key in PARTS}
+
+    @property
+    def is_largely_dense(self) -> bool:
+        """Whether about a segment or more holds no air, which hides the vessels in it and the organs beside it."""
+        return self.volumes_ml["recovered"] > _LARGELY_DENSE_ML
 
     def corrected(
         self, lung_points: Points = (), not_lung_points: Points = (), dropped: Collection[int] = ()

@@ -10,11 +10,11 @@ from lungseg.imaging.hounsfield import SOLID_HU
 from lungseg.imaging.masks import dilate, erode, largest_component
 from lungseg.imaging.working_grid import to_working_grid
 
-WORKING_SPACING_MM = 2.5
-_ADULT_WIDTH_MM = 340.0
-_WIDEST_CHILD_MM = 240.0
+WORKING_SPACING_MM = 2.5  # A chest then has about two million voxels, and a mass still shows.
+_ADULT_WIDTH_MM = 340.0  # This is the width of a usual adult's chest.
+_WIDEST_CHILD_MM = 240.0  # A wider body is near enough to an adult's to need no scaling.
 _FINEST_HUMAN_SPACING_MM = WORKING_SPACING_MM * SMALLEST_HUMAN_WIDTH_MM / _ADULT_WIDTH_MM
-_LARGEST_FIELD_MM = 3000.0
+_LARGEST_FIELD_MM = 3000.0  # No scanner covers so much, so the header's unit is wrong.
 
 
 def working_array(image: sitk.Image) -> tuple[np.ndarray, Grid]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 _LEVELS_HU = np.arange(-1000, 201, 4)
-_PLAUSIBLE_HU = (-600.0, -350.0)
+_PLAUSIBLE_HU = (-600.0, -350.0)  # A scan with little air or little tissue would give a level outside these.
 
 
 def air_threshold(hu: np.ndarray, method: str) -> float:

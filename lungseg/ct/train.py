@@ -23,8 +23,8 @@ from lungseg.shape.model import case_errors
 from lungseg.shape.training import TrainingResult, TrainingSettings, training_record
 from lungseg.threads import one_blas_thread, thread_count
 
-_LEAST_SCANS_FOR_PROFILES = 3
-_MOST_CASES_IN_MEMORY = 8
+_LEAST_SCANS_FOR_PROFILES = 3  # Fewer would teach the grey values of one scanner.
+_MOST_CASES_IN_MEMORY = 8  # Each holds a whole CT, so more cores must not mean more memory.
 
 
 @dataclass(frozen=True)

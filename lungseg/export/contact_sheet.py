@@ -17,7 +17,7 @@ from lungseg.files import written_whole
 THUMBNAIL_PIXELS = 260
 # Iglewicz and Hoaglin's rule: a value is unusual beyond 3.5 standard deviations, estimated from the median deviation.
 UNUSUAL_SCORE, DEVIATIONS_PER_MEDIAN = 3.5, 1.4826
-LEAST_COHORT = 8
+LEAST_COHORT = 8  # Fewer studies give no spread to call one unusual by.
 _MOST_NUMBERS_ON_A_CARD = 14
 
 

@@ -6,10 +6,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.imaging.box_mask import BoxMask
+from lungseg.imaging.dicom_image import TOLERANCE_VOXELS
 from lungseg.imaging.dicom_series import Series
 from lungseg.imaging.grid import Grid, Point
-
-_ON_GRID_VOXELS = 0.2
 
 
 class Slices:
@@ -23,7 +22,7 @@ class Slices:
             (count, *series.layout.size[::-1]), self.positions_lps[0], spacing_mm, series.layout.axes.T[::-1]
         )
         misfit = offsets_mm / spacing_mm - np.outer(np.arange(count), (1, 0, 0))
-        self._is_regular = np.abs(misfit).max() <= _ON_GRID_VOXELS
+        self._is_regular = np.abs(misfit).max() <= TOLERANCE_VOXELS
 
     def mask(self, image: sitk.Image, *, may_share: bool = False) -> BoxMask:
         """Return the pixels of the frames that lie in a mask on any grid."""

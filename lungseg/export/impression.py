@@ -9,7 +9,7 @@ from lungseg.guidelines import Status, Verdict, fleischner, lung_rads, recist, s
 from lungseg.guidelines.entries import GROUND_GLASS, PART_SOLID, QUESTIONS
 from lungseg.guidelines.nodule import rounded
 
-_MOST_STAGED, _MOST_NAMED = 3, 4
+_MOST_STAGED, _MOST_NAMED = 3, 4  # The impression must stay a few lines long.
 _WORRYING_COURSES = ("growing", "growing slowly", "new")
 
 

@@ -14,7 +14,7 @@ from lungseg.guidelines import growth
 from lungseg.study.change import LesionChange
 from lungseg.study.parts.follow_up import CHANGE, changes_by_name
 
-LESIONS_WITH_PICTURES = 20
+LESIONS_WITH_PICTURES = 20  # With many metastases, more would make the file slow to write and to open.
 _COMPARED_PLANES = ("axial", "coronal")
 
 

@@ -32,7 +32,7 @@ _SHORT_NAMES = {
     fleischner.SYSTEM: "",
 }
 _MILLILITRES_FROM_MM3 = 10_000
-_LEAST_CALCIFIED_SHARE = 0.01
+_LEAST_CALCIFIED_SHARE = 0.01  # A few bright voxels may be noise.
 UNCERTAIN = " (uncertain)"
 REPORTING_SIZE_MM = fleischner.FOLLOW_FROM_MM
 _QUIET_COURSES = ("", STABLE, SHRINKING, CHANGES["stable"].lower())

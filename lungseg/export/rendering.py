@@ -25,7 +25,7 @@ _PIXEL_MM, _BORDER_MM = 0.5, 14
 _BACKGROUND = (22, 26, 34)
 _LIGHT = np.array([-0.35, -0.35, -0.87])  # It comes from the viewer's upper left, as (down, right, gaze).
 _HIDDEN_OPACITY = 0.7
-_SMALLEST_PIECE_MM3 = 100
+_SMALLEST_PIECE_MM3 = 100  # Smaller pieces would only speckle the picture.
 
 
 class Solid(NamedTuple):

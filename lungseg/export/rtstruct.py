@@ -33,7 +33,7 @@ _ENCODER = Encoder(is_implicit=True)
 _DETACHED_STUDY_MANAGEMENT = "1.2.840.10008.3.1.2.3.1"
 _OF_THE_SOURCE_ALONE = ("NumberOfFrames", "LossyImageCompression")
 _LONGEST_DESCRIPTION = 250
-_LAYERS_AT_A_TIME = 32
+_LAYERS_AT_A_TIME = 32  # Tracing a whole body at once would take too much memory.
 _SHARED: list[bytes] = []
 """Stands for the contours of a frame in which a structure has those of its parts."""
 _TAILS = np.array([b".%03d\\" % each for each in range(1000)])

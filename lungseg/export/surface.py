@@ -11,7 +11,7 @@ from lungseg.export.findings import Findings, Segment
 from lungseg.export.masks import EACH_SEGMENT, files_for_each
 from lungseg.files import written_whole
 
-SMOOTHING_ROUNDS = 10
+SMOOTHING_ROUNDS = 10  # They remove the voxels' steps and keep a small nodule's shape.
 # Taubin's pair of steps: the second undoes the shrinkage of the first.
 SMOOTHING_STEPS = (0.5, -0.53)
 _HEADER = b"lungseg surface in millimetres. SPACE=LPS".ljust(80)

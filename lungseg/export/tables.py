@@ -16,7 +16,7 @@ from lungseg.export.findings import NOTICE, Category, Findings, Row, Value
 from lungseg.files import written_whole
 
 FORMAT_VERSION = 1
-SIGNIFICANT_DIGITS = 6
+SIGNIFICANT_DIGITS = 6  # Further digits are the noise of single precision.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")
 

@@ -19,7 +19,7 @@ from lungseg.imaging.lung_labels import match_lungs
 from lungseg.imaging.read import read_image
 from lungseg.imaging.visit import MismatchError, header_of
 
-LEAST_CASES = 5
+LEAST_CASES = 5  # Fewer give no meaningful modes.
 # The stems of one case's files differ by these endings.
 MASK_ENDING = re.compile(r"([_. -](lungs?|lobes|masks?|seg|segmentations?|labels?|rtstruct))+$", re.IGNORECASE)
 TUMOUR_ENDING = re.compile(r"[_. -](tumou?r|gtv)$", re.IGNORECASE)

@@ -12,8 +12,8 @@ from lungseg.imaging.formats import check_size
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.slabs import Plane, levels_of
 
-_PIXEL_MM = 0.5
-_FLAT_MM = 0.1
+_PIXEL_MM = 0.5  # Without a scan, contours are filled at least as finely as most scans are sampled.
+_FLAT_MM = 0.1  # Writers round a contour's points by less.
 # The last is not in the standard. Some planning systems give it to the contours between those that were drawn.
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR", "INTERPOLATED_PLANAR")
 

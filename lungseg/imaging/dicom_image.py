@@ -25,10 +25,10 @@ from lungseg.threads import side_by_side, thread_count
 
 # Positions are stored rounded; a slice this near its place on the grid is taken to be there.
 TOLERANCE_VOXELS = 0.2
-GAP_RATIO = 1.5
-LONGEST_GAP_MM, LONGEST_GAP_SLICES = 15.0, 3
-_FILES_A_THREAD = 8
-_HOLE = bytes(512)
+GAP_RATIO = 1.5  # A missing slice doubles a step, and rounding changes it little.
+LONGEST_GAP_MM, LONGEST_GAP_SLICES = 15.0, 3  # Interpolating a wider gap would invent anatomy.
+_FILES_A_THREAD = 8  # So few keep the threads busy and take little memory.
+_HOLE = bytes(512)  # A failed copy leaves at least one disk sector of zeros.
 
 
 def series_image(series: Series) -> sitk.Image:

@@ -22,7 +22,7 @@ from lungseg.imaging.slabs import Drawing, Plane, Stack, extent_of, mask_of
 from lungseg.imaging.visit import IDENTIFIERS, VisitHeader, header_of
 from lungseg.notices import OPERATOR, READER, Notice
 
-_PARALLEL_COSINE = 0.9999
+_PARALLEL_COSINE = 0.9999  # This is under one degree, and allows for rounded directions.
 _UNCLOSED = "Points and open lines enclose nothing, and were left out of: {}."
 _SLANTED = "These labels were left empty, because their contours lie in no plane of the scan: {}."
 _VANISHED = "These labels came out empty, because they cover less than half of any voxel: {}."

@@ -21,7 +21,7 @@ _DERIVED_MODALITIES = ("SEG", "RTDOSE", "RTIMAGE")
 IDENTITY_TAGS = ("PatientName", "PatientID", "PatientBirthDate", "StudyDate", "AccessionNumber")
 _PHASE_TAGS = ("TemporalPositionIdentifier", "NominalPercentageOfCardiacPhase", "ConvolutionKernel")
 _FRAME_PHASE_TAGS = ("FrameAcquisitionNumber", "TemporalPositionIndex", "StackID")
-_SAME_POSITION_MM, _ROUNDED_POSITION_MM, _ROUNDING = 0.01, 0.15, 1e-3
+_SAME_POSITION_MM, _ROUNDED_POSITION_MM, _ROUNDING = 0.01, 0.15, 1e-3  # Headers round by up to these.
 # Slices that cover more than this share of a volume a second time are another volume.
 _MOST_OVERLAP = 1 / 3
 

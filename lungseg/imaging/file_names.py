@@ -30,7 +30,7 @@ _STRUCTURE_WORDS = {word + plural for word in _STRUCTURES.split() for plural in 
 _KNOWN_WORDS = _STRUCTURE_WORDS | {word + plural for word in _QUALIFIERS.split() for plural in ("", "s")}
 _WORD = re.compile(r"[A-Z]{2,}(?=[A-Z][a-z]{2})|[A-Z]+[a-z]*|[^\W\d_A-Z]+")
 _DOSE_CGY = re.compile(r"(?<=[CP]TV_)[3-8]\d\d0(?!\d)", re.IGNORECASE)
-_MOST_DIGITS = 3
+_MOST_DIGITS = 3  # More could be a date or a hospital's ID.
 
 
 def names_no_patient(stem: str) -> bool:

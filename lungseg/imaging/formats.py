@@ -11,7 +11,7 @@ from pathlib import Path
 from lungseg.errors import InputError
 from lungseg.notices import Notice
 
-MAX_VOXELS = 2**31
+MAX_VOXELS = 2**31  # A larger scan would not fit in a laptop's memory.
 VOLUME_SUFFIXES = {
     "NIfTI": (".nii", ".nii.gz", ".hdr", ".hdr.gz"),
     "NRRD": (".nrrd", ".nhdr"),

@@ -41,9 +41,9 @@ BONE_FROM_HU = 400.0
 """What is brighter is bone or metal. The nodule search caps it, so that its blur does not outshine a nodule."""
 DENSEST_HU = 3071.0
 """The top of the 12-bit scale. Metal is clipped to it."""
-STORED_OFFSET = 1024
-_SAMPLES_PER_AXIS = 48
-_LEAST_LUNG_SHARE = 0.02
+STORED_OFFSET = 1024  # Scanners add it to store HU without a sign.
+_SAMPLES_PER_AXIS = 48  # About 100,000 voxels tell a CT at once, whatever its size.
+_LEAST_LUNG_SHARE = 0.02  # Even a scan of the whole body has so much lung.
 _NOT_CT = "This is not a CT in Hounsfield units: {why}. Load the original CT, not a windowed or converted copy."
 
 

@@ -23,7 +23,7 @@ from lungseg.notices import OPERATOR, Notice
 
 # TotalSegmentator lists its names like this in an extension of the NIfTI header.
 _NIFTI_NAME = re.compile(rb'<Label Key="(\d+)"[^>]*>\s*(?:<!\[CDATA\[)?([^<\]]+)')
-_LEAST_BLACK_AND_WHITE_SHARE = 0.95
+_LEAST_BLACK_AND_WHITE_SHARE = 0.95  # A mask is grey only along its border.
 
 
 def read_labels(path: str | os.PathLike[str], image: sitk.Image | None = None, *, insist: bool = False) -> Labels:

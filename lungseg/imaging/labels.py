@@ -17,10 +17,10 @@ from lungseg.notices import OPERATOR, Notice
 
 MOST_LABELS = 255
 EMPTY = BoxMask(np.zeros((1, 1, 1), bool), (slice(0, 1),) * 3)
-_MOST_STRUCTURES, _LARGEST_VALUE = 1000, 2**20
-_MOST_VALUES_IN_PICTURE, _MOST_VALUES_IN_VOLUME = 32, 128
+_MOST_STRUCTURES, _LARGEST_VALUE = 1000, 2**20  # With more, the image is a scan and no label map.
+_MOST_VALUES_IN_PICTURE, _MOST_VALUES_IN_VOLUME = 32, 128  # An 8-bit scan has more, and an atlas fewer.
 _NAMES_LISTED = 30
-_LEAST_SHARE_ON_SCAN = 0.9
+_LEAST_SHARE_ON_SCAN = 0.9  # Resampling alone loses less.
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,9 +22,9 @@ from lungseg.notices import OPERATOR, Notice
 HOW_TO_CHOOSE = "Name them with the command's label option, or with Labels.only in Python"
 # TotalSegmentator 2 and 1 number the lobes so, the left ones first. A numbering counts only if the places agree.
 WHOLE_BODY_LOBES = (range(10, 15), range(13, 18))
-_MOST_LOBES = 6
-_SAMPLED_VOXELS = 40_000
-_WIDTH_IN_CUBES = 120
+_MOST_LOBES = 6  # Some programs count the lingula.
+_SAMPLED_VOXELS = 40_000  # So many tell where a structure lies, whatever its size.
+_WIDTH_IN_CUBES = 120  # These are about 2.5 mm in an adult, as ``split_sides`` expects.
 _HOLDS_AIR_HU = -400
 """It lies above ``AERATED_HU``, so that ground glass counts as lung."""
 _SURELY_AIR_HU = -700

@@ -26,7 +26,7 @@ from lungseg.notices import Notice
 if TYPE_CHECKING:
     from lungseg.imaging.dicom_series import Series
 
-MOST_UNPACKED_GB, MOST_UNPACKED_FILES = 8, 50_000
+MOST_UNPACKED_GB, MOST_UNPACKED_FILES = 8, 50_000  # A larger archive could fill the temporary folder.
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from lungseg.threads import in_slabs, side_by_side
 
-_BLOCK_ROWS = 16
-_SLAB_VOXELS = 2**18
-_THREADED_VOXELS = 2**20
+_BLOCK_ROWS = 16  # Blocks of this size skip most of a matrix's zeros, and still multiply quickly.
+_SLAB_VOXELS = 2**18  # A slab of this size stays in the processor's cache.
+_THREADED_VOXELS = 2**20  # Less work is not worth a thread.
 _as_float32 = partial(np.asarray, dtype=np.float32)
 
 

@@ -8,8 +8,8 @@ from lungseg.imaging.grid import bounding_box
 from lungseg.imaging.masks import components, dilate
 from lungseg.threads import side_by_side
 
-_REACH = 26
-_OFF_MIDLINE_COST = 0.08
+_REACH = 26  # The lungs meet within 65 mm of the midline.
+_OFF_MIDLINE_COST = 0.08  # This and the next are small, and only decide where the lungs do not.
 _TURN_COST = 0.02
 
 

@@ -15,12 +15,12 @@ from scipy import ndimage
 from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
 
-_THICKEST_SLICE_MM = 10.1
-_SAME_PLANE_PIXELS = 0.1
+_THICKEST_SLICE_MM = 10.1  # CT slices are at most 10 mm thick.
+_SAME_PLANE_PIXELS = 0.1  # Writers round a plane's depth by less.
 _ON_SLICE_MM, _ON_SLICE_STEPS = 0.15, 0.2
-_GAP_RATIO = 1.5
-_VOLUME_TOLERANCE = 0.05
-_SUBSLICES, _MOST_SUBDIVIDED_VOXELS = 10, 2_000_000
+_GAP_RATIO = 1.5  # A missing slice doubles a step, and rounding changes it little.
+_VOLUME_TOLERANCE = 0.05  # A smaller error is not worth moving voxels for.
+_SUBSLICES, _MOST_SUBDIVIDED_VOXELS = 10, 2_000_000  # A larger structure spans enough slices to come out right.
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from lungseg.learning.architecture import describe, read_architecture
 
 _TYPE = "support vector machine"
-_MOST_DEVIATIONS = 4.0
+_MOST_DEVIATIONS = 4.0  # Without this cap, one extreme feature would decide the kernel.
 _ROWS_IN_CACHE = 512
 
 

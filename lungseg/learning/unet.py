@@ -17,8 +17,8 @@ INPUT = "input"
 _TYPE = "3D U-Net"
 _CONVOLUTIONS = ("conv", "residual")
 _SCALES = {"down": 0.5, "up": 2}
-_BLOCK_VALUES = 2**17
-_THREADED_VALUES = 2**18
+_BLOCK_VALUES = 2**17  # A block of this size stays in the processor's cache.
+_THREADED_VALUES = 2**18  # Less work is not worth a thread.
 _SMALL_VOXELS = 2**18
 """The kernels for a larger volume are not kept. They take four times the weights' memory, and little of its time."""
 

@@ -21,7 +21,7 @@ from lungseg.study.state import StudyState
 from lungseg.study.study import Study
 
 EARLIER = "LungSeg.EarlierScan"
-STEPS_A_MM = 100
+STEPS_A_MM = 100  # Whole hundredths pack well, and are far finer than the registration.
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from lungseg.study.state import StudyState
 from lungseg.study.study import Study
 from lungseg.study.undo import following_scan, for_undo
 
-MOST_STEPS = 20
+MOST_STEPS = 20  # Each step can hold whole masks.
 SAMPLED = (slice(None, None, 16),) * 3  # These voxels are enough to tell a moved CT from a resampled one.
 
 

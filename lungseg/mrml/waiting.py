@@ -14,7 +14,7 @@ from lungseg.errors import Cancelled
 from lungseg.progress import Progress
 
 Result = TypeVar("Result")
-POLL_S, DIALOG_AFTER_S = 0.05, 0.25
+POLL_S, DIALOG_AFTER_S = 0.05, 0.25  # Cancel then seems instant, and short work flashes no dialog.
 
 
 def in_thread(
@@ -45,9 +45,8 @@ def in_thread(
     Thread(target=attempt, daemon=True).start()
     try:
         while not wait([outcome], POLL_S).done:
-            fraction += (
-                (1 - fraction) * POLL_S / 2
-            )  # Without a report the end is unknown, so the bar slows as it fills.
+            # Without a report the end is unknown, so the bar slows as it fills.
+            fraction += (1 - fraction) * POLL_S / 2
             with suppress(Cancelled) if writes else nullcontext():
                 progress(*reported or (fraction, step))
     finally:

@@ -33,9 +33,8 @@ CLASSIFIERS: dict[str, Callable[[GreySample], Classes]] = {
     "flicm": flicm.classify,
 }
 _REFUSED_BELOW = -4.0  # A plain click is refused below these log odds that there is a lesion.
-_BURIED_SHARE = (
-    0.8  # An estimate with more tissue around it has no visible border, and must be likelier to be accepted.
-)
+_BURIED_SHARE = 0.8
+"""An estimate with more tissue around it has no visible border, and must be likelier to be accepted."""
 NOTHING_HERE = (
     "No nodule or mass was found at this point. Click inside the lesion, draw its diameter, or outline it by hand."
 )

@@ -13,7 +13,7 @@ from lungseg.imaging.hounsfield import clean_hu
 from lungseg.imaging.resample import resample
 from lungseg.nodules.crop import UprightScan
 
-SIDE = 32
+SIDE = 32  # The networks were trained on this many cells.
 LESION_RADIUS = 9.0  # In units of the scale. A lesion then fills half of the view's side.
 _FINEST_SCALE_PIXELS = 0.5  # A closer view would show no more.
 _FADE_PIXELS = 3.0  # Beyond the end of a scan, small things fade over this distance.

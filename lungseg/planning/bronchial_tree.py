@@ -14,11 +14,11 @@ from lungseg.notices import Notice
 from lungseg.planning.margins import expanded
 
 TREE = "proximal_tree"
-CENTRAL_WITHIN_MM = 20.0
+CENTRAL_WITHIN_MM = 20.0  # This is the usual zone of a central tumour in stereotactic radiotherapy.
 _TRACHEA_MM = 20.0
 # The walls measure 1 to 3 mm, and a lumen that is drawn at half of its contrast ends about where they begin.
 _WALL_MM = 2.5
-_FORK_MM, _WIDEST_RADIUS_MM = 6.0, 15.0
+_FORK_MM, _WIDEST_RADIUS_MM = 6.0, 15.0  # Centre lines part this far before their bronchi. No airway is wider.
 _BRONCHI = (*MAIN_BRONCHI.values(), INTERMEDIUS, *LOBAR_BRONCHI.values())
 NO_TREE = Notice(
     "The carina was not found, so there is no proximal bronchial tree, and no tumour is called central or peripheral.",

@@ -17,9 +17,9 @@ from lungseg.threads import side_by_side
 
 WALLS = {"right_lung": "right_chest_wall", "left_lung": "left_chest_wall"}
 THICKNESS_MM = 20.0
-_VOXEL_MM = 2.5
-_RAYS = 180
-_HALF_STERNUM_MM = 15.0
+_VOXEL_MM = 2.5  # The wall is smooth and 2 cm thick, so coarse voxels do.
+_RAYS = 180  # At the wall they lie about two voxels apart.
+_HALF_STERNUM_MM = 15.0  # The wall ends at the edge of a usual sternum.
 # The wall begins beside the spinal canal, and takes in the place where the nerves leave it.
 _BESIDE_CANAL_MM, _BEFORE_CANAL_MM = 50.0, 10.0
 # A smaller share of the largest piece is a speck beside the mediastinum or the diaphragm.

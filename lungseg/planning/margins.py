@@ -16,7 +16,7 @@ from lungseg.imaging.masks import components, dilate
 
 Barrier = Callable[[Box], np.ndarray]
 """Gives the voxels within a box of the grid at which a margin stops."""
-WIDEST_MM = 50.0
+WIDEST_MM = 50.0  # A wider margin is a typing error.
 # Half of the thinnest rib, so that no line of sight steps over one.
 _SIGHT_STEP_MM = 1.5
 

@@ -27,8 +27,8 @@ _PERCENT = re.compile(r"(?<![\d.])(\d{1,3})(?:\.\d+)?\s*%")
 _SUMMARY = re.compile(
     r"(?<![a-z])(t?-?mip|t?-?min-?ip|t?-?maxip|aip|ave|avg|average|ave-?ip|mean)(?![a-z])", re.IGNORECASE
 )
-_SPARE_SLICES = np.array([-2, 1])
-_SAME_DEPTH_MM = 0.01
+_SPARE_SLICES = np.array([-2, 1])  # Interpolation needs a slice beyond each end.
+_SAME_DEPTH_MM = 0.01  # Headers round positions by less.
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from lungseg.progress import Progress, span
 from lungseg.shape.procrustes import generalised_procrustes
 from lungseg.shape.rpca import robust_pca
 
-LIMIT_DEVIATIONS = 3.0
-_AUTOMATIC_WEIGHT = 1.8
-_SECOND_WEIGHT = 1.3
+LIMIT_DEVIATIONS = 3.0  # This is the usual limit of an active shape model.
+_AUTOMATIC_WEIGHT = 1.8  # It is above the textbook's 1, which would also take normal variation for bites.
+_SECOND_WEIGHT = 1.3  # The second pass lowers the weight at bites, so it can raise it elsewhere.
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from lungseg.progress import Progress, span
 
-_CONTINUATION = 0.9
+_CONTINUATION = 0.9  # This is the factor of Lin et al.
 
 
 def robust_pca(

@@ -25,7 +25,7 @@ from lungseg.staging.landmarks import Landmarks, find_landmarks
 NO_POINTS = np.empty((0, 3))
 _VESSELS = ("aorta", "pulmonary_artery", "vena_cava")
 ORGANS = ("heart", *_VESSELS, "oesophagus", "vertebrae")
-_APART_MM = 2.0
+_APART_MM = 2.0  # Points this far apart give distances within about a millimetre.
 _DEEPEST_PLEURA_MM = 20.0
 """A border this far inside the shape model is that of a vessel or a tumour which the lung's mask leaves out."""
 _BESIDE_MM = 10.0

@@ -23,12 +23,12 @@ STRUCTURES = (
 )  # fmt: skip
 TUBES = {"aorta": 8.0, "pulmonary_artery": 7.0, "vena_cava": 5.0, "oesophagus": 3.0}
 """Each has its least radius in millimetres. A thinner section is of a branch, or of the ragged end of a mask."""
-_TOUCHING_MM = 1.0
+_TOUCHING_MM = 1.0  # This is about a pixel, so CT shows no smaller gap.
 _BRIDGED_MM = 5.0
 """Two outlines may be this far apart where nothing lies between, since each of them is found at about 2.5 mm."""
 _LINK_MM = 4.0
 """Touching points this far apart belong to one patch, since the surfaces are sampled every 2 mm."""
-_MOST_SECTIONS, _MOST_CHORD_ENDS, _MOST_SURFACE_POINTS = 3, 400, 12000
+_MOST_SECTIONS, _MOST_CHORD_ENDS, _MOST_SURFACE_POINTS = 3, 400, 12000  # They bound the time for a large mass.
 _CROSSING_SHARE, _CROSSING_MM = 0.1, 5.0
 """So much of a lesion must lie so far into a second lobe, since the fissure is only estimated within it."""
 

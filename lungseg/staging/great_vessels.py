@@ -14,11 +14,11 @@ from lungseg.staging.tubes import Section, section_through
 
 AORTA, ARTERY = "ascending_aorta", "main_pulmonary_artery"
 DILATED_FROM_MM = {AORTA: 40.0, ARTERY: 29.0}
-_VOXEL_MM = 2.0
+_VOXEL_MM = 2.0  # These voxels only find a vessel's middle. Its wall is sought in the scan.
 _AORTA_BELOW_CARINA_MM = (10.0, 17.0, 24.0)
 """The right pulmonary artery crosses behind the aorta at about these heights."""
-_LEAST_RADIUS_MM = 7.0
-_SEARCH_MM, _STEP_MM, _LEAST_EDGE_HU = 4.0, 0.25, 35.0
+_LEAST_RADIUS_MM = 7.0  # An adult's aorta and pulmonary trunk are wider, so less is a branch.
+_SEARCH_MM, _STEP_MM, _LEAST_EDGE_HU = 4.0, 0.25, 35.0  # The search spans the anatomy's error. A weaker edge is noise.
 _LEAST_ROUNDNESS = 0.7
 """A section whose shortest diameter is a smaller share of its longest is of a fork, or of a wrong mask."""
 

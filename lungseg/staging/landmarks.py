@@ -11,10 +11,10 @@ from lungseg.imaging.grid import Grid
 from lungseg.imaging.mask_geometry import cubes_around, cubes_between
 from lungseg.imaging.masks import components, erode, largest_component
 
-_VOXEL_MM = 1.5
+_VOXEL_MM = 1.5  # The carina is a few millimetres thick, and must part the bronchi on these voxels.
 _ARCH_MM = 27.0
 """The usual diameter of the aortic arch."""
-_LEAST_BRONCHUS_VOXELS = 120
+_LEAST_BRONCHUS_VOXELS = 120  # This is 0.4 ml. A smaller part is a twig or the oesophagus, and no main bronchus.
 _NARROWEST_FORK_MM = 10.0
 """Parts of the airways that lie closer side by side are not the two main bronchi."""
 

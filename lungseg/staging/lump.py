@@ -9,10 +9,10 @@ from scipy.spatial import cKDTree
 from lungseg.staging.tubes import directions
 
 Sampler = Callable[[np.ndarray], np.ndarray]
-RAYS = directions(300)
+RAYS = directions(300)  # On a node of 2 cm they end about 2 mm apart.
 _RAY_TREE = cKDTree(RAYS)
 _NEIGHBOURS = _RAY_TREE.query(RAYS, 7)[1]
-_STEP_MM, _REACH_MM, _EDGE_MM = 0.5, 36.0, 2.5
+_STEP_MM, _REACH_MM, _EDGE_MM = 0.5, 36.0, 2.5  # The rays span a node of 7 cm, and a border blurs over 2.5 mm.
 _UNSEEN_WEIGHT = 0.3
 """A border that only the anatomy draws counts for less than one that the grey values show."""
 _ROUNDNESS = 0.02

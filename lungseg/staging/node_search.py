@@ -36,8 +36,8 @@ _DARKER_HU = (25.0, 70.0)
 """A node must be so much darker than enhanced blood, in the mediastinum and among the vessels of a hilum."""
 _CLOSED_SHARE, _THICKEST_MISTAKEN_MM = 0.86, 11.0
 """A lump that is round on all sides is no tube, whatever the anatomy takes it for. The aorta itself is thicker."""
-_LEAST_DEPTH_MM, _MOST_SEEDS = 3.0, 70
-_MOST_ELONGATION, _MOST_NAMED_SHARE = 2.6, 0.25
+_LEAST_DEPTH_MM, _MOST_SEEDS = 3.0, 70  # An enlarged node is deeper. The seeds' number bounds the time.
+_MOST_ELONGATION, _MOST_NAMED_SHARE = 2.6, 0.25  # A longer lump is a vessel, and one in a named organ is that.
 _LEAST_FITTING, _LEAST_FITTING_IN_A_MASS = 0.68, 0.5
 """Lumps with less of a round border were mostly recesses of the pericardium, or the partial volume of a vessel."""
 

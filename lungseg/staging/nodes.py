@@ -32,7 +32,8 @@ _NEVER_A_NODE = ("aorta", "heart", "vertebrae", "spinal_canal", "ribs", "liver")
 _FARTHEST_MM = 95.0
 """From the trachea or the carina, in the slice."""
 _REACH_MM, _SMOOTHING_MM, _LEAST_SEEN_SHARE = 36.0, 0.7, 0.5
-_WELL_FITTED_SHARE = 0.85
+"""The region holds a node of 7 cm, smoothed against noise. With under half its border seen, it gets a warning."""
+_WELL_FITTED_SHARE = 0.85  # A lump this near to an ellipsoid needs no second try.
 _LATTICE = np.array(list(np.ndindex(7, 7, 7))) - 3.0
 _BALL = _LATTICE[np.linalg.norm(_LATTICE, axis=1) < 3.2]
 _NOISE_FACTOR, _TOLERANCE_HU = 6.0, (20.0, 55.0)

@@ -5,11 +5,11 @@ import numpy as np
 from lungseg.staging.chest import ChestMap
 from lungseg.staging.landmarks import Landmarks
 
-_TRACHEA_RADIUS_MM = 9.0
+_TRACHEA_RADIUS_MM = 9.0  # This is a usual adult's.
 _NOTCH_ABOVE_ARCH_MM, _NOTCH_BELOW_APEX_MM = 28.0, 18.0
 """The sternal notch is not found, but placed by its usual distances. The higher place counts, since station 1 is N3."""
-_PREVASCULAR_MM = 28.0
-_LIGAMENTUM_MM = 23.0
+_PREVASCULAR_MM = 28.0  # The great vessels lie about this far in front of the trachea's middle.
+_LIGAMENTUM_MM = 23.0  # CT rarely shows the ligament that parts 4L from 5, so its usual place stands for it.
 _SUBCARINAL_MM = 38.0
 """Station 7 ends with the bronchus intermedius."""
 _HILUM_MM = {"R": (27.0, 42.0, 65.0), "L": (26.0, 47.0, 75.0)}

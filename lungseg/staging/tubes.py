@@ -7,7 +7,7 @@ import numpy as np
 
 Inside = Callable[[np.ndarray], np.ndarray]
 """Tells which points, in LPS millimetres, lie in the tube."""
-_LARGEST_RADIUS_MM = 40.0
+_LARGEST_RADIUS_MM = 40.0  # It exceeds that of nearly any aneurysm.
 _NUDGES = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 
 

@@ -24,7 +24,7 @@ ENDING = ".study.zip"
 FORMAT_VERSION = 2
 _KIND = "lungseg study"
 _DOCUMENT = "study.json"
-_MOST_BYTES_A_VOXEL, _SPARE_BYTES = 8, 64 * 2**20
+_MOST_BYTES_A_VOXEL, _SPARE_BYTES = 8, 64 * 2**20  # A file that unpacks to more could exhaust the memory.
 _FORMS, _LISTS = (
     ("patient", "reading", "lobe_prompt", "margins"),
     ("own_segments", "edits", "dismissed", "matches", "lymph_nodes", "dismissed_nodes", "answers"),

@@ -37,12 +37,12 @@ _MATCHED_MM = 24.0
 """So much lung around a tumour is matched with it."""
 _ROOM_MM = 12.0
 """The motion is kept this far around a tumour, so that its outline can be corrected without the phases."""
-_LEAST_CONTRAST_HU = (25.0, 12.0)
+_LEAST_CONTRAST_HU = (25.0, 12.0)  # One for each scale. The coarser has less noise.
 _STAGES = (Stage(1, 3, 100, 6), Stage(0, 4, 30, 8))
-_MOST_POINTS = 2000
+_MOST_POINTS = 2000  # So many give a steady mean, whatever the tumour's size.
 _LEAST_LEVEL = 0.3
 """A mask that keeps its volume only below this level is leaving the scan."""
-_STILL_MM = 0.05
+_STILL_MM = 0.05  # Even a fixed tumour's surroundings move more, so the phases are copies.
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,10 +21,10 @@ from lungseg.notices import OPERATOR, Notice
 from lungseg.study.state import OwnSegment
 from lungseg.study.study import Study
 
-_LEAST_LUNG_ML = 150.0
-_LARGEST_UNNAMED_LESION_ML = 600.0
-_MOST_LESIONS = 200
-_SAME_SHARE = 0.98
+_LEAST_LUNG_ML = 150.0  # A smaller aerated mask may be a ground-glass lesion.
+_LARGEST_UNNAMED_LESION_ML = 600.0  # A larger mask without a name is likelier an organ.
+_MOST_LESIONS = 200  # More pieces are the noise of a threshold, and would take minutes.
+_SAME_SHARE = 0.98  # Two copies of a contour differ by less after rasterising.
 
 
 def add_masks(study: Study, labels: Labels) -> tuple[str, ...]:

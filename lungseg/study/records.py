@@ -19,7 +19,7 @@ from lungseg.imaging.grid import Grid, Point
 from lungseg.nodules.methods.mixture import HistogramFit
 from lungseg.notices import Notice
 
-_LARGEST_INLINE_ARRAY = 64
+_LARGEST_INLINE_ARRAY = 64  # Points and matrices then stay readable in the JSON.
 
 
 def to_json(value: Any, arrays: MutableMapping[str, np.ndarray] | None = None) -> Any:

@@ -18,10 +18,10 @@ from lungseg.imaging.masks import closed, components, dilate, erode
 from lungseg.imaging.resample import blur, halve, resample
 from lungseg.imaging.working_grid import to_working_grid
 
-FINEST_VOXEL_MM = 2.0
-_ADULT_LUNGS_MM = 300.0
-_ROOM_AIR_HU, _LEAST_LUNG_VOXELS = -950.0, 1000
-_MARGIN_VOXELS = 10
+FINEST_VOXEL_MM = 2.0  # The vessels that guide the registration still show at this size.
+_ADULT_LUNGS_MM = 300.0  # This is the height of a usual adult's lungs.
+_ROOM_AIR_HU, _LEAST_LUNG_VOXELS = -950.0, 1000  # Lung is mostly brighter, and under 8 ml of it cannot be registered.
+_MARGIN_VOXELS = 10  # The margin holds the chest wall, also at the coarsest scale.
 _WALL_HEIGHT = 2.0
 """The step at the lungs' wall, in units of the vessels' local contrast."""
 _LEAST_CONTRAST_HU = (25.0, 12.0, 6.0)

@@ -17,7 +17,7 @@ from lungseg.imaging.working_grid import covered_box
 from lungseg.nodules.result import NoduleResult
 from lungseg.study.registration import Registration
 
-_MOST_POINTS = 2000
+_MOST_POINTS = 2000  # So many give a steady mean, whatever the lesion's size.
 _VOXELS_ACROSS = 16
 """A large lesion is read on cubes of a sixteenth of its size, so that its cost does not grow with it."""
 _RIM_VOXELS, _REACH_VOXELS, _SHELL_VOXELS = 2, 4, 4
@@ -26,7 +26,7 @@ _TYPICAL_CONTRAST_HU, _OUTLIER_HU, _RIDGE = 100.0, 50.0, 3e5
 """The fit in the shell is robust and damped, because a shell without vessels cannot tell a shift or a blur."""
 _NEW_TISSUE_HU = 250.0
 """A voxel that has gained more is the lesion's growth, which the fit must not explain away."""
-_BLUR_VOXELS = 0.8
+_BLUR_VOXELS = 0.8  # It hides most of the difference between two kernels.
 
 
 def points_of(lesion: NoduleResult) -> np.ndarray:

@@ -17,11 +17,11 @@ from lungseg.xray.layout import FINEST, Layout
 # Steps are shares of the chest's size.
 STEP = 0.0055
 REACH = 14
-PROFILE_STEPS = (0.022, 0.011, 0.0055)
+PROFILE_STEPS = (0.022, 0.011, 0.0055)  # They are shares of the chest's size, from coarse to fine.
 PROFILE_HALF_LENGTH = 5
 # Three patches, each with its stride and half length across the border and its columns along it, in steps.
 _PATCHES = ((1, 5, (-3, -1, 1, 3)), (3, 5, (-10, -5, 0, 5, 10)), (8, 3, (-16, 0, 16)))
-_LANDMARKS_PER_EXAMPLE = 160
+_LANDMARKS_PER_EXAMPLE = 160  # Neighbours look alike, so some of them teach as much as all.
 _INPUTS = ("border patches",)
 
 

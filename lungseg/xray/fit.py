@@ -34,19 +34,20 @@ _ANCHORS = {
 }
 # In steps along the normal.
 _PROFILE_REACH = 2
-_NEAR = 2.5
-_SEARCH_PRIOR, _SEARCH_SMOOTHNESS = 8.0, 3.0
+_NEAR = 2.5  # A border within so many steps of the outline counts as seen.
+_SEARCH_PRIOR, _SEARCH_SMOOTHNESS = 8.0, 3.0  # In steps: how far a landmark strays, and how far from its neighbour.
 _REFINE_REACH, _REFINE_PRIOR, _REFINE_SMOOTHNESS = 8, 5.0, 1.5
+"""The last step is tighter, as it has no shape to hold it."""
 # In percent of the chest's width. Grey profiles err more than the learned score, so they are held more loosely.
 _INWARD_LIMIT = {"learned": 6.0, "profiles": 20.0}
-_OUTWARD_LIMIT = 3.0
+_OUTWARD_LIMIT = 3.0  # A landmark that would move out by more, in per cent of the chest, has found a rib.
 _NOISE = {"learned": 1.0, "profiles": 4.0}
-_PIN_RADIUS = 24.0
+_PIN_RADIUS = 24.0  # A pin moves about a quarter of the chest's size along its outline.
 _SLIDING = {"learned": 0.02, "profiles": 0.2}
-_PIN_STEPS, _PIN_WEIGHT, _RESTING_WEIGHT = 2, 30.0, 0.3
-_FLOOR_LOGIT, _NO_BORDER_LOGIT = -4.0, 0.0
-_ABNORMAL_WEIGHT = 0.3
-_NEIGHBOURS_HEARD = 10
+_PIN_STEPS, _PIN_WEIGHT, _RESTING_WEIGHT = 2, 30.0, 0.3  # A pin must outweigh all the landmarks around it.
+_FLOOR_LOGIT, _NO_BORDER_LOGIT = -4.0, 0.0  # The floor keeps a hidden border from pushing a landmark away.
+_ABNORMAL_WEIGHT = 0.3  # A landmark with less weight is drawn as estimated.
+_NEIGHBOURS_HEARD = 10  # Farther landmarks say little about this one's shift.
 
 
 @dataclass(frozen=True)

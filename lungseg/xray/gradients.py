@@ -7,7 +7,7 @@ import numpy as np
 DIRECTIONS = 8
 _ANGLES = np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS
 _AXES = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).astype(np.float32)
-_HALF_BIN = np.float32(0.6)
+_HALF_BIN = np.float32(0.6)  # An edge then counts in its own direction and the two next to it.
 
 
 def edge_histograms(view: np.ndarray, cells: int) -> np.ndarray:

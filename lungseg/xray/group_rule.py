@@ -6,10 +6,10 @@ from lungseg.xray.layout import DIAPHRAGM, HEART_OUTLINE, LEFT_OUTLINE, RIGHT_OU
 from lungseg.xray.settings import GROUPS
 
 NORMAL, RAISED_DIAPHRAGM, ENLARGED_HEART = range(len(GROUPS))
-LARGEST_NORMAL_RATIO = 0.5
+LARGEST_NORMAL_RATIO = 0.5  # This is the usual limit on a posteroanterior film.
 # As shares of the chest's width. The left dome normally lies a little lower than the right.
 _LEAST_LUNG_HEIGHT = 0.52
-_LEFT_MINUS_RIGHT_HEIGHT = (-0.08, 0.15)
+_LEFT_MINUS_RIGHT_HEIGHT = (-0.08, 0.15)  # The left dome normally lies a little lower.
 
 
 def group_by_rule(points: np.ndarray, layout: Layout) -> int:

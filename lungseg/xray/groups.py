@@ -17,10 +17,10 @@ from lungseg.xray.group_rule import group_by_rule
 from lungseg.xray.layout import LEFT_OUTLINE, RIGHT_OUTLINE, STANDARD
 from lungseg.xray.settings import GROUPS, PRIMARY_ROUTES
 
-LEAST_GROUP_CASES = 5
-_MASK_SIDE = 64
+LEAST_GROUP_CASES = 5  # Fewer give no modes, so such a group learns from all cases.
+_MASK_SIDE = 64  # The groups differ in gross shape, so small pictures do.
 _PICTURE_SIDE = 16
-_CHEST_SHARE_OF_VIEW = 0.8
+_CHEST_SHARE_OF_VIEW = 0.8  # The rest is room for a chest that differs from the mean.
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from lungseg.imaging.masks import components, fill_holes, largest_component
 from lungseg.xray.layout import FINEST, HEART_OUTLINE, LEFT_OUTLINE, MEDIASTINUM, RIGHT_OUTLINE
 
 _HEART_LABEL = 3
-_LEAST_LUNG_SHARE = 0.15
-_LEAST_LUNG_PIXELS = 100
-_TRACE_POINTS = 600
+_LEAST_LUNG_SHARE = 0.15  # A smaller piece is a stray mark and no lung.
+_LEAST_LUNG_PIXELS = 100  # A smaller one has fewer border pixels than landmarks.
+_TRACE_POINTS = 600  # They are several times as many as the finest layout's.
 # A major point is the outline's farthest point in a direction: (towards the patient's left, towards the feet).
 _APEX = (0.0, -1.0)
 _LOWER_MAJOR_POINTS = {
@@ -18,8 +18,8 @@ _LOWER_MAJOR_POINTS = {
     LEFT_OUTLINE: ((0.8, 1.0), (-1.0, 0.9)),
     HEART_OUTLINE: ((-1.0, 0.8), (1.0, 0.6)),
 }
-_LEAST_ARC_SHARE = 0.02
-_BASE_SHARE = 0.3
+_LEAST_ARC_SHARE = 0.02  # It keeps two major points from falling together.
+_BASE_SHARE = 0.3  # The cardiophrenic angle is sought in this lower part of a lung.
 
 
 def landmarks_of_mask(labels: np.ndarray) -> np.ndarray:

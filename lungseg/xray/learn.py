@@ -16,9 +16,9 @@ from lungseg.xray.learn_locator import learn_locator
 from lungseg.xray.model import UNGROUPED, Appearance, GroupModel, XrayModel, group_key
 from lungseg.xray.settings import GROUPS, PRIMARY_ROUTES, XrayTrainingSettings
 
-_CHEST_UNITS = 100
-_MOST_SHAPES = 1000
-_MOST_CASES_FOR_GROUPER = 800
+_CHEST_UNITS = 100  # The shapes' lengths are then per cent of the chest's size.
+_MOST_SHAPES = 1000  # More copies add time and no new modes.
+_MOST_CASES_FOR_GROUPER = 800  # The time of its SVM grows with the square of their number.
 
 
 def learn_appearance(examples: Sequence[Example], progress: Progress | None = None) -> Appearance:

@@ -26,12 +26,12 @@ PLAN: Plan = (
     ((128, 32, True), 0.1),
     ((160, 44, True), 0.2),
 )
-_RANK = 48
+_RANK = 48  # So many directions hold nearly all of a move, and keep the file small.
 _FOLDS = 4
-_STARTS_PER_EXAMPLE = 2
-_CHEST_SHARE_OF_VIEW = 0.74
-_GOOD_ERROR, _BAD_ERROR = 0.045, 0.07
-_MOST_JUDGED_EXAMPLES = 2000
+_STARTS_PER_EXAMPLE = 2  # Each film is met from more than one wrong place.
+_CHEST_SHARE_OF_VIEW = 0.74  # The rest shows the wall and the neck, and leaves room for a poor start.
+_GOOD_ERROR, _BAD_ERROR = 0.045, 0.07  # Fits between these are neither, and would blur the judge's border.
+_MOST_JUDGED_EXAMPLES = 2000  # It bounds the time of training.
 
 
 def learn_locator(examples: Sequence[Example], progress: Progress | None = None, plan: Plan = PLAN) -> Locator:

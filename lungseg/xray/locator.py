@@ -15,13 +15,13 @@ from lungseg.modelfile import Arrays, prefixed
 from lungseg.xray.film import Film
 from lungseg.xray.gradients import DIRECTIONS, edge_histograms
 
-COARSE_STAGES = 3
-CONVINCING_LOGIT = 3.0
-JUDGE_VIEW = (64, 12)
-_CHEST_SHARES = (0.85, 0.64, 0.48, 0.36)
-_START_SPACING = 0.24
-_KEPT_STARTS = 3
-_AGREEMENT = 0.08
+COARSE_STAGES = 3  # They run from every start, and the others only from the best.
+CONVINCING_LOGIT = 3.0  # This is a probability of 95%.
+JUDGE_VIEW = (64, 12)  # These are the pixels and the cells along a side.
+_CHEST_SHARES = (0.85, 0.64, 0.48, 0.36)  # Each is a quarter smaller, which the first stage can bridge.
+_START_SPACING = 0.24  # The first stage also bridges about this share of a chest.
+_KEPT_STARTS = 3  # The mean of a few that agree is steadier than the best alone.
+_AGREEMENT = 0.08  # A start that ends farther away, as a share of the chest, has found something else.
 _AROUND_LANDMARK = 1.6 * (np.array(list(np.ndindex(3, 3))) - 1)
 _JUDGE_INPUTS = ("placement features",)
 

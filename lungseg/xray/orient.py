@@ -13,9 +13,9 @@ from lungseg.xray.locator import CONVINCING_LOGIT, Estimate, Locator
 from lungseg.xray.prepare import Plane
 from lungseg.xray.tomogram import VIEW_SIDE, has_sharp_chest, has_sharp_lungs
 
-_MIRRORED_LOGIT = 3.5
-_LEAST_GAIN_LOGIT = 3.0
-_SHARP_FILM_LOGIT = 4.0
+_MIRRORED_LOGIT = 3.5  # Mirrored films are rare, so the judge must be sure.
+_LEAST_GAIN_LOGIT = 3.0  # Of seven other readings, one may do a little better by chance.
+_SHARP_FILM_LOGIT = 4.0  # A surer chest is a radiograph, even if its lungs end sharply.
 # Patients lean by up to about this angle on a film that is straight.
 _LEAST_TILT_DEGREES, _NAMED_TILT_DEGREES = 6.0, 10.0
 _CT_SLICE = "This looks like a slice of a CT, not a radiograph. Give the whole series to 'lungseg lungs'."

@@ -9,12 +9,12 @@ from PIL import Image
 from lungseg.errors import InputError
 from lungseg.xray.film import stretched
 
-FILM_SIDE = 512
-_LEAST_SIDE = 48
-_MOST_ELONGATION = 4
-_BORDER_CONTRAST = 0.03
+FILM_SIDE = 512  # The training films have this size.
+_LEAST_SIDE = 48  # A smaller picture is an icon.
+_MOST_ELONGATION = 4  # No film of a chest is so narrow.
+_BORDER_CONTRAST = 0.03  # A row that varies less is a blank margin.
 _AIR_AND_TISSUE_HU = ((-1050, -750), (-150, 150))
-_LEAST_CT_SHARE = 0.15
+_LEAST_CT_SHARE = 0.15  # A CT slice has at least this share in each of those ranges.
 _LEFT_LPS = np.array([1.0, 0.0, 0.0])
 # Pictures lie in the axial plane with the feet towards posterior, and true projections in the coronal plane.
 _DOWN_LPS = np.array([0.0, 1.0, -1.0])

@@ -22,11 +22,11 @@ from lungseg.xray.result import Pins, XrayResult
 from lungseg.xray.settings import GROUPS, XraySettings, reported_group
 from lungseg.xray.sizes import measure_masks
 
-_NO_CHEST_LOGIT, _DOUBTFUL_LOGIT = -1.0, 1.0
-_NO_CHEST_ABNORMAL_SHARE, _DOUBTFUL_ABNORMAL_SHARE = 0.22, 0.25
+_NO_CHEST_LOGIT, _DOUBTFUL_LOGIT = -1.0, 1.0  # A diseased chest can score low, so neither refuses by itself.
+_NO_CHEST_ABNORMAL_SHARE, _DOUBTFUL_ABNORMAL_SHARE = 0.22, 0.25  # A normal lung hides less of its border.
 _NO_CHEST = "No chest was found. Choose a frontal radiograph that shows both lungs."
-_CUT_OFF_SHARE = 0.015
-_CHEST_WIDTHS_MM = (50, 500)
+_CUT_OFF_SHARE = 0.015  # An outline may pass the edge by this share through its own error.
+_CHEST_WIDTHS_MM = (50, 500)  # They span a newborn to a large adult. Outside them, the pixel size is wrong.
 
 
 def segment_xray(

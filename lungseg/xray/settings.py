@@ -14,8 +14,8 @@ PRIMARY_ROUTES = ("manual", "dice", "correlation")
 ROUTES = ("none", *PRIMARY_ROUTES, *(f"svm-{route}" for route in PRIMARY_ROUTES))
 STARTS = ("outline", "best", "apex", "inner-wall", "outer-wall", "inner-base", "outer-base")
 SCORES = ("learned", "profiles")
-POINTS = (21, 50, 95)
-MOST_ITERATIONS = 500
+POINTS = (21, 50, 95)  # These are the paper's three numbers of landmarks for a lung.
+MOST_ITERATIONS = 500  # The search comes to rest long before.
 _ITERATIONS = {"learned": 3, "profiles": 50}
 
 

@@ -6,10 +6,10 @@ from scipy import ndimage
 
 from lungseg.imaging.masks import components, dilate, erode, fill_holes
 
-_SIDE = 160
-_DARK_LEVELS = (0.1, 0.25, 0.45)
-_LEAST_LUNG_SHARE = 0.015
-_LEAST_STEP = 0.22
+_SIDE = 160  # At this size a slice's pleura is a step, and noise is gone.
+_DARK_LEVELS = (0.1, 0.25, 0.45)  # The picture's window is unknown, so several are tried.
+_LEAST_LUNG_SHARE = 0.015  # Smaller dark pieces are gas or letters.
+_LEAST_STEP = 0.22  # The border of a lung on a radiograph is mostly fainter.
 VIEW_SIDE, _MARGIN = 128, 12
 """In pixels. The margin may hold the skin, which is a sharp edge on a radiograph too."""
 _LEAST_SHARE_OF_VIEW = 0.03

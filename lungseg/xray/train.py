@@ -21,11 +21,11 @@ from lungseg.xray.model import XrayModel, shipped_model
 from lungseg.xray.prepare import Plane, working_plane
 from lungseg.xray.settings import XrayTrainingSettings
 
-LEAST_FILMS_FOR_APPEARANCE = 50
-_EXAMPLES_FOR_APPEARANCE = 3200
-_COPIES_FOR_SHAPES = 8
-_MASK_SIDE = 768
-_HEART_GUESS_NOISE = 2.0
+LEAST_FILMS_FOR_APPEARANCE = 50  # Fewer would teach the look of single patients.
+_EXAMPLES_FOR_APPEARANCE = 3200  # Varied copies fill the films up to this number, whatever the cohort's size.
+_COPIES_FOR_SHAPES = 8  # They give a few masks enough modes.
+_MASK_SIDE = 768  # It is finer than the film, so that the landmarks lose nothing.
+_HEART_GUESS_NOISE = 2.0  # This error of the lungs' landmarks keeps the guessed heart near the mean.
 
 
 def train_xray_model(

@@ -11,11 +11,11 @@ from scipy.special import expit
 from lungseg.xray.film import Film, cell_centres, stretched
 from lungseg.xray.layout import DIAPHRAGM, FINEST, HEART_OUTLINE, LEFT_OUTLINE, RIGHT_OUTLINE
 
-_ASPECTS = (0.68, 1.3)
-_MOST_TILT_DEGREES = 8.0
-_HEART_SHARES = (0.33, 0.72)
-_CHEST_PIXELS = 210
-_MESH_SIDE = 48
+_ASPECTS = (0.68, 1.3)  # They span a long, narrow chest to a broad one in shallow inspiration.
+_MOST_TILT_DEGREES = 8.0  # Patients rarely stand more askew.
+_HEART_SHARES = (0.33, 0.72)  # They span a small heart to a much enlarged one.
+_CHEST_PIXELS = 210  # The copies are kept small, so that thousands fit in memory.
+_MESH_SIDE = 48  # The warp is smooth, so it is computed sparsely and interpolated.
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ class Round(NamedTuple):
 
 
 ROUNDS = (Round(1200, 0.006, 0.2, None), Round(1500, 0.004, 0.35, 1.0), Round(3000, 0.003, 0.35, 0.0))
+"""Each round trusts the last network more, and shows more real airways."""
 _DRAWINGS = 120
 _PROVENANCE = {
     "cases": TRAINING_SCANS,

@@ -17,7 +17,7 @@ THIN_SLICE_MM = 1.5
 # A narrow airway has few voxels for its length, so each of them counts more.
 _NARROW_WEIGHT = 4.0
 _NOISES_HU = (20.0,)
-_LEAST_RADIUS_SLICES, _BRIGHTEST_LUMEN_HU = 0.42, -420
+_LEAST_RADIUS_SLICES, _BRIGHTEST_LUMEN_HU = 0.42, -420  # A narrower or brighter lumen cannot be seen.
 
 
 class LabelledScan(NamedTuple):

@@ -23,7 +23,7 @@ TRAINING_SCANS = (
 _WIDEST_MISSED_MM = 3
 # No airway can be seen this near the pleura, so all that is dark there is lung.
 _RIND_MM = 14
-_BEYOND_TREE_MM = 10
+_BEYOND_TREE_MM = 10  # An airway that the teacher missed mostly continues one that it found.
 
 
 def labelled(image: sitk.Image, lungs: LungResult, teacher: UNet | None, caution: float = 0.0) -> LabelledScan:

@@ -5,8 +5,8 @@ import numpy as np
 from lungseg.imaging.masks import connected_to, dilate
 
 _LEVELS_HU = range(-1000, -599, 10)
-_MOST_STEP_VOXELS = 6000
-_LEAST_TREE_VOXELS = 15000
+_MOST_STEP_VOXELS = 6000  # A gain of 6 ml in one step is a leak.
+_LEAST_TREE_VOXELS = 15000  # The trachea alone holds about 15 ml.
 
 
 def grow_region(hu: np.ndarray, seeds: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ SIDE_MM = 48
 _FINE_MM = 0.5
 # No scanner shows a narrower lumen, so the network is neither asked for it nor blamed for finding it.
 _LEAST_SEEN_RADIUS_MM = 0.5
-_LEAST_LABEL_RADIUS_MM = 0.95
+_LEAST_LABEL_RADIUS_MM = 0.95  # A thinner label would fall apart on voxels of 1 mm.
 
 
 class Drawing(NamedTuple):

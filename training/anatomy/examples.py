@@ -33,12 +33,12 @@ BACKGROUNDS = {
     "clear": 0.38, "collapse": 0.11, "opaque side": 0.14, "consolidation": 0.03, "pneumonia": 0.02, "ards": 0.02,
     "effusion": 0.22, "pneumothorax": 0.08,
 }  # fmt: skip
-_REAL_CANCERS, _PAINTED_MASSES = 0.3, 0.2
+_REAL_CANCERS, _PAINTED_MASSES = 0.3, 0.2  # Half of the chests get no mass.
 _NODES = (0.2, 0.05, 0.1, 0.15, 0.2, 0.15, 0.15)
 """The share of the chests with no enlarged node, with one, and so on."""
 _REFITTED_FROM = 0.05
 """The shape model follows lungs that have lost this share to fluid or air, so the coordinates must do so too."""
-_RIM_HU = -600
+_RIM_HU = -600  # Clinicians draw a tumour out to about this level.
 _OFFSET_HU = 9
 """It is small, since only some 25 HU tell fluid from airless lung."""
 _SAC_BIT = 128

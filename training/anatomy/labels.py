@@ -11,7 +11,7 @@ from scipy.special import softmax
 from skimage.morphology import convex_hull_image
 
 from lungseg.anatomy.network import CLASSES, SAC
-from lungseg.imaging.hounsfield import CALCIUM_HU, SOLID_HU
+from lungseg.imaging.hounsfield import BRIGHTEST_FAT_HU, CALCIUM_HU, SOLID_HU
 from lungseg.imaging.masks import closed, components, connected_to, dilate, erode, fill_holes, largest_component
 from lungseg.imaging.resample import blur
 from training.anatomy.corrections import Correction
@@ -38,8 +38,8 @@ _ATLAS_NUMBERS = {
     "spleen": (1,),
 }  # fmt: skip
 _IN_ONE_PIECE = ("chambers", "aorta", "oesophagus", "airway", "spinal_canal", "liver", "spleen")
-_LEAST_PROBABILITY = 0.55
-_FAT_HU, _GAS_HU = -30, -150
+_LEAST_PROBABILITY = 0.55  # A less sure voxel gets a partial label, so that the teacher's doubts do not harden.
+_GAS_HU = -150  # Fat is brighter.
 _OESOPHAGUS_VOXELS = 30
 """The most in one slice, which is 190 mm². The four training references have medians of 94 to 162 mm², and the
 network's wider outlines take in the azygos vein and lymph nodes."""
@@ -66,7 +66,7 @@ def network_labels(logits: np.ndarray, hu: np.ndarray) -> np.ndarray:
         parts, sizes = components(dilate(own := labels == LABELS[name]))
         is_doubtful |= own & (sizes < 0.2 * sizes.max()).take(parts)
     labels[is_doubtful] = LABELS["no_mass"]
-    labels[is_any(labels, "liver", "spleen") & (blur(hu, 0.7) < _FAT_HU) & (hu > _GAS_HU)] = LABELS["no_mass"]
+    labels[is_any(labels, "liver", "spleen") & (blur(hu, 0.7) < BRIGHTEST_FAT_HU) & (hu > _GAS_HU)] = LABELS["no_mass"]
     _trim_liver(labels, hu)
     if hu.max() < CALCIUM_HU:  # The scan comes from 8-bit pictures, in which bone hardly stands out.
         labels[(labels == LABELS["other"]) & (hu > 0.8 * hu.max())] = LABELS["maybe_bone"]
@@ -134,7 +134,7 @@ def divide_heart(labels: np.ndarray, hu: np.ndarray, top: int) -> np.ndarray:
     for height in range(top - 8, top + 1):  # The sac narrows more slowly than the ventricles, over the coronary fat.
         hull[height] |= erode(hull[height - 1]) if height % 3 == 0 else hull[height - 1]
     hull[top + 1 :] = hull[top]
-    sac = blur(hull, 1.5) > np.where(hu < _FAT_HU, 0.15, 0.3)
+    sac = blur(hull, 1.5) > np.where(hu < BRIGHTEST_FAT_HU, 0.15, 0.3)
     beside = is_any(labels, "lung", "lung_or_mass", "mass", "oesophagus", "airway", *BONES)
     beside |= (labels == LABELS["aorta"]) & ~dilate(root) | is_any(labels, "liver", "spleen") & ~hull
     sac = fill_holes(largest_component(sac & ~beside & (hu > SOLID_HU) & (z <= top)), by_slice=True)
@@ -151,16 +151,15 @@ def divide_heart(labels: np.ndarray, hu: np.ndarray, top: int) -> np.ndarray:
     left = blood & (x > root_x + np.where(z > top, 10, 4)) & (z >= top - 4) & (z <= top + 2) & (y < root_y + 18)
     labels[left] = LABELS["chambers_or_artery"]  # The left auricle lies behind the trunk.
     labels[left & (y < root_y + 4) & (z > top - 3)] = LABELS["pulmonary_artery"]
-    labels[is_any(labels, "pulmonary_artery", "pulmonary_veins") & (hu < _FAT_HU) & erode(hu > _GAS_HU)] = LABELS[
-        "other"
-    ]
+    is_fat = (hu < BRIGHTEST_FAT_HU) & erode(hu > _GAS_HU)
+    labels[is_any(labels, "pulmonary_artery", "pulmonary_veins") & is_fat] = LABELS["other"]
     return sac
 
 
 def narrow_oesophagus(labels: np.ndarray, hu: np.ndarray, paths: Sequence[Correction]) -> None:
     """Keep in each slice the tissue and gas nearest to the middle of the oesophagus, or to a path through it."""
     found = fill_holes(closed(labels == LABELS["oesophagus"]), by_slice=True)
-    tissue = found & ((hu > _FAT_HU) | (hu < _GAS_HU))
+    tissue = found & ((hu > BRIGHTEST_FAT_HU) | (hu < _GAS_HU))
     _, y, x = np.ogrid[*map(slice, labels.shape)]
     sums = [ndimage.gaussian_filter1d((tissue * axis).sum(axis=(1, 2)).astype(float), 2) for axis in (1, y, x)]
     middles = np.stack(sums[1:], axis=1) / np.maximum(sums[0], 1e-6)[:, None]
@@ -177,11 +176,11 @@ def narrow_oesophagus(labels: np.ndarray, hu: np.ndarray, paths: Sequence[Correc
     kept = fill_holes(kept | (blur(kept, 0.8) > 0.4), by_slice=True) & (found | tissue)
     was_oesophagus = labels == LABELS["oesophagus"]
     labels[was_oesophagus] = LABELS["other"]
-    labels[was_oesophagus & dilate(kept) & (hu > _FAT_HU)] = LABELS["maybe_oesophagus"]
+    labels[was_oesophagus & dilate(kept) & (hu > BRIGHTEST_FAT_HU)] = LABELS["maybe_oesophagus"]
     labels[kept] = LABELS["oesophagus"]
     end = np.flatnonzero(kept.any(axis=(1, 2)))[-1] - 4  # The network loses it too early in the neck.
     neck = labels[end:]
-    neck[dilate(kept[end], 2) & (neck == LABELS["other"]) & (hu[end:] > _FAT_HU)] = LABELS["maybe_oesophagus"]
+    neck[dilate(kept[end], 2) & (neck == LABELS["other"]) & (hu[end:] > BRIGHTEST_FAT_HU)] = LABELS["maybe_oesophagus"]
 
 
 def smooth_oesophagus(labels: np.ndarray, hu: np.ndarray) -> None:
@@ -189,7 +188,7 @@ def smooth_oesophagus(labels: np.ndarray, hu: np.ndarray) -> None:
     was = labels == LABELS["oesophagus"]
     share = ndimage.gaussian_filter(was.astype(np.float32), (1.5, 1, 1))
     is_free = is_any(labels, "other", "no_mass", "maybe_oesophagus") & (hu > -400)
-    is_fat = (hu < _FAT_HU) & ~dilate(was & (hu < _GAS_HU))
+    is_fat = (hu < BRIGHTEST_FAT_HU) & ~dilate(was & (hu < _GAS_HU))
     tube = (was | is_free) & (share > np.where(is_fat, 0.5, 0.36))
     if (drawn := tube.any(axis=(1, 2), keepdims=True)).any():
         labels[was] = LABELS["maybe_oesophagus"]

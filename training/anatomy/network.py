@@ -19,9 +19,9 @@ from training.feed import Feed
 from training.unet import Checkpoint, TorchUNet, Trainer, fastest_precision
 
 SHAPES = ((48, 48, 48), (48, 48, 64), (48, 48, 48), (48, 48, 48), (48, 80, 80))
-_KEPT_CHESTS, _STEPS_A_CHEST = 60, 2
-_SCORED_VOXELS = 50_000
-_LEAST_SEEN_SHARE = 0.3
+_KEPT_CHESTS, _STEPS_A_CHEST = 60, 2  # Painting costs about as much as a step, so each chest is used again.
+_SCORED_VOXELS = 50_000  # The loss at every voxel would cost more than the network.
+_LEAST_SEEN_SHARE = 0.3  # A crop that lies mostly beyond the scan is not worth a step.
 _ALLOWED = torch.tensor([[name in names for name in CLASSES] for names in (*zip(CLASSES), *PARTIAL.values())])
 """For each label, the classes that it allows."""
 _NODE_WEIGHT = 6.0

@@ -42,9 +42,9 @@ Labels = Mapping[str, Mapping[str, Fissure]]
 Value = TypeVar("Value")
 
 _FIRST_STEPS, _SECOND_STEPS = 800, 2800
-_SEEN_BY_FILTERS, _SEEN_BY_NETWORK = 0.42, 0.65
+_SEEN_BY_FILTERS, _SEEN_BY_NETWORK = 0.42, 0.65  # The network sees more, so more is asked of it.
 _LABELLED_FROM = 4.0
-_THICKER_SLICES_MM = (2.5, 5.0, 7.0)
+_THICKER_SLICES_MM = (2.5, 5.0, 7.0)  # Labels from thin slices then teach these too.
 # On sagittal overlays, the filters' surfaces in this distorted lung do not follow its fissures.
 _MISLABELLED = {("LIDC-IDRI-0003", RIGHT_OBLIQUE)}
 _SCAN_WEIGHT = 5.0

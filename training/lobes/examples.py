@@ -15,8 +15,8 @@ from lungseg.imaging.masks import dilate
 from lungseg.imaging.resample import resample
 
 NODES, LAYERS = (28, 24), 56
-_TARGET_WIDTH_MM = 1.5
-_UNSURE_WITHIN_MM = 14.0
+_TARGET_WIDTH_MM = 1.5  # It allows for the error of the labels.
+_UNSURE_WITHIN_MM = 14.0  # Where a fissure was not seen, it may lie this far from its label.
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,9 +22,9 @@ from lungseg.imaging.masks import dilate, largest_component
 Case = dict[str, np.ndarray]
 """One patient's points on each fissure, in the mean lung."""
 
-_POINTS_OF_A_MASK = 150
+_POINTS_OF_A_MASK = 150  # The atlas has about as many for a patient, so all count alike.
 _MARGIN_MM = 12.0
-_STRAY_MM = 70.0
+_STRAY_MM = 70.0  # A point farther from the plane is mislabelled.
 _POINT_ERROR_MM = 1.5
 _TYPICAL_HEIGHT_MM = 12.0
 _LONGEST_HALF_WAVE_MM = 220.0

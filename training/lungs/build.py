@@ -36,7 +36,7 @@ from training.painting.shapes import tumour_shapes
 from training.scans import training_scans
 
 _PHANTOM_DONORS = 2
-_SPARE_SECONDS = 12
+_SPARE_SECONDS = 12  # They leave time to write the last checkpoint.
 _SCANS = dict.fromkeys(("LIDC-IDRI", "QIN LUNG CT", "Anti-PD-1_Lung", "LCTSC", "LungCT-Diagnosis"), "CC BY 3.0") | {
     "Pancreatic-CT-CBCT-SEG": "CC BY 4.0"
 }

@@ -19,7 +19,7 @@ from training.scans import csv_rows
 FOLDS = 3
 HELD_OUT_FOLD = 0
 """The LIDC patients that the prompt network never sees."""
-LEAST_READERS = 3
+LEAST_READERS = 3  # This is LUNA16's rule for a nodule.
 
 
 @dataclass(frozen=True, eq=False)

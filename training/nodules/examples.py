@@ -24,7 +24,7 @@ _DRAWN = 0.2
 """The share of lesions that are marked with a diameter instead of a click."""
 _TURNED = 0.3
 """The share of thin-slice views whose slices are made to run another way, so that no axis is known to end early."""
-_TWINNED = 0.05
+_TWINNED = 0.05  # A few such examples teach the network to leave a neighbour out.
 _MOST_POINTS, _NEAREST_POINTS = 300, 30
 _BALL = np.array(sorted(np.ndindex(9, 9, 9), key=lambda index: math.dist(index, (4, 4, 4)))[:_MOST_POINTS]) * 2.0 - 8
 """Points that fill the place of a lesion in its view, the most central first, in units of the scale."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lungseg.guidelines.nodule import LARGEST_NODULE_MM
 from lungseg.imaging.hounsfield import AERATED_HU, SOFT_TISSUE_HU
 from lungseg.imaging.masks import closed, dilate, erode, fill_holes, largest_component
 from lungseg.imaging.resample import blur
@@ -24,8 +25,7 @@ from training.painting.shapes import Shapes, interpolated, lengths, lump, tumour
 
 _GROUND_GLASS, _PART_SOLID, _SOLID = 1, 3, 5
 """Textures, as LIDC's readers rate them."""
-_LARGEST_NODULE_RADIUS_MM = 15.0
-_LEAST_VOXELS = 40
+_LEAST_VOXELS = 40  # A smaller remnant is hidden by what it was painted into.
 
 
 class Mix(NamedTuple):
@@ -57,7 +57,7 @@ def painted_lesion(host: Host, mix: Mix, shapes: Shapes, rng: Random, zoom: floa
     if host.clearance_mm(centre_mm) < 1.25 * radius_mm + 3:
         return None
     canvas = Canvas.at(host, centre_mm, radius_mm, rng, zoom)
-    chest, offsets, radius, is_mass = canvas.chest, canvas.offsets, canvas.radius, radius_mm > _LARGEST_NODULE_RADIUS_MM
+    chest, offsets, radius, is_mass = canvas.chest, canvas.offsets, canvas.radius, 2 * radius_mm > LARGEST_NODULE_MM
     depth = (
         lump(offsets, radius, rng, is_straggling=True)
         if rng.random() < 0.28

@@ -17,7 +17,7 @@ from lungseg.nodules.tissue_map import TissueMap
 from training.nodules.data import Case
 from training.painting.scanner import shifted
 
-NOISE_HU = 20.0
+NOISE_HU = 20.0  # It is about the difference between two doses.
 ALTERATIONS = ("shift", "noise")
 
 

@@ -10,7 +10,7 @@ from lungseg.nodules.spiculation import SpiculationModel, margin_features
 from training.nodules.data import FOLDS, Case
 
 _NEUTRAL_RATING, _ODDS_A_POINT = 2.5, 2.5
-_INVERSE_PENALTY = 0.1
+_INVERSE_PENALTY = 0.1  # The penalty is strong, since few nodules are spiculated.
 
 
 def train_spiculation_model(cases: Sequence[Case]) -> SpiculationModel:

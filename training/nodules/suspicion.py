@@ -18,8 +18,8 @@ from training.nodules.rated import Outlined
 
 _NEUTRAL_RATING = 3.0
 _ODDS_A_POINT = 3.0
-_NETWORKS = 5
-_HIDDEN = 16
+_NETWORKS = 5  # Their mean is steadier than any one, on so few nodules.
+_HIDDEN = 16  # With a few hundred nodules, the network must be small and its decay strong.
 _DECAY = 0.3
 _EPOCHS = 40
 

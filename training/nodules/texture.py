@@ -26,7 +26,7 @@ _STEADINESS = 30.0
 """The weight of the variance among the readings of one nodule, beside the squared error of their mean."""
 _BALANCE = 0.8
 """At 1 the three types count alike, and at 0 each by its number."""
-_GENERATED_WEIGHT = 0.5
+_GENERATED_WEIGHT = 0.5  # The real nodules must decide where the two disagree.
 _PAINTED_A_SCAN, _PHANTOMS, _HOSTS = 60, 600, 6
 _LARGEST_PAINTED_MM = 22.0
 

@@ -26,8 +26,8 @@ from lungseg.learning.unet import UNet
 
 Flag = TypeVar("Flag", bound=IntFlag)
 _ORGAN_RADIUS = 5
-_LEAST_LUNG_VOXELS = 5000
-_MAYBE_MASS_LOG_ODDS = -3.0
+_LEAST_LUNG_VOXELS = 5000  # A part under 80 ml is gas that the teacher took for lung.
+_MAYBE_MASS_LOG_ODDS = -3.0  # From a probability of 5%, a place must not teach "no mass".
 
 
 class Mark(IntFlag):

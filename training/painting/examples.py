@@ -11,6 +11,7 @@ from training.painting.chests import Chest
 from training.painting.masses import paint_mass
 
 _CENTRAL_MASSES, _OTHER_MASSES, _FAT, _HERNIAS, _BOWEL_GAS = 0.5, (0.6, 0.3, 0.1), 0.25, 0.12, 0.1
+"""Each is far commoner here than in patients, so that the network meets it often."""
 
 
 @dataclass(frozen=True, eq=False)

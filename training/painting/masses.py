@@ -11,7 +11,7 @@ from training.painting.donors import Mark
 from training.painting.noise import Random, grain, smooth_noise
 from training.painting.shapes import Shapes, box_around, tumour_depth
 
-_LEAST_VISIBLE_SHARE = 0.25
+_LEAST_VISIBLE_SHARE = 0.25  # A mass that replaces less lung or fat hardly shows.
 _MOST_TRIES = 3
 
 

@@ -19,7 +19,7 @@ Shapes = Sequence[np.ndarray]
 """Real lesions. Each is a cube of depths that reaches ``_SHAPE_RADII`` from its centre, in units of its radius."""
 
 _SHAPE_RADII, _SHAPE_SIDE = 2.0, 40
-_REAL_SHARE = 0.4
+_REAL_SHARE = 0.4  # The real shapes are few, so most tumours are generated.
 _LEAST_NODULE_VOXELS, _LEAST_CANCER_VOXELS = 500, 150
 """Smaller outlines have too few voxels to be enlarged."""
 

@@ -16,7 +16,7 @@ from lungseg.imaging.hounsfield import AIR_HU
 from training.painting.donors import Mark
 from training.painting.examples import Example
 
-_KNOT_STEP = 4
+_KNOT_STEP = 4  # The warp is smooth, so it is computed sparsely and interpolated.
 
 
 @dataclass(frozen=True, eq=False)

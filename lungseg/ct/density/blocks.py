@@ -11,7 +11,7 @@ from lungseg.imaging.hounsfield import clean_hu
 from lungseg.imaging.notes import slice_thickness_of
 from lungseg.imaging.resample import apply_matrices, averaging_matrix
 
-BLOCK_WIDTH_MM, BLOCK_HEIGHT_MM = 2.0, 5.0
+BLOCK_WIDTH_MM, BLOCK_HEIGHT_MM = 2.0, 5.0  # Usual scans are no coarser, so all of them can be filtered to it.
 
 
 @dataclass(frozen=True, eq=False)

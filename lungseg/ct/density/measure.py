@@ -24,9 +24,9 @@ from lungseg.imaging.hounsfield import check_ct, clean_hu
 from lungseg.notices import OPERATOR, Notice
 from lungseg.threads import side_by_side
 
-_SLAB_VOXELS = 2**20
-_MUCH_LEFT_OUT = 0.01
-_SMALLEST_LOBE_ML = 1.0
+_SLAB_VOXELS = 2**20  # A slab of this size stays in the processor's cache.
+_MUCH_LEFT_OUT = 0.01  # A smaller share of masses hardly changes a figure, and needs no warning.
+_SMALLEST_LOBE_ML = 1.0  # A percentile of fewer voxels is noise.
 
 
 def measure_density(

@@ -13,11 +13,11 @@ from lungseg.imaging.grid import Grid, bounding_box
 from lungseg.imaging.hounsfield import LUMEN_HU, clean_hu
 from lungseg.imaging.masks import erode
 
-_LEAST_CLEARANCE_MM, _MOST_CLEARANCE_MM = 2.0, 4.0
-_LEAST_AIR_ML = 1.0
-_SAMPLE_MM = 2.5
-_BLOOD_RANGE_HU = (-20.0, 700.0)
-_HEART_SLICES, _LEAST_BLOOD_SAMPLES = 12, 200
+_LEAST_CLEARANCE_MM, _MOST_CLEARANCE_MM = 2.0, 4.0  # The wall's blur reaches about this far into the lumen.
+_LEAST_AIR_ML = 1.0  # Less air gives too noisy a value to calibrate by.
+_SAMPLE_MM = 2.5  # The heart is large and even, so sparse samples do.
+_BLOOD_RANGE_HU = (-20.0, 700.0)  # This holds blood with or without contrast agent, and leaves out fat and metal.
+_HEART_SLICES, _LEAST_BLOOD_SAMPLES = 12, 200  # So few give a steady quartile at little cost.
 
 
 def tracheal_air_hu(image: sitk.Image, airways: BoxMask | None) -> float | None:

@@ -14,7 +14,7 @@ from lungseg.imaging.hounsfield import AIR_HU, DENSEST_HU, NOMINAL_AIR_HU
 
 BOTH_LUNGS = "both_lungs"
 BINS_HU = np.arange(int(AIR_HU), int(DENSEST_HU) + 1)
-EMPHYSEMA_HU, GAS_TRAPPING_HU = -950, -856
+EMPHYSEMA_HU, GAS_TRAPPING_HU = -950, -856  # These are the usual limits, in inspiration and in expiration.
 _PERCENTILE = 15
 
 

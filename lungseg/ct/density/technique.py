@@ -15,17 +15,18 @@ from lungseg.imaging.hounsfield import AERATED_HU, ENHANCED_BLOOD_HU, NOMINAL_AI
 from lungseg.imaging.notes import derived_kind_of, kernel_of, slice_thickness_of
 from lungseg.notices import OPERATOR, Notice
 
-_THICKEST_SLICE_MM = 1.5
-_MOST_NOISE_HU = 45.0
-_EXPIRATORY_FROM_HU = -800
-_MOST_AIR_ERROR_HU = 30.0
+_THICKEST_SLICE_MM = 1.5  # Thicker slices average emphysema with the lung around it.
+_MOST_NOISE_HU = 45.0  # More noise pushes much normal lung under -950 HU.
+_EXPIRATORY_FROM_HU = -800  # The median of a lung in inspiration is darker.
+_MOST_AIR_ERROR_HU = 30.0  # Scatter alone moves the air of a calibrated scanner by less.
 # Siemens from 50 up, Canon's lung and bone kernels, and the names and letters of GE and Philips.
 _SHARP_KERNEL = re.compile(r"\b([BHIU][a-z]?[5-9]\d|FC[358]\d|Y[A-F]\b|[DEL]\b)|(?i:lung|bone|edge|sharp)")
-_NOISE_SLICES, _NOISE_LAG_MM = 12, 1.5
+_NOISE_SLICES, _NOISE_LAG_MM = 12, 1.5  # Voxels this far apart share little of their noise.
 _REPEATED_SHARES, _LEAST_COMPARED_VOXELS = (0.2, 0.95), 500
-_PILED_SHARE = 0.01
-_HIGHEST_CLIPPED_HU, _RIPPLE_HU = 600, 12
-_COARSEST_STEP_HU, _LEAST_LEVELS = 4, 20
+"""In a projection, many voxels equal the next slice's. If nearly all do, the slice is a copy."""
+_PILED_SHARE = 0.01  # So many voxels at one extreme value are a sign of clipping.
+_HIGHEST_CLIPPED_HU, _RIPPLE_HU = 600, 12  # Bone is brighter, and resampling ripples a clipped level.
+_COARSEST_STEP_HU, _LEAST_LEVELS = 4, 20  # Coarser steps come from 8-bit copies. Few levels are a phantom.
 
 
 def check_plain_ct(image: sitk.Image, lungs: BoxMask) -> None:

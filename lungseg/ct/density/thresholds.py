@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lungseg.errors import InputError
 
-LOWEST_HU, HIGHEST_HU = -1023, 3071
+LOWEST_HU, HIGHEST_HU = -1023, 3071  # A limit must have some of the 12-bit scale below it.
 AERATION_CLASSES = ("over_inflated", "normally_aerated", "poorly_aerated", "non_aerated")
 
 

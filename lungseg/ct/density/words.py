@@ -6,9 +6,9 @@ from lungseg.ct.density.result import BOTH_LUNGS, DensityResult, RegionDensity
 from lungseg.ct.lobes.anatomy import LOBES, in_words
 from lungseg.notices import has_code
 
-EMPHYSEMA_FROM_PERCENT = 5.0
-_LEAST_LOBE_ML = 50.0
-_PREDOMINANT_RATIO = 1.25
+EMPHYSEMA_FROM_PERCENT = 5.0  # Normal lungs reach a few per cent of LAA-950 through noise alone.
+_LEAST_LOBE_ML = 50.0  # A smaller lobe is collapsed or cut off, so it is not named as the worst.
+_PREDOMINANT_RATIO = 1.25  # A lobe that exceeds the whole lungs by less does not stand out.
 _OPACITIES = {
     "Consolidation or collapse": ("consolidation_percent", 5.0),
     "Ground glass": ("ground_glass_percent", 15.0),

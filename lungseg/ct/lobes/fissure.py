@@ -14,10 +14,11 @@ from lungseg.imaging.masks import dilate
 Evidence = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From what ``sample_slab`` returns to a likelihood ratio at the slab's nodes."""
 
-WIDE_LAYERS, NARROW_LAYERS = 104, 32
+WIDE_LAYERS, NARROW_LAYERS = 104, 32  # The wide slab spans the prior's error, and the narrow one the first result's.
 _JUNCTION_MM = 8.0
 """Nearer than this to the oblique fissure, the horizontal one cannot be told from it."""
 _PLACED_AROUND_A_POINT_MM, _BESIDE_MM = 12.0, 5.0
+"""A point vouches for its surroundings. Air is sought beyond a fissure's blur."""
 
 
 @dataclass(frozen=True, eq=False)

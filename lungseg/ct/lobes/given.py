@@ -21,9 +21,9 @@ LOBES_NOT_USED = Notice(
     brief="The supplied lobes could not be used, so any lobes here are automatic and assume that none was removed.",
 )
 _WHOLE_BODY_ORDER = ((LEFT, "upper"), (LEFT, "lower"), (RIGHT, "upper"), (RIGHT, "middle"), (RIGHT, "lower"))
-_LEAST_COVERED = 0.9
-_LEAST_UNNAMED_SHARE = 0.02
-_COARSE_MM = 3.0
+_LEAST_COVERED = 0.9  # Two programs differ at a lung's border by less. Wider gaps mean that a lobe is missing.
+_LEAST_UNNAMED_SHARE = 0.02  # A smaller part without a name is likelier a lesion than a lobe.
+_COARSE_MM = 3.0  # The gaps are thin, so a coarse map of the nearest lobe does.
 
 
 def has_lobes(labels: Labels, match: LungMatch) -> bool:

@@ -10,10 +10,10 @@ from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.masks import dilate
 
-_FARTHEST_FROM_LUNG_MM = 10.0
-_LEAST_SHARE_IN_LUNG = 0.5
-_CROSSING_SHARE = 0.25
-_TOUCHING_MM = 1.0
+_FARTHEST_FROM_LUNG_MM = 10.0  # A lesion with no lung this near belongs to no lobe.
+_LEAST_SHARE_IN_LUNG = 0.5  # With less, the lung around the lesion decides.
+_CROSSING_SHARE = 0.25  # A smaller overlap is within the error of a fissure.
+_TOUCHING_MM = 1.0  # This is about a pixel, so CT shows no smaller gap.
 _MOST_POINTS = 20_000  # So many voxels of a mass show whether it touches a fissure.
 _SURE_MM, _ERROR_PER_MM, _LARGEST_ERROR_MM = 4.0, 0.6, 25.0
 """An unseen part of a fissure may be off by so much, and by more with its distance from the nearest seen part."""

@@ -16,8 +16,8 @@ from lungseg.learning.unet import UNet
 from lungseg.modelfile import SHIPPED, load_model, prefixed, save_model
 
 KIND = SHIPPED_NAME = "lobes"
-NODE_MM = 4.5
-SHORTEST_HALF_WAVE_MM = 18.0
+NODE_MM = 4.5  # A fissure bends slowly, so sparse nodes describe it.
+SHORTEST_HALF_WAVE_MM = 18.0  # With shorter waves, the surface could follow a vessel.
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,10 @@ from lungseg.learning.unet import UNet
 LAYERS_A_VOXEL = 2
 _BLOCK = (SAMPLES_A_NODE, SAMPLES_A_NODE, LAYERS_A_VOXEL)
 INPUT_NAMES = (*(f"grey {row} {column} {layer}" for row, column, layer in np.ndindex(_BLOCK)), "lung", "horizontal")
-_CONTRAST_HU = 50.0
+_CONTRAST_HU = 50.0  # A fissure is about this much brighter than the lung, so it becomes 1.
 _CHANCE_ODDS = 0.05
 """The odds that the network gives where it can tell nothing."""
-_LEAST_STRUCTURE_HU, _LEAST_STRUCTURE_SHARE = 30.0, 0.02
+_LEAST_STRUCTURE_HU, _LEAST_STRUCTURE_SHARE = 30.0, 0.02  # Lung with any visible vessel exceeds both.
 
 
 def network_input(hu: np.ndarray, inside: np.ndarray, is_horizontal: bool) -> np.ndarray:

@@ -7,7 +7,7 @@ from lungseg.imaging.box_mask import BoxMask
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.resample import interpolated_mask
 
-_COARSE_MM = 3.0
+_COARSE_MM = 3.0  # The height above a fissure changes smoothly, so it is computed this sparsely and interpolated.
 
 
 def cut_along(fissure: Fissure, mask: BoxMask, grid: Grid) -> tuple[BoxMask | None, BoxMask | None]:

@@ -8,7 +8,7 @@ from lungseg.errors import InputError
 from lungseg.imaging.grid import Point, as_point
 
 FissurePoints = Mapping[str, Iterable[Sequence[float]]]
-MOST_POINTS = 200
+MOST_POINTS = 200  # The time grows with the square of their number, and a correction needs only a few.
 
 
 @dataclass(frozen=True)

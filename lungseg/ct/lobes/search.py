@@ -16,8 +16,9 @@ _NODE_WEIGHT = 0.12
 _DOUBT = 1.0
 """The likelihood ratio from which a node counts as showing the fissure."""
 _DRAWS, _STARTS, _ROUGH_MODES = 3000, 24, 24
-_POINT_ERROR_MM = 1.0
-_POINT_REACH_MM = 14.0
+"""Many starts keep the search from a false plate, and few modes keep it quick."""
+_POINT_ERROR_MM = 1.0  # A user places a point within about a pixel.
+_POINT_REACH_MM = 14.0  # A point bends about three nodes around it, which leaves no spike.
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,10 +34,10 @@ EvidenceFor = Callable[[str], Evidence | None]
 
 _AFTER_SURGERY = 1.6
 """How much further than usual the remaining fissure may lie from the model's, once a lobe is gone."""
-_FARTHEST_POINT_MM = 15.0
+_FARTHEST_POINT_MM = 15.0  # A point farther from its lung is a slip of the mouse.
 _UNCERTAIN_FISSURES = "The fissures are poorly seen, so the figures of single lobes are approximate."
-_MOSTLY_UNSEEN = 0.4
-_POOR_FIT_MM = 4.0
+_MOSTLY_UNSEEN = 0.4  # With less seen, the prior decides more of a fissure than the scan does.
+_POOR_FIT_MM = 4.0  # A worse fit carries the prior to the wrong place.
 
 
 def segment_lobes(

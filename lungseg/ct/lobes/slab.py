@@ -14,8 +14,8 @@ from lungseg.imaging.hounsfield import clean_hu
 from lungseg.imaging.interpolation import interpolate
 from lungseg.imaging.resample import apply_matrices, averaging_matrix, resample
 
-SAMPLES_A_NODE = 3
-_FINEST_MM = 1.1
+SAMPLES_A_NODE = 3  # They lie 1.5 mm apart, which still shows the small vessels.
+_FINEST_MM = 1.1  # Finer voxels are averaged, so that the network sees all scans alike.
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,10 +14,10 @@ from lungseg.nodules.detection.volume import Volume
 from lungseg.progress import Progress, span
 from lungseg.threads import side_by_side
 
-PYRAMID_LEVELS = 4
+PYRAMID_LEVELS = 4  # With two scales each, they span spots of 4 to 47 mm.
 _SIGMAS = (1.2, 1.7)
 """In voxels of each level. With four levels they match balls of 4 to 47 mm."""
-_RADIUS_PER_SIGMA = np.sqrt(3)
+_RADIUS_PER_SIGMA = np.sqrt(3)  # A ball responds most at this ratio.
 _LEAST_RESPONSE_HU = (14.0, 8.0)
 """For the finest scale, where noise is strongest, and for the others."""
 _MOST_PER_SCALE = 2500  # It bounds the work in a noisy or diseased lung.

@@ -17,7 +17,7 @@ from lungseg.study.parts.lungs import LUNGS
 from lungseg.study.parts.organs import ANATOMY, PLEURA
 from lungseg.study.state import LesionRecord, Snapshot, StudyState
 
-_VESSEL_PICTURE_MM = 100.0
+_VESSEL_PICTURE_MM = 100.0  # It shows a dilated vessel with its neighbours.
 
 
 class Chest(Part):

@@ -22,9 +22,9 @@ BEYOND_CT = (
     "adrenals, bones, pericardium and neck were not searched, even where the scan shows them.",
 )
 _ANSWERS = {True: "Confirmed", False: "Not confirmed", None: "To check"}
-_NEAR_MM = 20.0
-_LEAST_CONTACT_MM = 5.0
-_MOST_PICTURES = 8
+_NEAR_MM = 20.0  # A farther structure does not bear on T, and would lengthen the sentence.
+_LEAST_CONTACT_MM = 5.0  # A shorter contact is within the outlines' error.
+_MOST_PICTURES = 8  # More would bury the first ones, which matter most.
 _PICTURE_MM = {"T": 150.0, "N": 110.0, "M": 280.0}
 
 

@@ -22,7 +22,7 @@ from lungseg.nodules.detection.volume import Volume
 
 FEATURES = ("area", "perimeter", "eccentricity", "circularity", "mean grey", "grey spread")
 """The FLICM paper names the first three. The mixture paper names none, and gets all."""
-SPACING_MM = np.array([2.0, 1.0, 1.0])
+SPACING_MM = np.array([2.0, 1.0, 1.0])  # The papers work in slices, and these are of a usual thickness.
 _LEAST_AREA_MM2 = 7  # This is the section of a nodule of 3 mm.
 _IN_SLICE = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
 PAPERS_FILE = "papers.npz"
