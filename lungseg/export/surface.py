@@ -10,6 +10,7 @@ from scipy import sparse
 from lungseg.export.findings import Findings, Segment
 from lungseg.export.masks import EACH_SEGMENT, files_for_each
 from lungseg.files import written_whole
+from lungseg.threads import side_by_side
 
 SMOOTHING_ROUNDS = 10  # They remove the voxels' steps and keep a small nodule's shape.
 # Taubin's pair of steps: the second undoes the shrinkage of the first.
@@ -61,13 +62,18 @@ def _smoothed(points: np.ndarray, quads: np.ndarray) -> np.ndarray:
     return np.clip(moved, points - 0.45, points + 0.45)
 
 
-def _write_stl(segments: Sequence[Segment], path: Path) -> None:
-    surfaces = (mask_surface(segment.mask) for segment in segments)
-    corners = np.concatenate([np.empty((0, 3, 3)), *(vertices[faces] for vertices, faces in surfaces)], dtype="f4")
+def _triangles(segment: Segment) -> np.ndarray:
+    vertices, faces = mask_surface(segment.mask)
+    corners = vertices.astype(np.float32)[faces]
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     triangles = np.zeros(len(corners), _TRIANGLE)
     triangles["corners"] = corners
     triangles["normal"] = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
+    return triangles
+
+
+def _write_stl(segments: Sequence[Segment], path: Path) -> None:
+    surfaces = side_by_side(_triangles, segments)
     with written_whole(path) as scratch, scratch.open("wb") as file:
-        file.write(_HEADER + len(triangles).to_bytes(4, "little"))
-        file.write(triangles.data)
+        file.write(_HEADER + sum(map(len, surfaces)).to_bytes(4, "little"))
+        file.writelines(each.data for each in surfaces)
