@@ -99,6 +99,13 @@ def test_many_lesions_are_given_in_sum_and_an_unsure_candidate_never_leads():
     assert narrate(study_findings(study)).impression[1].startswith("Nodule 30: ")
 
 
+@pytest.mark.parametrize(("score", "start"), [(0.6, "If a candidate proves to be a mass"), (0.95, "A mass needs")])
+def test_the_advice_speaks_of_a_mass_only_if_the_candidate_is_sure(score, start):
+    study = painted([(36, 30)])
+    study.state = study.state.with_lesion(replace(study.lesion(1), is_reviewed=False, score=score))
+    assert narrate(study_findings(study)).impression[-1].startswith(start)
+
+
 def test_emphysema_is_named_with_its_worst_lobe_unless_the_reader_sees_none(study):
     assert not re.search("(?i)emphysema", " ".join(narrate(study_findings(study)).impression))
     hu = sitk.GetArrayFromImage(study.image)

@@ -97,7 +97,6 @@ def _t_size(findings: Findings, name: str) -> str:
 def _advice(findings: Findings, lesions: Sequence[LesionWords]) -> Iterator[str]:
     """Give the study's category with its next step or, where a guideline is silent, what keeps it so."""
     verdicts = findings.assessment.of() if findings.assessment else []
-    has_mass = any(findings.nodules[each.name].measurements.is_mass for each in lesions)
     for verdict in verdicts:
         if verdict.value and verdict.system == lung_rads.SYSTEM:
             yield f"{verdict.system} category {verdict.full_text}. Next step: {verdict.next_step}."
@@ -110,6 +109,13 @@ def _advice(findings: Findings, lesions: Sequence[LesionWords]) -> Iterator[str]
     missing = dict.fromkeys(name for each in verdicts for name in each.missing)
     if missing and not any(each.value for each in verdicts):
         wanted = ", ".join(QUESTIONS[name].label.lower() for name in missing)
-        yield f"{'A mass needs a work-up. ' * has_mass}No guideline was applied. Not stated: {wanted}."
+        yield f"{_work_up(findings, lesions)}No guideline was applied. Not stated: {wanted}."
     elif findings.patient.setting == "incidental" and not any(e.value or e.rank for e in verdicts):
         yield from (f"No next step by {e.system}. {e.reason}" for e in verdicts if e.system == fleischner.SYSTEM)
+
+
+def _work_up(findings: Findings, lesions: Sequence[LesionWords]) -> str:
+    masses = [each for each in lesions if findings.nodules[each.name].measurements.is_mass]
+    if any(each.is_sure for each in masses):
+        return "A mass needs a work-up. "
+    return "If a candidate proves to be a mass, it needs a work-up. " if masses else ""
