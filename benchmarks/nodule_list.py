@@ -7,6 +7,7 @@ with each piece of evidence left out in turn. ``many`` blends ever more nodules 
 import sys
 import time
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,17 @@ from lungseg.nodules.detection.result import LIKELY_FROM, SURE_FROM
 from lungseg.nodules.model import shipped_outline_model
 from lungseg.progress import span
 from training.detection.data import FALSE, Reference, read_donors
-from training.detection.fusion import FIRST_FUSION, GRAFTS, LabelledEvidence, fit_fusion, gather_rows, with_nodules
+from training.detection.fusion import (
+    BLENDED,
+    FIRST_FUSION,
+    GRAFTS,
+    PAINTED,
+    REAL,
+    LabelledEvidence,
+    fit_fusion,
+    gather_rows,
+    with_nodules,
+)
 from training.nodules.data import is_held_out
 from training.scans import HostFile, host_files
 
@@ -60,8 +71,9 @@ def folds(data: Path) -> None:
     """Only the scans that taught the networks no negatives count for the false rows."""
     rows = gather_rows(data, shipped_outline_model(), span(None))
     fair = {file.patient for file in host_files(data) if file.may_train and not file.is_complete}
-    is_lesion, is_blended = (np.array([getattr(each, name) for each in rows]) for name in ("is_lesion", "is_blended"))
-    is_false, names = ~is_lesion & np.array([each.patient in fair for each in rows]), list(rows[0].evidence)
+    is_lesion, origins = (np.array([getattr(each, name) for each in rows]) for name in ("is_lesion", "origin"))
+    is_real, is_blended, is_painted = (origins == each for each in (REAL, BLENDED, PAINTED))
+    is_false, names = is_real & ~is_lesion & np.array([each.patient in fair for each in rows]), list(rows[0].evidence)
     variants = {"Hand-set weights": expit([FIRST_FUSION.log_odds(each.evidence) for each in rows])}
     variants |= {"The screen alone": cross_validated(rows, ["screen"]), "Learned": cross_validated(rows, names)}
     variants |= {f"... without {name}": cross_validated(rows, [e for e in names if e != name]) for name in names}
@@ -69,11 +81,14 @@ def folds(data: Path) -> None:
     for title, scores in variants.items():
         listed, cutoff = scores >= LIKELY_FROM, np.sort(scores[is_false])[-len(fair) - 1]
         shares = [np.sum(each & is_blended) / (GRAFTS * len(fair)) for each in (listed, scores > cutoff)]
-        own = listed[is_lesion & ~is_blended].mean()
+        own = listed[is_lesion & is_real].mean()
         print(f"| {title} | {listed[is_false].sum() / len(fair):.2f} | {own:.0%} | {shares[0]:.0%} | {shares[1]:.0%} |")
-    for low, high in ((0.1, 0.3), (0.3, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 1.01)):
-        within = (variants["Learned"] >= low) & (variants["Learned"] < high) & ~is_blended
-        print(f"Scores from {low}: {is_lesion[within].sum()} of {within.sum()} are lesions")
+    for title, chosen in (("masses", is_painted & is_lesion), ("other opacities", is_painted & ~is_lesion)):
+        listed, sure = (np.sum(variants["Learned"][chosen] >= each) for each in (LIKELY_FROM, SURE_FROM))
+        print(f"Of {chosen.sum()} painted {title}, {listed} are listed and {sure} are sure")
+    for low, high in pairwise((0.1, LIKELY_FROM, 0.5, 0.7, SURE_FROM, 1.01)):
+        within = (variants["Learned"] >= low) & (variants["Learned"] < high) & is_real
+        print(f"Scores from {low:.2f}: {is_lesion[within].sum()} of {within.sum()} are lesions")
 
 
 def many(data: Path) -> None:

@@ -105,8 +105,7 @@ def test_the_fusion_is_calibrated_heeds_the_signs_and_survives_its_file(tmp_path
     values = np.random.default_rng(0).normal(size=(2000, 2))
     is_lesion = np.random.default_rng(1).random(2000) < expit(values @ (2, 1) - 1)
     rows = [
-        LabelledEvidence("a", {"screen": a, "haze": b}, label, False)
-        for (a, b), label in zip(values, is_lesion, strict=True)
+        LabelledEvidence("a", {"screen": a, "haze": b}, label) for (a, b), label in zip(values, is_lesion, strict=True)
     ]
     fit_fusion(rows).save(tmp_path / "fusion.npz", {})
     fusion = Fusion.load(tmp_path / "fusion.npz")

@@ -10,7 +10,6 @@ from lungseg.guidelines import Nodule, NoduleFacts, Verdict, brock, fleischner, 
 from lungseg.guidelines.entries import CHANGES, PART_SOLID, SOLID
 from lungseg.guidelines.nodule import rounded
 from lungseg.imaging.read import Scan
-from lungseg.nodules.detection.result import SURE_FROM
 from lungseg.nodules.result import NoduleResult
 from lungseg.study.contradictions import CANCER_ROLES
 from lungseg.study.history import NOT_COVERED, SHRINKING, STABLE, sizes_of
@@ -61,11 +60,8 @@ class LesionWords:
     is_small: bool
     """Whether it is under the reporting size, and nothing else about it deserves a row."""
     is_reviewed: bool
+    is_sure: bool
     score: float | None = None
-
-    @property
-    def is_sure(self) -> bool:
-        return self.is_reviewed or self.score is None or self.score >= SURE_FROM
 
     @property
     def title(self) -> str:
@@ -102,6 +98,7 @@ def describe(findings: Findings, name: str, scan: Scan, verdicts: Sequence[Verdi
         proposal=proposal,
         is_small=_is_small(nodule, result, verdicts, course),
         is_reviewed=lesion.is_reviewed,
+        is_sure=lesion.is_sure,
         score=lesion.score,
     )
 

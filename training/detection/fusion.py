@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from lungseg.ct.segment import segment_lungs
+from lungseg.guidelines.nodule import is_mass
 from lungseg.imaging.grid import Grid
 from lungseg.imaging.read import read_image
 from lungseg.memo import Memo
@@ -23,6 +24,7 @@ from lungseg.nodules.tissue_map import tissue_map
 from lungseg.progress import Progress
 from training.detection.blend import Graft, blend
 from training.detection.data import FALSE, Reference, read_donors
+from training.detection.disease import PaintedReference, with_diseases
 from training.detection.donors import Donor
 from training.detection.examples import balls_in
 from training.nodules.data import is_held_out
@@ -31,8 +33,9 @@ from training.scans import HostFile, host_files
 FIRST_FUSION = Fusion({"screen": 0.25, "presence": 0.8, "large but no mass": -1.4}, -0.8)
 """It decides which candidates are looked at for training."""
 GRAFTS = 24  # So many nodules fit into one scan without crowding it.
-_BLENDED_WEIGHT = 0.15
-"""With it the blended nodules add up to about one a scan, which keeps the odds near those of a screening."""
+REAL, BLENDED, PAINTED = "real", "blended", "painted"
+_WEIGHTS = {(BLENDED, True): 0.15, (PAINTED, True): 0.3, (PAINTED, False): 0.06}
+"""For added lesions and opacities. Each kind then comes to about one a scan, which keeps the odds near real ones."""
 _SIGNS = dict.fromkeys(("screen", "presence", "mass"), 1)
 _SIGNS |= dict.fromkeys(("attached", "flat", "long", "haze", "in an organ", "large but no mass"), -1)
 """The evidence that can only count for, or only against, a lesion. So few scans could teach otherwise by chance."""
@@ -44,13 +47,14 @@ class LabelledEvidence:
     patient: str
     evidence: dict[str, float]
     is_lesion: bool
-    is_blended: bool
+    origin: str = REAL
 
 
 def gather_rows(data: Path, model: OutlineModel, progress: Progress) -> list[LabelledEvidence]:
-    """Return the candidates of every training scan, and nodules blended into those that taught no negatives.
+    """Return the candidates of every training scan, as it is and with each painted disease.
 
-    The blended nodules are those of the held-out patients, judged by the network that never saw them.
+    Nodules are also blended into the scans that taught no negatives. They are those of the held-out patients, judged by
+    the network that never saw them.
     """
     files, rows = [file for file in host_files(data) if file.may_train], list[LabelledEvidence]()
     donors = [each for each in read_donors(data) if is_held_out(each.patient)]
@@ -58,23 +62,27 @@ def gather_rows(data: Path, model: OutlineModel, progress: Progress) -> list[Lab
         progress(number / len(files), f"Searching scan {number + 1} of {len(files)}")
         image, reference = read_image(file.path("ct")), Reference.of(file)
         rows += judged_rows(file, image, reference, model)
+        for painted in with_diseases(file, reference, np.random.default_rng(number)):
+            rows += judged_rows(file, *painted, model, PAINTED)
         if not file.is_complete:
             image, added = with_nodules(image, reference, donors, np.random.default_rng(number))
-            rows += (e for e in judged_rows(file, image, added, model.held_out(), True) if e.is_lesion)
+            rows += (e for e in judged_rows(file, image, added, model.held_out(), BLENDED) if e.is_lesion)
     return rows
 
 
 def judged_rows(
-    file: HostFile, image: sitk.Image, reference: Reference, model: OutlineModel, is_blended: bool = False
+    file: HostFile, image: sitk.Image, reference: Reference | PaintedReference, model: OutlineModel, origin: str = REAL
 ) -> Iterator[LabelledEvidence]:
     """Yield the false candidates, and the best one of each lesion."""
     scan, lungs, found = UprightScan.of(image), segment_lungs(image), set[int]()
     judge = SecondLook(scan, model, FIRST_FUSION, tissue_map(scan, lungs, Memo()))
     for look in sorted(judge_candidates(judge, lungs), key=lambda each: -each.log_odds):
         verdict = reference.judge(scan.to_lps(look.point_mm))
+        if origin == PAINTED and not is_mass(look.diameter_mm):  # A small painted patch looks just like a nodule.
+            continue
         if verdict == FALSE or (verdict >= 0 and verdict not in found):
             found.add(verdict)
-            yield LabelledEvidence(file.patient, look.evidence, verdict >= 0, is_blended)
+            yield LabelledEvidence(file.patient, look.evidence, verdict >= 0, origin)
 
 
 def with_nodules(
@@ -96,7 +104,7 @@ def fit_fusion(rows: Sequence[LabelledEvidence], features: Sequence[str] | None 
     names = list(features or rows[0].evidence)
     values = np.array([[each.evidence[name] for name in names] for each in rows])
     labels = np.array([each.is_lesion for each in rows], float)
-    weights = np.array([_BLENDED_WEIGHT if each.is_blended else 1.0 for each in rows])
+    weights = np.array([_WEIGHTS.get((each.origin, each.is_lesion), 1.0) for each in rows])
     centre, spread = values.mean(axis=0), values.std(axis=0) + 1e-6
     inputs, is_slope = np.column_stack([(values - centre) / spread, np.ones(len(rows))]), np.r_[np.ones(len(names)), 0]
 

@@ -18,6 +18,7 @@ from lungseg.nodules.view import POSITIONS
 
 FUSION_FILE, _KIND = "fusion.npz", "candidate fusion"
 _MOST_LOG_ODDS = 9.0  # Log odds beyond this say no more.
+_MASS_FROM_MM = (25.0, 35.0)  # Below these sizes, the networks of the whole chest also miss true subsolid lesions.
 
 
 def evidence_of(screen_score: float, estimate: Estimate, chest: TissueMap | None) -> dict[str, float]:
@@ -29,7 +30,7 @@ def evidence_of(screen_score: float, estimate: Estimate, chest: TissueMap | None
     around = estimate.hu[dilate(dilate(estimate.near), 2) & ~estimate.near & (estimate.hu < SOLID_HU)]
     spreads = np.sqrt(np.linalg.eigvalsh(np.cov(POSITIONS[dilate(estimate.part)].T)) + 0.1)
     size = float(np.log2(estimate.diameter_mm / LARGE_MM))
-    masses = share(Tissue.LUNGS_MASS), share(Tissue.ANATOMYS_MASS)
+    mass = (share(Tissue.LUNGS_MASS) + share(Tissue.ANATOMYS_MASS)) / 2
     return {
         "screen": float(np.clip(logit(screen_score), -_MOST_LOG_ODDS, _MOST_LOG_ODDS)),
         "presence": float(np.clip(estimate.presence, -_MOST_LOG_ODDS, _MOST_LOG_ODDS)),
@@ -39,8 +40,8 @@ def evidence_of(screen_score: float, estimate: Estimate, chest: TissueMap | None
         "long": float(np.log(spreads[2] / spreads[1])),
         "haze": float(np.median(around) if around.size else SOLID_HU) / -AIR_HU,
         "in an organ": max(2 * share(Tissue.ORGAN | Tissue.VESSEL) - 1, 0.0),
-        "mass": sum(masses) / 2,
-        "large but no mass": float(np.clip(size, 0, 1)) * (1 - max(masses)) if chest else 0.0,
+        "mass": mass,
+        "large but no mass": float(np.interp(estimate.diameter_mm, _MASS_FROM_MM, (0, 1 - mass))) if chest else 0.0,
     }
 
 

@@ -31,8 +31,8 @@ def score_cutoff(sensitivity: float = DEFAULT_SENSITIVITY) -> float:
 
 
 LIKELY_FROM = score_cutoff(DEFAULT_SENSITIVITY)
-SURE_FROM = 0.9
-"""A report's impression leads with an unreviewed candidate only from this score."""
+SURE_FROM = 0.85
+"""Only from this score does an impression name an unreviewed candidate. In cross-validation, false ones reach 0.76."""
 
 
 @dataclass(frozen=True)
