@@ -8,7 +8,8 @@ import numpy as np
 
 from lungseg.anatomy.result import AnatomyResult
 from lungseg.anatomy.segment import coarse_anatomy
-from lungseg.ct.result import LungResult
+from lungseg.ct.result import FITTED_METHODS, LungResult
+from lungseg.ct.segment import segment_lungs
 from lungseg.errors import InputError
 from lungseg.imaging.box_mask import BoxMask, read_masks
 from lungseg.imaging.grid import Box
@@ -61,6 +62,11 @@ class TissueMap:
         for flag, own in masks.items():
             tissues |= read_masks(own, lungs.grid, grid) * np.uint8(flag)
         return cls(tissues, grid.spacing_mm)
+
+    def mass_share(self, points_mm: np.ndarray) -> float:
+        """Return the share of these points that lie in a mass, as the mean of the two networks."""
+        opinions = [self.has(each, points_mm) for each in (Tissue.LUNGS_MASS, Tissue.ANATOMYS_MASS)]
+        return float(np.mean(opinions)) if len(points_mm) else 0.0
 
     def has(self, tissue: Tissue, points_mm: np.ndarray) -> np.ndarray:
         """Tell which points lie in any of these tissues."""
@@ -118,15 +124,25 @@ def _mapped(
     scan: UprightScan, lungs: LungResult, memo: Memo, anatomy: AnatomyResult | None, report: Progress
 ) -> TissueMap | None:
     if anatomy:
-        return TissueMap.of(scan, lungs, anatomy)
+        return TissueMap.of(scan, _with_masses(scan, lungs), anatomy)
     with suppress(InputError):
         coarse, grid = coarse_anatomy(scan.image, lungs, memo, report), scan.grid.cropped(_sparse(scan))
         # Drawing the organs on the map's voxels alone takes a tenth of the time and memory.
         whole = tuple(slice(0, size) for size in grid.shape)
-        masks = {key: BoxMask(read_masks([mask], lungs.grid, grid), whole) for key, mask in lungs.masks.items()}
+        own = _with_masses(scan, lungs).masks
+        masks = {key: BoxMask(read_masks([mask], lungs.grid, grid), whole) for key, mask in own.items()}
         sparse = replace(lungs, grid=grid, masks=masks)
         return TissueMap.of(scan, sparse, coarse.drawn(sparse))
     return None
+
+
+def _with_masses(scan: UprightScan, lungs: LungResult) -> LungResult:
+    """Lungs from a threshold or from another program know no masses, so the lung network is asked for them."""
+    if lungs.method not in FITTED_METHODS:
+        with suppress(InputError):
+            if masses := segment_lungs(scan.image).on_grid(lungs.grid).masks.get("masses"):
+                return replace(lungs, masks={**lungs.masks, "masses": masses})
+    return lungs
 
 
 def _sparse(scan: UprightScan) -> Box:

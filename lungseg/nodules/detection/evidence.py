@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from lungseg.imaging.hounsfield import AIR_HU, SOLID_HU
+from lungseg.imaging.hounsfield import AERATED_HU, AIR_HU, SOLID_HU
 from lungseg.imaging.masks import dilate
 from lungseg.modelfile import SHIPPED, load_model, save_model
 from lungseg.nodules.estimate import LARGE_MM, Estimate
@@ -23,14 +23,12 @@ _MASS_FROM_MM = (25.0, 35.0)  # Below these sizes, the networks of the whole che
 
 def evidence_of(screen_score: float, estimate: Estimate, chest: TissueMap | None) -> dict[str, float]:
     """Return the two opinions, and what neither has learned enough of. Without a map, nothing speaks against a mass."""
-
-    def share(tissue: Tissue) -> float:
-        return float(chest.has(tissue, estimate.points_mm).mean()) if chest else 0.0
-
     around = estimate.hu[dilate(dilate(estimate.near), 2) & ~estimate.near & (estimate.hu < SOLID_HU)]
     spreads = np.sqrt(np.linalg.eigvalsh(np.cov(POSITIONS[dilate(estimate.part)].T)) + 0.1)
     size = float(np.log2(estimate.diameter_mm / LARGE_MM))
-    mass = (share(Tissue.LUNGS_MASS) + share(Tissue.ANATOMYS_MASS)) / 2
+    tissue_mm = estimate.points_mm[estimate.hu[estimate.part] > AERATED_HU]  # No network marks the air of a cavity.
+    mass = chest.mass_share(tissue_mm) if chest else 0.0
+    organ = float(chest.has(Tissue.ORGAN | Tissue.VESSEL, estimate.points_mm).mean()) if chest else 0.0
     return {
         "screen": float(np.clip(logit(screen_score), -_MOST_LOG_ODDS, _MOST_LOG_ODDS)),
         "presence": float(np.clip(estimate.presence, -_MOST_LOG_ODDS, _MOST_LOG_ODDS)),
@@ -39,7 +37,7 @@ def evidence_of(screen_score: float, estimate: Estimate, chest: TissueMap | None
         "flat": float(np.log(spreads[1] / spreads[0])),
         "long": float(np.log(spreads[2] / spreads[1])),
         "haze": float(np.median(around) if around.size else SOLID_HU) / -AIR_HU,
-        "in an organ": max(2 * share(Tissue.ORGAN | Tissue.VESSEL) - 1, 0.0),
+        "in an organ": max(2 * organ - 1, 0.0),
         "mass": mass,
         "large but no mass": float(np.interp(estimate.diameter_mm, _MASS_FROM_MM, (0, 1 - mass))) if chest else 0.0,
     }

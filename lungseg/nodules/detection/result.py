@@ -32,7 +32,7 @@ def score_cutoff(sensitivity: float = DEFAULT_SENSITIVITY) -> float:
 
 LIKELY_FROM = score_cutoff(DEFAULT_SENSITIVITY)
 SURE_FROM = 0.85
-"""Only from this score does an impression name an unreviewed candidate. In cross-validation, false ones reach 0.76."""
+"""Only from this score does an impression name an unreviewed candidate. In cross-validation, false ones reach 0.75."""
 
 
 @dataclass(frozen=True)
