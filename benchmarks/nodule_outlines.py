@@ -24,8 +24,7 @@ from lungseg.nodules.methods.classes import cut_attachments
 from lungseg.nodules.model import OutlineModel, shipped_outline_model
 from lungseg.nodules.outline import DOUBTFUL, draw_outline, find_lesion
 from lungseg.nodules.result import METHODS
-from lungseg.nodules.segment import lungs_of
-from lungseg.nodules.tissue_map import TissueMap, tissue_map
+from lungseg.nodules.tissue_map import TissueMap, lungs_of, tissue_map
 from training.nodules.data import Case, case_of, is_held_out, read_cases
 from training.nodules.hosts import Host
 from training.nodules.rated import outline_or_none

@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lungseg
+from lungseg.ct.from_labels import lungs_from_labels
 from lungseg.ct.opacities import find_opacities
 from lungseg.ct.phantom import MASS_CENTRE
+from lungseg.ct.result import LUNG_KEYS
 from lungseg.export.narrative import narrate
 from lungseg.export.study import study_findings
 from lungseg.imaging.grid import Grid, value_at
@@ -42,6 +44,16 @@ def test_a_kept_map_serves_only_the_same_lungs(coarse_phantom, phantom_lungs):
     centre_mm = scan.from_lps(MASS_CENTRE)
     assert first.has(Tissue.LUNGS_MASS, centre_mm)
     assert not tissue_map(scan, without, memo).has(Tissue.LUNGS_MASS, centre_mm)
+
+
+def test_supplied_lungs_get_the_networks_masses_which_an_edit_does_not_seek_again(coarse_phantom, monkeypatch):
+    scan, memo = UprightScan.of(coarse_phantom.image), Memo()
+    given = lungs_from_labels(coarse_phantom.image, coarse_phantom.lungs)
+    first = tissue_map(scan, given, memo)
+    monkeypatch.setattr("lungseg.nodules.tissue_map.segment_lungs", None)
+    edited = tissue_map(scan, replace(given, masks={key: given.masks[key] for key in LUNG_KEYS.values()}), memo)
+    assert edited is not first
+    assert all(each.has(Tissue.LUNGS_MASS, scan.from_lps(MASS_CENTRE)) for each in (first, edited))
 
 
 @pytest.mark.afresh

@@ -119,7 +119,7 @@ def test_lungs_do_not_change_with_the_callers_image(coarse_phantom, phantom_lung
 
 @pytest.mark.afresh
 def test_lungs_that_a_mass_needs_are_kept(coarse_phantom, segmentations, monkeypatch):
-    monkeypatch.setattr("lungseg.nodules.segment.segment_lungs", None)
+    monkeypatch.setattr("lungseg.nodules.tissue_map.segment_lungs", None)
     study = lungseg.Study(coarse_phantom.image)
     study.add_lesion(Prompt(MASS_CENTRE))
     assert study.state.lungs is not None

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +10,6 @@ import SimpleITK as sitk
 
 from lungseg.anatomy.result import AnatomyResult
 from lungseg.ct.result import LungResult
-from lungseg.ct.segment import segment_lungs
 from lungseg.errors import InputError
 from lungseg.imaging.grid import as_point
 from lungseg.imaging.hounsfield import check_ct
@@ -22,7 +20,7 @@ from lungseg.nodules.measure import check_type, result_of, with_side
 from lungseg.nodules.model import shipped_outline_model
 from lungseg.nodules.outline import draw_outline, find_lesion
 from lungseg.nodules.result import NoduleResult, check_method
-from lungseg.nodules.tissue_map import TissueMap, tissue_map
+from lungseg.nodules.tissue_map import TissueMap, lungs_of, tissue_map
 from lungseg.progress import Progress, span
 
 Points = Sequence[Sequence[float]]
@@ -72,13 +70,6 @@ def outline_lesion(
     result = with_side(result_of(outline.lesion, method, warnings + found.warnings, nodule_type, outline.fit), given)
     report(1.0, "Done")
     return result
-
-
-def lungs_of(image: sitk.Image, progress: Progress | None = None) -> LungResult | None:
-    """Return the segmented lungs, or None for a crop that holds no whole lung."""
-    with suppress(InputError):
-        return replace(segment_lungs(image, progress=progress), corrector=None)
-    return None
 
 
 def _marks(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import IntFlag
 
 import numpy as np
+import SimpleITK as sitk
 
 from lungseg.anatomy.result import AnatomyResult
 from lungseg.anatomy.segment import coarse_anatomy
@@ -124,25 +125,30 @@ def _mapped(
     scan: UprightScan, lungs: LungResult, memo: Memo, anatomy: AnatomyResult | None, report: Progress
 ) -> TissueMap | None:
     if anatomy:
-        return TissueMap.of(scan, _with_masses(scan, lungs), anatomy)
+        return TissueMap.of(scan, _with_masses(scan, lungs, memo), anatomy)
     with suppress(InputError):
         coarse, grid = coarse_anatomy(scan.image, lungs, memo, report), scan.grid.cropped(_sparse(scan))
         # Drawing the organs on the map's voxels alone takes a tenth of the time and memory.
         whole = tuple(slice(0, size) for size in grid.shape)
-        own = _with_masses(scan, lungs).masks
+        own = _with_masses(scan, lungs, memo).masks
         masks = {key: BoxMask(read_masks([mask], lungs.grid, grid), whole) for key, mask in own.items()}
         sparse = replace(lungs, grid=grid, masks=masks)
         return TissueMap.of(scan, sparse, coarse.drawn(sparse))
     return None
 
 
-def _with_masses(scan: UprightScan, lungs: LungResult) -> LungResult:
+def lungs_of(image: sitk.Image, progress: Progress | None = None) -> LungResult | None:
+    """Return the segmented lungs, or None for a crop that holds no whole lung."""
+    with suppress(InputError):
+        return replace(segment_lungs(image, progress=progress), corrector=None)
+    return None
+
+
+def _with_masses(scan: UprightScan, lungs: LungResult, memo: Memo) -> LungResult:
     """Lungs from a threshold or from another program know no masses, so the lung network is asked for them."""
-    if lungs.method not in FITTED_METHODS:
-        with suppress(InputError):
-            if masses := segment_lungs(scan.image).on_grid(lungs.grid).masks.get("masses"):
-                return replace(lungs, masks={**lungs.masks, "masses": masses})
-    return lungs
+    own = None if lungs.method in FITTED_METHODS else memo.call(lungs_of, scan.image)
+    masses = own and own.on_grid(lungs.grid).masks.get("masses")
+    return replace(lungs, masks={**lungs.masks, "masses": masses}) if masses else lungs
 
 
 def _sparse(scan: UprightScan) -> Box:
