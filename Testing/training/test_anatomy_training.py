@@ -54,13 +54,13 @@ def test_the_table_of_corrections_has_known_labels_and_one_top_of_the_heart_for_
 
 def test_a_scan_gets_its_own_corrections_and_a_sac_that_ends_at_the_given_level(scan):
     def at(array, point):
-        return scan.grid.nearest(array, np.array([point], float))[0]
+        return scan.donor.grid.nearest(array, np.array([point], float))[0]
 
     assert at(scan.labels, (-60, 0, -120)) == LABELS["no_organ"]
     assert at(scan.labels, (0, 25, 20)) == LABELS["oesophagus"]
     assert at(scan.labels, HEART_CENTRE) == LABELS["chambers"]
     assert at(scan.sac, HEART_CENTRE)
-    assert scan.grid.to_lps(np.argwhere(scan.sac))[:, 2].max() == pytest.approx(-5, abs=1.3)
+    assert scan.donor.grid.to_lps(np.argwhere(scan.sac))[:, 2].max() == pytest.approx(-5, abs=1.3)
     assert not (scan.sac & (scan.labels == LABELS["lung"])).any()
 
 

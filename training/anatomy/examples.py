@@ -126,8 +126,8 @@ def paint_chest(scans: Sequence[LabelledScan], cancers: Sequence[Cancer], rng: n
     foci = 3 * np.argwhere((pleura if pleura.any() else mass)[::3, ::3, ::3]) - donor.centre
     packed = torch.from_numpy(labels | sac * np.uint8(_SAC_BIT))
     is_shrunken = np.count_nonzero(pleura) > _REFITTED_FROM * np.count_nonzero(was_lung)
-    landmarks_lps = _fitted_landmarks(chest, scan.grid) if is_shrunken else scan.landmarks_lps
-    return PaintedChest(example, packed, scan.grid.to_indices(landmarks_lps), foci)
+    landmarks_lps = _fitted_landmarks(chest, donor.grid) if is_shrunken else scan.landmarks_lps
+    return PaintedChest(example, packed, donor.grid.to_indices(landmarks_lps), foci)
 
 
 def _fitted_landmarks(chest: Chest, grid: Grid) -> np.ndarray:

@@ -18,11 +18,11 @@ def learn_organs(scans: Sequence[LabelledScan]) -> OrganMap:
     sums, counts = np.zeros((len(ORGANS), len(mean_points))), np.zeros(len(mean_points))
     for scan in scans:
         points = warped(mean_points, shipped_model().shapes.mean, scan.landmarks_lps)
-        is_seen = scan.grid.holds(points)
+        is_seen = scan.donor.grid.holds(points)
         for total, name in zip(sums, ORGANS, strict=True):
             classes = _OTHER_VESSELS if name == "other vessels" else (name,)
             mask = scan.sac if name == "heart" else is_any(scan.labels, *classes) & ~scan.sac
-            total += is_seen * scan.grid.nearest(mask, points)
+            total += is_seen * scan.donor.grid.nearest(mask, points)
         counts += is_seen
     shares = (sums / np.maximum(counts, 3)).reshape(-1, *MEAN_GRID.shape)
     return OrganMap(np.rint([100 * blur(each, 0.5) for each in shares]).astype(np.uint8))

@@ -34,7 +34,6 @@ class LabelledScan:
     """Values of ``LABELS``."""
     sac: np.ndarray
     frame: Frame
-    grid: Grid
     landmarks_lps: np.ndarray
 
     @cached_property
@@ -74,8 +73,8 @@ def label_scan(path: Path, hu: np.ndarray, grid: Grid, lungs: LungResult, teache
         Mark.MEDIASTINUM: (between_lungs(in_lungs) | dilate(blood, 2)) & ~dilate(is_any(labels, *BONES)),
         Mark.ORGAN: sac | is_any(labels, *_UNYIELDING),
     }
-    donor = labelled_donor(name, hu, in_lungs, sides == LEFT, marks, landmarks)
-    return LabelledScan(donor, labels, sac, frame, grid, landmarks_lps)
+    donor = labelled_donor(name, grid, hu, in_lungs, sides == LEFT, marks, landmarks)
+    return LabelledScan(donor, labels, sac, frame, landmarks_lps)
 
 
 def _correct(labels: np.ndarray, hu: np.ndarray, corrections: list[Correction]) -> np.ndarray:

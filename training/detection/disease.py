@@ -1,22 +1,17 @@
 """Whole scans with painted pneumonia, collapse and masses. The training scans hold too few large opacities."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
 
-from lungseg.ct.network import shipped_network
-from lungseg.ct.presegment import presegment
 from lungseg.imaging.grid import Grid, as_point, value_at
 from lungseg.imaging.hounsfield import BLOOD_HU
 from lungseg.imaging.masks import components, dilate
-from lungseg.imaging.read import read_image
 from training.detection.data import FALSE, IGNORED, Reference
 from training.painting.chests import Chest
-from training.painting.donors import Donor, Mark, read_donor
+from training.painting.donors import Donor, Mark
 from training.painting.examples import paint_background, paint_masses
-from training.scans import HostFile
 
 DISEASES = ("pneumonia", "consolidation", "collapse")
 _DENSER_HU = 150  # Less is within what a shallow breath does.
@@ -34,19 +29,11 @@ class PaintedReference:
         return int(value_at(self.verdicts, as_point(point_lps))) if self.own.judge(point_lps) == FALSE else IGNORED
 
 
-def with_diseases(
-    file: HostFile, own: Reference, rng: np.random.Generator
-) -> Iterator[tuple[sitk.Image, PaintedReference]]:
-    """Yield a scan with each of ``DISEASES`` in turn."""
-    image, donor = read_image(file.path("ct")), read_donor(file.path("ct"), shipped_network())
-    return (with_disease(image, donor, own, each, rng) for each in DISEASES)
-
-
 def with_disease(
     image: sitk.Image, donor: Donor, own: Reference, disease: str, rng: np.random.Generator
 ) -> tuple[sitk.Image, PaintedReference]:
     """Return the donor's scan with one of ``DISEASES`` and mostly some masses. Only what was painted is judged."""
-    chest, is_left, coarse = Chest.of(donor), bool(rng.random() < 0.5), presegment(image).grid
+    chest, is_left, coarse = Chest.of(donor), bool(rng.random() < 0.5), donor.grid
     before, was_mass, hilum = chest.hu.copy(), chest.mass.copy(), donor.hila[int(is_left)]
     paint_background(chest, disease, hilum, is_left, rng)
     paint_masses(chest, hilum, is_left, (), rng)

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from lungseg.ct.network import shipped_network
 from lungseg.ct.segment import segment_lungs
 from lungseg.guidelines.nodule import is_mass
 from lungseg.imaging.grid import Grid
@@ -24,10 +25,11 @@ from lungseg.nodules.tissue_map import tissue_map
 from lungseg.progress import Progress
 from training.detection.blend import Graft, blend
 from training.detection.data import FALSE, Reference, read_donors
-from training.detection.disease import PaintedReference, with_diseases
+from training.detection.disease import DISEASES, PaintedReference, with_disease
 from training.detection.donors import Donor
 from training.detection.examples import balls_in
 from training.nodules.data import is_held_out
+from training.painting.donors import read_donor
 from training.scans import HostFile, host_files
 
 FIRST_FUSION = Fusion({"screen": 0.25, "presence": 0.8, "large but no mass": -1.4}, -0.8)
@@ -62,8 +64,9 @@ def gather_rows(data: Path, model: OutlineModel, progress: Progress) -> list[Lab
         progress(number / len(files), f"Searching scan {number + 1} of {len(files)}")
         image, reference = read_image(file.path("ct")), Reference.of(file)
         rows += judged_rows(file, image, reference, model)
-        for painted in with_diseases(file, reference, np.random.default_rng(number)):
-            rows += judged_rows(file, *painted, model, PAINTED)
+        chest, rng = read_donor(file.path("ct"), shipped_network()), np.random.default_rng(number)
+        for disease in DISEASES:
+            rows += judged_rows(file, *with_disease(image, chest, reference, disease, rng), model, PAINTED)
         if not file.is_complete:
             image, added = with_nodules(image, reference, donors, np.random.default_rng(number))
             rows += (e for e in judged_rows(file, image, added, model.held_out(), BLENDED) if e.is_lesion)

@@ -17,7 +17,7 @@ from lungseg.ct.phantom import chest_phantom
 from lungseg.ct.presegment import Presegmentation, presegment
 from lungseg.ct.sites import site_landmarks
 from lungseg.imaging.anatomy import LEFT, SIDES
-from lungseg.imaging.grid import bounding_box
+from lungseg.imaging.grid import Grid, bounding_box
 from lungseg.imaging.hounsfield import SOLID_HU
 from lungseg.imaging.masks import components, dilate, erode, signed_distance
 from lungseg.imaging.read import read_image
@@ -50,6 +50,7 @@ class Donor:
     """Lengths are in voxels, and points are indices (z, y, x)."""
 
     name: str
+    grid: Grid
     fields: np.ndarray
     """(3, z, y, x): the HU, the signed distance to the lungs, and the HU of the nearest tissue outside them."""
     marks: np.ndarray
@@ -96,11 +97,12 @@ def _donor(name: str, scan: Presegmentation, evidence: Evidence, lesions: list[s
         Mark.ORGAN: dilate(erode((blur(hu, 0.7) > -20) & ~lungs, _ORGAN_RADIUS), _ORGAN_RADIUS),
     }
     landmarks = scan.grid.to_indices(LungSearch(shipped_model(), scan).fit().points)
-    return labelled_donor(name, hu, lungs, evidence.is_left, marks, landmarks)
+    return labelled_donor(name, scan.grid, hu, lungs, evidence.is_left, marks, landmarks)
 
 
 def labelled_donor(
     name: str,
+    grid: Grid,
     hu: np.ndarray,
     lungs: np.ndarray,
     is_left: np.ndarray,
@@ -114,7 +116,7 @@ def labelled_donor(
     hilum = site_landmarks(model, "hilum")
     hila = np.array([landmarks[hilum[model.sides[hilum] == side]].mean(axis=0) for side in SIDES])
     centre = landmarks.mean(axis=0)
-    return Donor(name, np.stack([hu, distance, wall]), packed_flags(marks), centre, hila - centre)
+    return Donor(name, grid, np.stack([hu, distance, wall]), packed_flags(marks), centre, hila - centre)
 
 
 def packed_flags(masks: Mapping[Flag, np.ndarray]) -> np.ndarray:
