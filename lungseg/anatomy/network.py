@@ -32,7 +32,7 @@ _FARTHEST_PLACE = 2.0  # Beyond this the spline extrapolates, and its values mea
 _KNOT_STEP = 10
 """The spline bends slowly, so it is computed at every tenth voxel and interpolated."""
 _KIND = "ct-anatomy-network"
-_MARGINS = ((12, 12), (10, 20), (8, 8))  # In voxels along z, y and x. The spine needs more room behind.
+_MARGINS = ((12, 12), (10, 20), (8, 8))  # These are voxels along z, y and x. The spine needs more room behind.
 
 
 @dataclass(frozen=True, eq=False)

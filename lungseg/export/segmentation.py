@@ -68,7 +68,7 @@ def write_label_map(findings: Findings, path: Path) -> None:
 
 
 def _voxels_of(segment: Segment, grid: sitk.Image) -> BoxMask:
-    """Return a volume's voxels without a copy. A radiograph's become a volume that only lives in this call."""
+    """Share the mask's memory, except for a radiograph, since its temporary volume is freed after this call."""
     return BoxMask.of(as_volume(segment.mask), Grid.of(grid), may_share=segment.mask.GetDimension() == 3)
 
 

@@ -20,12 +20,12 @@ from lungseg.imaging.buffers import new_image
 from lungseg.imaging.dicom_series import Frame, Series
 from lungseg.imaging.formats import check_size, damaged
 from lungseg.imaging.notes import add_stored_slices, add_technique, add_warnings, derived_kind_of
+from lungseg.imaging.slabs import GAP_RATIO
 from lungseg.notices import OPERATOR, Notice
 from lungseg.threads import side_by_side, thread_count
 
 # Positions are stored rounded; a slice this near its place on the grid is taken to be there.
 TOLERANCE_VOXELS = 0.2
-GAP_RATIO = 1.5  # A missing slice doubles a step, and rounding changes it little.
 LONGEST_GAP_MM, LONGEST_GAP_SLICES = 15.0, 3  # Interpolating a wider gap would invent anatomy.
 _FILES_A_THREAD = 8  # So few keep the threads busy and take little memory.
 _HOLE = bytes(512)  # A failed copy leaves at least one disk sector of zeros.

@@ -18,7 +18,7 @@ from lungseg.imaging.grid import Grid
 _THICKEST_SLICE_MM = 10.1  # CT slices are at most 10 mm thick.
 _SAME_PLANE_PIXELS = 0.1  # Writers round a plane's depth by less.
 _ON_SLICE_MM, _ON_SLICE_STEPS = 0.15, 0.2
-_GAP_RATIO = 1.5  # A missing slice doubles a step, and rounding changes it little.
+GAP_RATIO = 1.5  # A missing slice doubles a step, and rounding changes it little.
 _VOLUME_TOLERANCE = 0.05  # A smaller error is not worth moving voxels for.
 _SUBSLICES, _MOST_SUBDIVIDED_VOXELS = 10, 2_000_000  # A larger structure spans enough slices to come out right.
 
@@ -89,7 +89,7 @@ class Stack:
         if not self.slabs:
             return self._first
         thicknesses = np.array([each.grid.spacing_mm[0] for each in self.slabs])
-        step_mm = float(np.median(thicknesses[thicknesses < _GAP_RATIO * thicknesses.min()]))
+        step_mm = float(np.median(thicknesses[thicknesses < GAP_RATIO * thicknesses.min()]))
         counts = np.diff(self._depths) / step_mm
         if len(counts) and (np.abs(counts - np.rint(counts)) < _ON_SLICE_STEPS).all() and counts.sum() > 0.5:
             step_mm = np.ptp(self._depths) / np.rint(counts).sum()  # Even slices differ only by rounding.
@@ -133,7 +133,7 @@ class Stack:
             are_next = np.diff(own) == 1
             is_even = np.pad(np.isclose(steps[number][1:], steps[number][:-1], rtol=0.1), 1)
             is_in_run = (is_even[1:] | is_even[:-1])[: len(are_next)] & (are_next | drawing.are_contours)
-            is_near = are_next & (steps[number] < _GAP_RATIO * least_mm)
+            is_near = are_next & (steps[number] < GAP_RATIO * least_mm)
             joins[number] = adjacent[number] | ((overlaps[number] > 0) & (is_near | is_in_run))
         return joins
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-_LEVELS = 5  # The coarsest has 32 pixels a side, which is the smallest view.
+_LEVELS = 5  # The coarsest has 32 pixels a side, in which a chest still shows.
 
 
 class Film:

@@ -35,7 +35,7 @@ _ANCHORS = {
 # In steps along the normal.
 _PROFILE_REACH = 2
 _NEAR = 2.5  # A border within so many steps of the outline counts as seen.
-_SEARCH_PRIOR, _SEARCH_SMOOTHNESS = 8.0, 3.0  # In steps: how far a landmark strays, and how far from its neighbour.
+_SEARCH_PRIOR, _SEARCH_SMOOTHNESS = 8.0, 3.0  # A landmark strays by so many steps, and by fewer from its neighbour.
 _REFINE_REACH, _REFINE_PRIOR, _REFINE_SMOOTHNESS = 8, 5.0, 1.5
 """The last step is tighter, as it has no shape to hold it."""
 # In percent of the chest's width. Grey profiles err more than the learned score, so they are held more loosely.
